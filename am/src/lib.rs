@@ -1,0 +1,1 @@
+//! Grete's application master: one state machine and its drivers.

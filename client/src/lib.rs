@@ -1,0 +1,1 @@
+//! Grete's client: the job runner, job factories and packaging.

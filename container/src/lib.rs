@@ -1,0 +1,1 @@
+//! Grete's container: workers, the task loop, commits and local state.

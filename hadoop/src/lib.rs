@@ -1,0 +1,1 @@
+//! A native client of Hadoop YARN's three protocols.

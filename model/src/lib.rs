@@ -1,0 +1,1 @@
+//! What Grete's parts share: config, plans, record batches, system traits and messages.

@@ -1,0 +1,1 @@
+//! Grete's embedded log, on SQLite.

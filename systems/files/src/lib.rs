@@ -1,0 +1,1 @@
+//! Grete's file system source and sink.

@@ -1,0 +1,1 @@
+//! Grete's Kafka system.

@@ -1,0 +1,1 @@
+//! Grete's Task API: codecs, stores, outputs and the job builder.
