@@ -1,1 +1,26 @@
-//! A native client of Hadoop YARN's three protocols.
+//! A native client of Hadoop YARN, for programs that submit or master an application.
+//!
+//! - [`Site`] reads the `*-site.xml` files.
+//! - [`ResourceManager`] submits, lists and kills applications.
+//! - [`Scheduler`] is an application master's session with the ResourceManager.
+//! - [`Allocation::start`] starts a process in what the scheduler grants.
+//!
+//! Calls to the ResourceManager fail over between the members of an HA pair.
+
+mod channel;
+mod error;
+mod ids;
+mod launch;
+mod node_manager;
+mod proto;
+mod resource_manager;
+mod scheduler;
+mod site;
+
+pub use error::{Error, Result};
+pub use hadoop_native::security::user::{Credentials, Token};
+pub use ids::{ApplicationId, ContainerId};
+pub use launch::{Launch, LocalResource, Resources, Visibility, inherited_credentials, json_for_environment};
+pub use resource_manager::{Application, ContainerLogs, Node, Phase, ResourceManager, Submission};
+pub use scheduler::{Allocation, Ask, Completion, FinalStatus, Registration, Scheduler, Update};
+pub use site::Site;
