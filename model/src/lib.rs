@@ -1,1 +1,33 @@
 //! What Grete's parts share: config, plans, record batches, system traits and messages.
+//!
+//! Job authors import the `grete` crate instead.
+
+pub mod batch;
+pub mod checkpoint;
+pub mod config;
+pub mod coordinator;
+mod error;
+pub mod graph;
+mod ids;
+mod job_model;
+pub mod messages;
+pub mod metrics;
+mod plan;
+mod runtime;
+pub mod settings;
+pub mod stored;
+pub mod system;
+mod systems;
+mod table;
+
+pub use config::Config;
+pub use error::{Error, ErrorKind, Result, ResultExt};
+pub use ids::{JobId, Owner, Split, StreamName, TaskId};
+pub use job_model::{JobModel, StageModel, StreamModel};
+pub use plan::Plan;
+pub use runtime::{block_on, now_ms};
+pub use systems::Systems;
+pub use table::Table;
+
+#[doc(hidden)]
+pub use inventory;

@@ -1,0 +1,130 @@
+//! The one error type. It says what went wrong, where, and what to do, and crosses process borders whole.
+
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+/// A result that fails with Grete's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What it takes to get past an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ErrorKind {
+    /// The command line or the config is wrong.
+    Config,
+    /// A retry would fail the same way.
+    Permanent,
+    /// A retry may succeed.
+    Transient,
+    /// A transaction was aborted, or its outcome is unknown. Only the checkpoint can tell what was committed.
+    Fenced,
+}
+
+/// An error. Any standard error converts into it with `?`, as [`ErrorKind::Transient`].
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    remedy: Option<String>,
+}
+
+impl Error {
+    /// An error of any kind.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self(Box::new(Details { kind, message: message.to_string(), remedy: None }))
+    }
+
+    /// The command line or the config is wrong.
+    pub fn config(message: impl Display) -> Self {
+        Self::new(ErrorKind::Config, message)
+    }
+
+    /// A retry would fail the same way, so the job stops at once.
+    pub fn permanent(message: impl Display) -> Self {
+        Self::new(ErrorKind::Permanent, message)
+    }
+
+    /// A retry may succeed, so the container is restarted from its last commit.
+    pub fn transient(message: impl Display) -> Self {
+        Self::new(ErrorKind::Transient, message)
+    }
+
+    /// A transaction was aborted, or its outcome is unknown.
+    pub fn fenced(message: impl Display) -> Self {
+        Self::new(ErrorKind::Fenced, message)
+    }
+
+    /// Says what the user can do, unless a more specific remedy was given earlier.
+    #[must_use]
+    pub fn remedy(mut self, remedy: impl Display) -> Self {
+        self.0.remedy.get_or_insert_with(|| remedy.to_string());
+        self
+    }
+
+    /// Says where it happened, or what was being done.
+    #[must_use]
+    pub fn context(mut self, context: impl Display) -> Self {
+        self.0.message = format!("{context}: {}", self.0.message);
+        self
+    }
+
+    /// The same error as another kind.
+    #[must_use]
+    pub fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    /// What it takes to get past it.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// What went wrong and where, without the remedy.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+}
+
+impl<E: std::error::Error> From<E> for Error {
+    #[cold]
+    fn from(error: E) -> Self {
+        let mut message = error.to_string();
+        for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
+            if !message.contains(&cause) {
+                message = format!("{message}: {cause}");
+            }
+        }
+        Self::transient(message)
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)?;
+        self.0.remedy.iter().try_for_each(|remedy| write!(f, "\n  help: {remedy}"))
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}
+
+/// Adds context to the error of a result.
+pub trait ResultExt<T> {
+    /// Says where it happened, or what was being done.
+    fn context<C: Display>(self, context: impl FnOnce() -> C) -> Result<T>;
+}
+
+impl<T, E: Into<Error>> ResultExt<T> for Result<T, E> {
+    fn context<C: Display>(self, context: impl FnOnce() -> C) -> Result<T> {
+        self.map_err(|error| error.into().context(context()))
+    }
+}

@@ -1,0 +1,260 @@
+//! A plan applied to the streams as they are now: how many tasks there are, and which streams the job needs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::graph::{Stage, Store};
+use crate::settings::{CONTAINER_CORES, CONTAINER_COUNT, REPARTITION_PARTITIONS, ReadUntil};
+use crate::stored::Stored;
+use crate::system::{At, Extent, Purpose, StreamSpec};
+use crate::{Config, Error, Plan, Result, Split, StreamName, Systems, TaskId};
+
+/// A job's tasks and streams. The AM records it in the coordinator stream.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JobModel {
+    /// The stages, in the plan's order.
+    pub stages: Vec<StageModel>,
+    /// By id, the inputs and repartition streams.
+    pub streams: BTreeMap<String, StreamModel>,
+}
+
+/// A stage's tasks. Task `t` reads the partitions `p` for which `p % tasks == t`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StageModel {
+    /// The stage's name.
+    pub name: Arc<str>,
+    /// How many tasks it has.
+    pub tasks: u32,
+    /// The ids of its inputs.
+    pub inputs: Vec<String>,
+    /// Its stores.
+    pub stores: Vec<Store>,
+}
+
+/// A stream that the job reads.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StreamModel {
+    /// Where it lives.
+    pub name: StreamName,
+    /// Its partition count.
+    pub partitions: u32,
+    /// For a repartition stream, its codecs.
+    pub format: Option<String>,
+    /// For an input, what changes when it is made anew.
+    pub identity: Option<String>,
+    /// By partition, the offsets at which this run stops reading it.
+    pub until: Option<Vec<i64>>,
+}
+
+impl Stored for JobModel {
+    const VERSION: u32 = 1;
+    const WHAT: &'static str = "job model";
+}
+
+impl JobModel {
+    /// Looks at the plan's streams and changes nothing.
+    ///
+    /// With the model that the job last recorded, it keeps every key with its state, and refuses a change that
+    /// would misread what is stored. An interrupted bounded job keeps the ends of its inputs.
+    pub async fn discover(plan: &Plan, config: &Config, systems: &Systems, recorded: Option<&Self>) -> Result<Self> {
+        let mut model = Self::default();
+        let mut widest = config.get(&CONTAINER_COUNT)?.saturating_mul(config.get(&CONTAINER_CORES)?).get();
+        for input in plan.graph.inputs() {
+            let name = &plan.streams[&input.id];
+            let before = recorded.and_then(|recorded| recorded.streams.get(&input.id));
+            let stream = discover_input(plan, systems, &input.id, before).await?;
+            if systems.source(&name.system)?.extent(&name.name) == Extent::Endless {
+                widest = widest.max(stream.partitions);
+            }
+            model.streams.insert(input.id.clone(), stream);
+        }
+        let repartitions = config.optional(&REPARTITION_PARTITIONS)?.map_or(widest, u32::from);
+        for stage in &plan.graph.stages {
+            let before = recorded.and_then(|recorded| recorded.stage(&stage.name));
+            let tasks = model.count_tasks(stage, before, repartitions)?;
+            for stream in stage.inputs.iter().map(|input| &input.stream).filter(|stream| stream.repartition) {
+                let name = plan.streams[&stream.id].clone();
+                let format = Some(stream.format.clone());
+                let stream_model = StreamModel { name, partitions: tasks, format, identity: None, until: None };
+                model.streams.insert(stream.id.clone(), stream_model);
+            }
+            let inputs = stage.inputs.iter().map(|input| input.stream.id.clone()).collect();
+            model.stages.push(StageModel {
+                name: stage.name.as_str().into(),
+                tasks,
+                inputs,
+                stores: stage.stores.clone(),
+            });
+        }
+        recorded.map_or(Ok(()), |recorded| model.check_follows(recorded))?;
+        systems.log(&plan.log_system)?.check(&model.own_streams(plan)).await?;
+        Ok(model)
+    }
+
+    fn count_tasks(&self, stage: &Stage, before: Option<&StageModel>, repartitions: u32) -> Result<u32> {
+        let outside: Vec<(&str, u32)> = (stage.inputs.iter().filter(|input| !input.broadcast))
+            .filter_map(|input| Some((input.stream.id.as_str(), self.streams.get(&input.stream.id)?.partitions)))
+            .collect();
+        let keyed = !stage.stores.is_empty() || stage.inputs.iter().any(|input| input.stream.repartition);
+        let counts = outside.iter().map(|(_, partitions)| *partitions);
+        if !keyed {
+            return Ok(counts.max().unwrap_or(1));
+        }
+        // A key's partition modulo the task count stays the same for any multiple of that count.
+        let tasks = before.map(|before| before.tasks).or(counts.min()).unwrap_or(repartitions);
+        match outside.iter().find(|(_, partitions)| partitions % tasks != 0) {
+            None => Ok(tasks),
+            Some((id, partitions)) => Err(Error::config(format!(
+                "stage {} keeps its keys in {tasks} tasks, but input {id} has {partitions} partitions, so keys would miss their state",
+                stage.name
+            ))
+            .remedy(format!("give {id} a multiple of {tasks} partitions, or repartition it in the job"))),
+        }
+    }
+
+    /// Refuses a model that would misread the checkpoints, state or repartitioned records of the recorded one.
+    fn check_follows(&self, recorded: &Self) -> Result<()> {
+        let refuse = |change: String| {
+            Err(Error::config(format!("the job has changed so that it would misread what it has stored: {change}"))
+                .remedy("undo the change or use a new name for what changed; or start afresh with `grete reset` or another job.id"))
+        };
+        for (stage, before) in
+            self.stages.iter().flat_map(|stage| recorded.stages.iter().map(move |before| (stage, before)))
+        {
+            let renamed = stage.name != before.name;
+            let gone = |id: &&String| self.stage(&before.name).is_none_or(|now| !now.inputs.contains(id));
+            if let Some(id) = stage.inputs.iter().filter(gone).find(|id| renamed && before.inputs.contains(id)) {
+                return refuse(format!(
+                    "input {id} was read by stage {}, and is now read by {}",
+                    before.name, stage.name
+                ));
+            }
+            for store in &stage.stores {
+                match before.stores.iter().find(|old| old.name == store.name) {
+                    Some(_) if renamed => {
+                        return refuse(format!("store {} belonged to stage {}", store.name, before.name));
+                    }
+                    Some(old) if old != store => {
+                        return refuse(format!("store {} held {}, not {}", store.name, old.format, store.format));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        match self
+            .streams
+            .iter()
+            .find(|(id, now)| recorded.streams.get(*id).is_some_and(|old| old.format != now.format))
+        {
+            Some((id, _)) => refuse(format!("repartition stream {id} has other codecs")),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether the plan's inputs are still the ones that this model saw. A bounded job resumes only if they are.
+    pub async fn has_same_inputs(&self, plan: &Plan, systems: &Systems) -> Result<bool> {
+        for input in plan.graph.inputs() {
+            let name = &plan.streams[&input.id];
+            let source = systems.source(&name.system)?;
+            let now = source.describe(&name.name).await?.filter(|_| source.extent(&name.name) != Extent::Fleeting);
+            let pair = self.streams.get(&input.id).zip(now);
+            if !pair.is_some_and(|(before, now)| before.name == *name && before.identity == now.identity) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The stage of that name.
+    pub fn stage(&self, name: &str) -> Option<&StageModel> {
+        self.stages.iter().find(|stage| &*stage.name == name)
+    }
+
+    /// All tasks, stage by stage. A task's place in this order is its number.
+    pub fn tasks(&self) -> impl Iterator<Item = TaskId> {
+        (self.stages.iter())
+            .flat_map(|stage| (0..stage.tasks).map(|partition| TaskId { stage: stage.name.clone(), partition }))
+    }
+
+    /// The job's own streams. The coordinator stream, which the AM needs before it has a model, comes last.
+    pub fn own_streams(&self, plan: &Plan) -> Vec<StreamSpec> {
+        let spec = |name, partitions, purpose| StreamSpec { name, partitions, purpose };
+        let changelogs = self.stages.iter().flat_map(|stage| {
+            stage
+                .stores
+                .iter()
+                .map(move |store| spec(plan.changelog_stream(&store.name), stage.tasks, Purpose::Changelog))
+        });
+        let repartitions = (self.streams.iter().filter(|(_, stream)| stream.format.is_some()))
+            .map(|(id, stream)| spec(plan.repartition_stream(id), stream.partitions, Purpose::Repartition));
+        let tables = [plan.checkpoint_stream(), plan.coordinator_stream()].map(|name| spec(name, 1, Purpose::Table));
+        changelogs.chain(repartitions).chain(tables).collect()
+    }
+
+    /// Refuses outputs that a job without a recorded model must not write to.
+    pub async fn check_outputs_unused(plan: &Plan, systems: &Systems) -> Result<()> {
+        for output in plan.graph.outputs().iter().map(|output| &plan.streams[&output.id]) {
+            systems.sink(&output.system)?.check_unused(&output.name).await?;
+        }
+        Ok(())
+    }
+
+    /// The partitions that an output gets if it has to be created: as many as the tasks that write it.
+    pub fn output_partitions(&self, plan: &Plan, id: &str) -> u32 {
+        plan.graph.writers(id).filter_map(|stage| self.stage(&stage.name)).map(|stage| stage.tasks).max().unwrap_or(1)
+    }
+
+    /// Creates those of the job's own streams and outputs that are missing.
+    pub async fn create_streams(&self, plan: &Plan, systems: &Systems) -> Result<()> {
+        let mut wanted = BTreeMap::from([(&plan.log_system, self.own_streams(plan))]);
+        for output in plan.graph.outputs() {
+            let StreamName { system, name } = &plan.streams[&output.id];
+            let partitions = self.output_partitions(plan, &output.id);
+            wanted.entry(system).or_default().push(StreamSpec {
+                name: name.clone(),
+                partitions,
+                purpose: Purpose::Data,
+            });
+        }
+        for (system, streams) in wanted {
+            systems.sink(system)?.create(&streams).await?;
+        }
+        Ok(())
+    }
+
+    /// Marks a finished bounded job's outputs as whole.
+    pub async fn complete_outputs(plan: &Plan, systems: &Systems) -> Result<()> {
+        for output in plan.graph.outputs().iter().map(|output| &plan.streams[&output.id]) {
+            systems.sink(&output.system)?.complete(&output.name).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes the job's own streams, except the coordinator stream, which must outlive them.
+    pub async fn remove_streams(&self, plan: &Plan, systems: &Systems) -> Result<()> {
+        let mut names: Vec<String> = self.own_streams(plan).into_iter().map(|stream| stream.name).collect();
+        names.retain(|name| *name != plan.coordinator_stream());
+        systems.log(&plan.log_system)?.delete(&names).await
+    }
+}
+
+async fn discover_input(plan: &Plan, systems: &Systems, id: &str, before: Option<&StreamModel>) -> Result<StreamModel> {
+    let name = plan.streams[id].clone();
+    if let Some(before) = before.filter(|_| plan.bounded) {
+        return Ok(before.clone());
+    }
+    let source = systems.source(&name.system)?;
+    let info = source.describe(&name.name).await?.filter(|info| info.partitions > 0).ok_or_else(|| {
+        Error::config(format!("input {id}: {} does not exist in system {}", name.name, name.system))
+            .remedy("check the name, or create it first; `grete produce` creates a topic")
+    })?;
+    let mut until = None;
+    if plan.read_until != ReadUntil::Stopped && source.extent(&name.name) == Extent::Endless {
+        let splits: Vec<Split> =
+            (0..info.partitions).map(|partition| Split::new(name.name.as_str(), partition)).collect();
+        until = Some(source.locate(&splits, At::Newest).await?.iter().map(|position| position.offset).collect());
+    }
+    Ok(StreamModel { name, partitions: info.partitions, format: None, identity: info.identity, until })
+}

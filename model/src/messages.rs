@@ -1,0 +1,136 @@
+//! What the AM tells a worker, and what the worker tells the AM. Both are whole states, so any may be lost or repeated.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::metrics::Latencies;
+use crate::{Error, JobModel, Owner, TaskId};
+
+/// What a worker should be doing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Orders {
+    /// Differs from that of the orders before, and comes back in [`WorkerReport::obeyed`].
+    pub version: u64,
+    /// Who the worker is. This never changes.
+    pub owner: Owner,
+    /// The job's tasks and streams.
+    pub model: Arc<JobModel>,
+    /// The tasks to run. Their grant is committed before they are listed here.
+    pub active: BTreeSet<TaskId>,
+    /// The tasks whose state to keep warm, without writing anything.
+    pub standby: BTreeSet<TaskId>,
+    /// Whether to go on.
+    pub mode: Mode,
+    /// Set after a process died without saying why: the worker then names records on stderr before it processes them.
+    pub careful: bool,
+}
+
+/// Whether a worker goes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    /// It processes its tasks. It stays when they have finished, until it is stopped.
+    Run,
+    /// It reads no more from the job's inputs and empties the repartition streams; then its tasks finish.
+    Drain,
+    /// It commits, saves its local state and exits.
+    Stop,
+    /// It exits without a commit, because it was replaced.
+    Abandon,
+}
+
+/// How a worker is doing. Counts run from the worker's start.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WorkerReport {
+    /// The last orders carried out. Tasks that they leave out are committed and will not be written for again.
+    pub obeyed: Option<u64>,
+    /// Its tasks.
+    pub tasks: Vec<TaskReport>,
+    /// Records processed.
+    pub records_in: u64,
+    /// Records sent to outputs and repartition streams.
+    pub records_out: u64,
+    /// Bad records that a policy skipped.
+    pub records_skipped: u64,
+    /// Records processed per second, lately.
+    pub rate_in: f64,
+    /// Records sent per second, lately.
+    pub rate_out: f64,
+    /// The share of its time, from 0 to 1, that it lately spent on anything but waiting for input.
+    pub busy: f64,
+    /// Commits made.
+    pub commits: u64,
+    /// The time to process a record, as the mean of its batch, over the last minute or two.
+    pub process_latency: Latencies,
+    /// The time that a commit takes, over the last minute or two.
+    pub commit_latency: Latencies,
+    /// The job's own metrics, by name.
+    pub custom: BTreeMap<String, CustomMetric>,
+    /// The outage that it is waiting out.
+    pub trouble: Option<String>,
+    /// Set in its last report: `Ok` after a stop, or why it failed.
+    pub exit: Option<Result<(), Error>>,
+}
+
+/// One of the job's own metrics.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CustomMetric {
+    /// A count, summed over tasks.
+    Counter(u64),
+    /// A level, summed over tasks.
+    Gauge(f64),
+    /// Durations, merged over tasks.
+    Histogram(Latencies),
+}
+
+/// How a task is doing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskReport {
+    /// The task.
+    pub id: TaskId,
+    /// Where it is in its life.
+    pub phase: Phase,
+    /// Records processed.
+    pub records_in: u64,
+    /// The offsets between its positions and the ends of its inputs, where those are known.
+    pub lag: Option<u64>,
+    /// The event time that all its inputs have reached.
+    pub watermark: Option<i64>,
+    /// The memory and disk that its stores take.
+    pub state_bytes: u64,
+}
+
+/// Where a task is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    /// It is replaying its changelogs before it runs.
+    Restoring {
+        /// Offsets replayed.
+        done: u64,
+        /// Offsets to replay in all.
+        total: u64,
+    },
+    /// It follows its changelogs for another worker.
+    Standby {
+        /// Offsets not yet replayed, once known.
+        behind: Option<u64>,
+    },
+    /// It processes records.
+    Running,
+    /// It has ended or drained, and that is committed.
+    Finished,
+}
+
+/// A callback that has not returned.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stall {
+    /// The task, stream, partition and offset.
+    pub place: String,
+    /// How long it has been running.
+    pub duration: Duration,
+}

@@ -1,0 +1,111 @@
+//! Opens the systems that a config declares, and turns stream URLs into such declarations.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use crate::settings::{STREAM_NAME, STREAM_SYSTEM, SYSTEM_FACTORY};
+use crate::system::{Log, Patience, Sink, Source, System, SystemProvider};
+use crate::{Config, Error, Result, StreamName};
+
+/// One thread's systems, opened on first use.
+pub struct Systems {
+    config: Config,
+    patience: Patience,
+    open: RefCell<BTreeMap<String, Rc<dyn System>>>,
+}
+
+impl Systems {
+    /// The systems of a config.
+    pub fn new(config: &Config, patience: Patience) -> Self {
+        Self { config: config.clone(), patience, open: RefCell::default() }
+    }
+
+    /// The system of that name. One that is named after a provider needs no `samza.factory`.
+    pub fn get(&self, name: &str) -> Result<Rc<dyn System>> {
+        if let Some(system) = self.open.borrow().get(name) {
+            return Ok(system.clone());
+        }
+        let system = (provider_of(name, &self.config)?.open)(name, &self.config, self.patience)?;
+        self.open.borrow_mut().insert(name.to_owned(), system.clone());
+        Ok(system)
+    }
+
+    /// A system's reading side.
+    pub fn source(&self, name: &str) -> Result<Rc<dyn Source>> {
+        self.get(name)?.source().ok_or_else(|| Error::config(format!("system {name} cannot be read")))
+    }
+
+    /// A system's writing side.
+    pub fn sink(&self, name: &str) -> Result<Rc<dyn Sink>> {
+        self.get(name)?.sink().ok_or_else(|| Error::config(format!("system {name} cannot be written")))
+    }
+
+    /// A system's transactional side.
+    pub fn log(&self, name: &str) -> Result<Rc<dyn Log>> {
+        self.get(name)?.log().ok_or_else(|| {
+            Error::config(format!("system {name} has no transactions, so it cannot hold a job's own streams"))
+                .remedy("set job.default.system to a Kafka system, or to embedded")
+        })
+    }
+
+    /// An outage that one of the open systems is waiting out.
+    pub fn trouble(&self) -> Option<String> {
+        self.open.borrow().values().find_map(|system| system.trouble())
+    }
+}
+
+/// The providers in a fixed order, whatever the linker did.
+fn providers() -> Vec<&'static SystemProvider> {
+    let mut providers: Vec<_> = inventory::iter::<SystemProvider>.into_iter().collect();
+    providers.sort_by_key(|provider| provider.factories);
+    providers
+}
+
+fn provider_of(name: &str, config: &Config) -> Result<&'static SystemProvider> {
+    let setting = SYSTEM_FACTORY.of(name);
+    let factory = config.optional(&setting)?;
+    let class =
+        factory.as_deref().unwrap_or(name).trim().trim_start_matches("org.apache.").trim_start_matches("samza.");
+    providers().into_iter().find(|provider| provider.factories.contains(&class)).ok_or_else(|| {
+        let known: Vec<_> = providers().iter().filter_map(|provider| provider.factories.first().copied()).collect();
+        let problem =
+            factory.as_ref().map_or("is not declared".into(), |factory| format!("has the unknown factory {factory}"));
+        Error::config(format!("system {name} {problem}")).remedy(format!(
+            "set {} to one of {}",
+            setting.key(),
+            known.join(", ")
+        ))
+    })
+}
+
+impl Config {
+    /// The stream that a URL names. Its system is declared here, unless one with the same settings is already.
+    pub fn locate(&mut self, url: &str) -> Result<StreamName> {
+        for provider in providers() {
+            let (Some(location), Some(kind)) = ((provider.locate)(url)?, provider.factories.first()) else { continue };
+            let keys_of = |system: &str| format!("systems.{system}.");
+            let fits = |system: &&str| {
+                provider_of(system, self).is_ok_and(|found| std::ptr::eq(found, provider))
+                    && location.settings.iter().all(|(key, value)| self.text(&(keys_of(system) + key)) == Some(value))
+            };
+            let declared = self.under("systems.").filter_map(|(key, _)| key.split('.').next());
+            let found = [*kind].into_iter().chain(declared.filter(|_| !location.settings.is_empty())).find(fits);
+            let system = found.map(str::to_owned).unwrap_or_else(|| {
+                let names = (1..).map(|n| if n == 1 { (*kind).to_owned() } else { format!("{kind}-{n}") });
+                names.into_iter().find(|name| self.under(&keys_of(name)).next().is_none()).unwrap_or_default()
+            });
+            self.set(&SYSTEM_FACTORY.of(&system), kind);
+            self.extend(location.settings.into_iter().map(|(key, value)| (keys_of(&system) + &key, value)));
+            return Ok(StreamName { system, name: location.stream });
+        }
+        Err(Error::config(format!("no system understands the URL {url}"))
+            .remedy("use a path, -, kafka://HOST:PORT/TOPIC or embedded:TOPIC"))
+    }
+
+    /// Binds one of the job's streams, by its id.
+    pub fn bind(&mut self, id: &str, stream: &StreamName) {
+        self.set(&STREAM_SYSTEM.of(id), &stream.system);
+        self.set(&STREAM_NAME.of(id), &stream.name);
+    }
+}
