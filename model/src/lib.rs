@@ -14,6 +14,7 @@ mod job_model;
 pub mod messages;
 pub mod metrics;
 mod plan;
+pub mod refusals;
 mod runtime;
 pub mod settings;
 pub mod stored;
