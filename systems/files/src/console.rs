@@ -1,0 +1,130 @@
+//! Standard input and output, as the stream `-`.
+
+use std::io::{self, Read, Write};
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use grete_model::batch::OutBatch;
+use grete_model::system::{
+    At, Extent, Location, Patience, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider,
+    Target, Writer, async_trait,
+};
+use grete_model::{Config, Error, Result, Split, inventory};
+
+use crate::read::{CsvSettings, FileReader, Input, Inputs};
+
+pub const URL: &str = "-";
+const CLOSED_PIPE: &str = "whatever read the standard output has closed it";
+
+static STDIN_TAKEN: AtomicBool = AtomicBool::new(false);
+
+inventory::submit!(SystemProvider { factories: &["console"], locate, open });
+
+fn locate(url: &str) -> Result<Option<Location>> {
+    Ok((url == URL).then(|| Location { settings: Vec::new(), stream: URL.to_owned() }))
+}
+
+fn open(name: &str, config: &Config, _: Patience) -> Result<Rc<dyn System>> {
+    Ok(Rc::new(Console { csv: CsvSettings::of(name, config)? }))
+}
+
+/// Whether an error only says that the reader of the standard output has had enough, as `head` does.
+pub fn is_closed_pipe(error: &Error) -> bool {
+    error.message().contains(CLOSED_PIPE)
+}
+
+pub fn read_twice() -> Error {
+    Error::permanent("it cannot be read a second time").remedy("save it to a file, and read that")
+}
+
+struct Console {
+    csv: CsvSettings,
+}
+
+struct Stdin;
+
+impl Inputs for Stdin {
+    fn find(&self, _: &Split, from: &Position) -> Result<Input> {
+        let resumed = from.offset > 0;
+        let open = move || {
+            if resumed || STDIN_TAKEN.swap(true, Ordering::Relaxed) {
+                return Err(read_twice());
+            }
+            Ok(Box::new(io::stdin()) as Box<dyn Read + Send>)
+        };
+        Ok(Input { name: "the standard input".into(), open: Box::new(open) })
+    }
+}
+
+impl System for Console {
+    fn source(self: Rc<Self>) -> Option<Rc<dyn Source>> {
+        Some(self)
+    }
+
+    fn sink(self: Rc<Self>) -> Option<Rc<dyn Sink>> {
+        Some(self)
+    }
+
+    fn is_shared(&self) -> bool {
+        false
+    }
+}
+
+#[async_trait(?Send)]
+impl Source for Console {
+    fn extent(&self, _stream: &str) -> Extent {
+        Extent::Fleeting
+    }
+
+    async fn describe(&self, _stream: &str) -> Result<Option<StreamInfo>> {
+        Ok(Some(StreamInfo { partitions: 1, identity: None }))
+    }
+
+    async fn locate(&self, splits: &[Split], at: At) -> Result<Vec<Position>> {
+        crate::only_oldest(at)?;
+        Ok(vec![Position::default(); splits.len()])
+    }
+
+    fn reader(&self) -> Box<dyn Reader> {
+        Box::new(FileReader::new(Rc::new(Stdin), self.csv))
+    }
+}
+
+#[async_trait(?Send)]
+impl Sink for Console {
+    fn is_text(&self) -> bool {
+        true
+    }
+
+    async fn target(&self, _stream: &str) -> Result<Option<Target>> {
+        Ok(Some(crate::TARGET))
+    }
+
+    async fn create(&self, _streams: &[StreamSpec]) -> Result<()> {
+        Ok(())
+    }
+
+    async fn writer(&self) -> Result<Box<dyn Writer>> {
+        Ok(Box::new(Stdout { lines: Vec::new() }))
+    }
+}
+
+struct Stdout {
+    lines: Vec<u8>,
+}
+
+#[async_trait(?Send)]
+impl Writer for Stdout {
+    async fn write(&mut self, _: &Split, batch: OutBatch) -> Result<()> {
+        crate::write::render(batch, &mut self.lines)?;
+        // One call, so that other workers' lines do not land in the middle of ours.
+        io::stdout().write_all(&self.lines).map_err(|error| match error.kind() {
+            io::ErrorKind::BrokenPipe => Error::permanent(CLOSED_PIPE),
+            _ => Error::permanent(format!("cannot write to the standard output: {error}")),
+        })
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,106 @@
+use std::io::{Cursor as Memory, Write};
+
+use grete_model::Config;
+use grete_model::system::CSV_COLUMNS;
+
+use super::*;
+
+/// Each record as text, after its columns and a colon if it has any.
+fn read_with(bytes: &[u8], framing: Framing, settings: &[(&str, &str)]) -> Result<Vec<String>> {
+    let bytes = bytes.to_vec();
+    let input = Input { name: "the file".into(), open: Box::new(|| Ok(Box::new(Memory::new(bytes)))) };
+    let csv = CsvSettings::of("files", &Config::from_iter(settings.iter().copied()))?;
+    let (mut cursor, mut records) = (Cursor::open(0, input, 0, framing, csv)?, Vec::new());
+    loop {
+        let chunk;
+        (cursor, chunk) = cursor.read()?;
+        for record in chunk.batches.iter().flat_map(|batch| batch.records()) {
+            let record = record?;
+            let parts: Vec<_> = record.headers.get(CSV_COLUMNS).into_iter().chain(record.value).collect();
+            records.push(String::from_utf8_lossy(&parts.join(&b':')).into_owned());
+        }
+        if chunk.last {
+            return Ok(records);
+        }
+    }
+}
+
+fn lines(bytes: &[u8]) -> Result<Vec<String>> {
+    read_with(bytes, Framing::Lines, &[])
+}
+
+fn csv(text: &str) -> Result<Vec<String>> {
+    read_with(text.as_bytes(), Framing::CsvRows, &[])
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn lines_are_the_same_however_they_were_saved() {
+    let utf16: Vec<u8> = "\u{feff} é\r\n\r\nb\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let joined = [gzip(" é\n"), gzip("\nb\n")].concat();
+    let zstd = zstd::encode_all(" é\n\nb".as_bytes(), 1).unwrap();
+    for saved in [" é\n\nb\n".as_bytes(), "\u{feff} é\r\n\r\nb".as_bytes(), &utf16, &joined, &zstd] {
+        assert_eq!(lines(saved).unwrap(), [" é", "", "b"], "{saved:?}");
+    }
+    assert_eq!(read_with(b"1\n \r\n\n2", Framing::JsonLines, &[]).unwrap(), ["1", "2"]);
+    assert_eq!(lines(b"").unwrap(), [""; 0]);
+}
+
+#[test]
+fn a_line_may_span_reads_up_to_the_limit() {
+    let long = "x".repeat(1_000_000);
+    assert_eq!(lines(format!("a\n{long}\r\nb").as_bytes()).unwrap(), ["a", &long, "b"]);
+    let endless = [b"a\n".to_vec(), vec![b'x'; cursor::LONGEST_RECORD + 1]].concat();
+    assert!(lines(&endless).unwrap_err().message().contains("line 2 is longer than 64 MiB"));
+}
+
+#[test]
+fn a_cut_off_archive_is_an_error() {
+    let whole = gzip(&"a line\n".repeat(1000));
+    assert!(lines(&whole[..whole.len() - 5]).unwrap_err().message().starts_with("cannot read the file"));
+}
+
+#[test]
+fn csv_rows_are_the_same_however_they_were_saved() {
+    for saved in [
+        "id,name,note\n1,\"Li, \"\"B\"\"\",\n2,Al,x\n",
+        "\u{feff}id,name,note\r\n1,\"Li, \"\"B\"\"\",\r\n2,Al,x",
+        "id,name,note\r1,\"Li, \"\"B\"\"\",\r2,Al,x\r",
+        "id;name;note\n1;\"Li, \"\"B\"\"\";\n2;Al;x\n",
+        "id\tname\tnote\n1\tLi, \"B\"\t\n2\tAl\tx\n",
+        "sep=|\r\nid|name|note\n1|Li, \"B\"|\n2|Al|x\n",
+        "Staff list\n\nid, name ,note\n\n1,\"Li, \"\"B\"\"\",\n,,\n\"2\",\"Al\",\"x\"\n \n",
+        "Staff list,,,,\r\n,,,,\r\nid,name,note,,\r\n1,\"Li, \"\"B\"\"\",,,\r\n2,Al,x,,\r\n",
+        "id,name,note\n1,\"Li, \"\"B\"\"\",\nid,name,note\n2,Al,x\n",
+    ] {
+        assert_eq!(csv(saved).unwrap(), ["id,name,note:1,\"Li, \"\"B\"\"\",", "id,name,note:2,Al,x"], "{saved:?}");
+    }
+}
+
+#[test]
+fn other_separators_within_cells_do_not_mislead() {
+    assert_eq!(csv("a;b\n1,5;2,5\n3,5;4,5\n").unwrap(), ["a,b:\"1,5\",\"2,5\"", "a,b:\"3,5\",\"4,5\""]);
+    assert_eq!(csv("id,tags\n1,a;b;c\n2,d;e;f\n").unwrap(), ["id,tags:1,a;b;c", "id,tags:2,d;e;f"]);
+    assert_eq!(csv("word\nword\na|b\nc\nd\n").unwrap(), ["word:word", "word:a|b", "word:c", "word:d"]);
+    assert_eq!(csv("a,b\n1,\"two\nlines\"").unwrap(), ["a,b:1,\"two\nlines\""]);
+    assert!(csv("").unwrap().is_empty() && csv("a,b\n").unwrap().is_empty());
+}
+
+#[test]
+fn an_unclear_header_is_refused_until_it_is_named() {
+    let text = "Staff, 2024\nid,name,note\n1,Li,x\n2,Al,y\n";
+    assert!(csv(text).unwrap_err().message().contains("line 1 names 2 columns, but most rows have 3"));
+    let named = read_with(text.as_bytes(), Framing::CsvRows, &[("systems.files.csv.header.line", "2")]);
+    assert_eq!(named.unwrap(), ["id,name,note:1,Li,x", "id,name,note:2,Al,y"]);
+}
+
+#[test]
+fn an_open_quote_is_refused_with_its_line() {
+    let error = csv("Title\na,b\n1,x\n2,\"y\n3,z\n").unwrap_err();
+    assert!(error.message().contains("the row at line 4 opens a quote that is never closed"), "{error}");
+}

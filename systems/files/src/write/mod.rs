@@ -1,0 +1,140 @@
+//! Writes each partition as a row of part files, of which each appears whole and exactly once.
+
+mod partition;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::path::Path;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::time::Duration;
+
+use grete_model::batch::OutBatch;
+use grete_model::system::{Writer, async_trait};
+use grete_model::{Config, Error, Result, Split, setting};
+
+use self::partition::{HIDDEN_PREFIX, Partition};
+use crate::file_system::{FileSystem, Kind, failed};
+
+const SUCCESS: &str = "_SUCCESS";
+
+setting! {
+    /// The size from which a part file is revealed at the next commit.
+    ROLL_BYTES: u64 = ["systems.*.roll.bytes"], default "134217728";
+    /// The age from which a part file is revealed.
+    ROLL_AGE: Duration = ["systems.*.roll.ms"], default "60000";
+}
+
+/// When a part file is finished.
+#[derive(Clone, Copy)]
+pub struct Rolling {
+    bytes: u64,
+    age: Duration,
+}
+
+impl Rolling {
+    pub fn of(system: &str, config: &Config) -> Result<Self> {
+        Ok(Self { bytes: config.get(&ROLL_BYTES.of(system))?, age: config.get(&ROLL_AGE.of(system))? })
+    }
+}
+
+/// Replaces `lines` with a batch's records as text.
+pub fn render(batch: OutBatch, lines: &mut Vec<u8>) -> Result<()> {
+    lines.clear();
+    batch.into_batch(0).records().try_for_each(|record| Ok(record?.write_line(b"\t", lines)?))
+}
+
+pub fn make_folder(disk: &dyn FileSystem, folder: &Path) -> Result<()> {
+    disk.make_folder(folder).map_err(|error| failed("create the folder", folder, error))
+}
+
+pub fn check_unused(disk: &dyn FileSystem, folder: &Path) -> Result<()> {
+    let unreadable = |error| failed("read", folder, error);
+    let problem = match disk.entry(folder).map_err(unreadable)?.map(|entry| entry.kind) {
+        None => return Ok(()),
+        Some(Kind::Folder) if disk.list(folder).map_err(unreadable)?.iter().all(|name| name.starts_with('.')) => {
+            return Ok(());
+        }
+        Some(Kind::Folder) => "already has files in it",
+        Some(Kind::File | Kind::Pipe) => "is a file, but output goes into a folder",
+    };
+    Err(Error::config(format!("the output {} {problem}", folder.display())).remedy("remove it, or choose another path"))
+}
+
+/// Every task has revealed its parts, so what is still hidden was left by a writer that died.
+pub fn complete(disk: &dyn FileSystem, folder: &Path) -> Result<()> {
+    make_folder(disk, folder)?;
+    let finish = || {
+        let names = disk.list(folder)?;
+        names
+            .iter()
+            .filter(|name| name.starts_with(HIDDEN_PREFIX))
+            .try_for_each(|name| disk.remove(&folder.join(name)))?;
+        if names.iter().any(|name| name == SUCCESS) { Ok(()) } else { disk.create(&folder.join(SUCCESS))?.sync() }
+    };
+    finish().map_err(|error| failed("complete", folder, error))
+}
+
+type Partitions = RefCell<BTreeMap<Split, Partition>>;
+
+pub struct PartWriter {
+    disk: Arc<dyn FileSystem>,
+    rolling: Rolling,
+    partitions: Rc<Partitions>,
+    lines: Vec<u8>,
+}
+
+impl PartWriter {
+    pub fn new(disk: Arc<dyn FileSystem>, rolling: Rolling) -> Self {
+        let partitions = Rc::default();
+        tokio::task::spawn_local(roll_while_idle(Rc::downgrade(&partitions), rolling));
+        Self { disk, rolling, partitions, lines: Vec::new() }
+    }
+}
+
+/// An idle job commits nothing, but its last records should not stay hidden for that.
+async fn roll_while_idle(partitions: Weak<Partitions>, rolling: Rolling) {
+    while let Some(partitions) = partitions.upgrade() {
+        if let Err(error) = partitions.borrow_mut().values_mut().try_for_each(|partition| partition.roll(rolling)) {
+            tracing::warn!("{error}");
+        }
+        drop(partitions);
+        tokio::time::sleep((rolling.age / 4).max(Duration::from_millis(10))).await;
+    }
+}
+
+#[async_trait(?Send)]
+impl Writer for PartWriter {
+    async fn write(&mut self, to: &Split, batch: OutBatch) -> Result<()> {
+        render(batch, &mut self.lines)?;
+        match self.partitions.borrow_mut().entry(to.clone()) {
+            Entry::Occupied(partition) => partition.into_mut(),
+            Entry::Vacant(place) => place.insert(Partition::resume(self.disk.clone(), to, None)?),
+        }
+        .append(&self.lines)
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        self.partitions.borrow_mut().values_mut().try_for_each(Partition::sync)
+    }
+
+    async fn commit(&mut self) -> Result<()> {
+        self.flush().await?;
+        self.partitions.borrow_mut().values_mut().try_for_each(|partition| partition.commit(self.rolling))
+    }
+
+    fn promise(&self, split: &Split) -> Option<String> {
+        self.partitions.borrow().get(split)?.promise()
+    }
+
+    async fn resume(&mut self, split: &Split, promise: Option<&str>) -> Result<()> {
+        let partition = Partition::resume(self.disk.clone(), split, promise)?;
+        self.partitions.borrow_mut().insert(split.clone(), partition);
+        Ok(())
+    }
+
+    fn close(&mut self, split: &Split) {
+        self.partitions.borrow_mut().get_mut(split).into_iter().for_each(Partition::close);
+    }
+}
