@@ -16,7 +16,7 @@ pub struct Checkpoint {
     pub inputs: Vec<InputMark>,
     /// By store, the end of its changelog.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub changelogs: BTreeMap<String, Position>,
+    pub changelogs: BTreeMap<String, ChangelogMark>,
     /// By output id, what its sink must still reveal.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub promises: BTreeMap<String, String>,
@@ -57,6 +57,15 @@ pub struct InputMark {
     /// In a repartition stream: by task, what those that write to it have announced.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub upstream: BTreeMap<String, Progress>,
+}
+
+/// How far a store's changelog has been written.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChangelogMark {
+    /// The offset after the last change.
+    pub end: Position,
+    /// Made when the store was first empty. A local copy with another belongs to other state.
+    pub lineage: String,
 }
 
 /// What a task announces to the tasks that read its repartition streams.

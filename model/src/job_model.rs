@@ -6,7 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::graph::{Stage, Store};
-use crate::settings::{CONTAINER_CORES, CONTAINER_COUNT, REPARTITION_PARTITIONS, ReadUntil};
+use crate::settings::{
+    CONTAINER_CORES, CONTAINER_COUNT, REPARTITION_PARTITIONS, ReadUntil, STREAM_START, SYSTEM_START, Start,
+};
 use crate::stored::Stored;
 use crate::system::{At, Extent, Purpose, StreamSpec};
 use crate::{Config, Error, Plan, Result, Split, StreamName, Systems, TaskId};
@@ -27,6 +29,8 @@ pub struct StageModel {
     pub name: Arc<str>,
     /// How many tasks it has.
     pub tasks: u32,
+    /// Whether keys are tied to its tasks, so that their count must stay.
+    pub keyed: bool,
     /// The ids of its inputs.
     pub inputs: Vec<String>,
     /// Its stores.
@@ -44,6 +48,8 @@ pub struct StreamModel {
     pub format: Option<String>,
     /// For an input, what changes when it is made anew.
     pub identity: Option<String>,
+    /// By partition, the offsets at which the job first started, if not at the oldest.
+    pub from: Option<Vec<i64>>,
     /// By partition, the offsets at which this run stops reading it.
     pub until: Option<Vec<i64>>,
 }
@@ -64,7 +70,7 @@ impl JobModel {
         for input in plan.graph.inputs() {
             let name = &plan.streams[&input.id];
             let before = recorded.and_then(|recorded| recorded.streams.get(&input.id));
-            let stream = discover_input(plan, systems, &input.id, before).await?;
+            let stream = discover_input(plan, config, systems, &input.id, before).await?;
             if systems.source(&name.system)?.extent(&name.name) == Extent::Endless {
                 widest = widest.max(stream.partitions);
             }
@@ -73,17 +79,22 @@ impl JobModel {
         let repartitions = config.optional(&REPARTITION_PARTITIONS)?.map_or(widest, u32::from);
         for stage in &plan.graph.stages {
             let before = recorded.and_then(|recorded| recorded.stage(&stage.name));
-            let tasks = model.count_tasks(stage, before, repartitions)?;
+            let keyed = before.is_some_and(|before| before.keyed)
+                || !stage.stores.is_empty()
+                || stage.inputs.iter().any(|input| input.stream.repartition);
+            let tasks = model.count_tasks(stage, keyed, before, repartitions)?;
             for stream in stage.inputs.iter().map(|input| &input.stream).filter(|stream| stream.repartition) {
                 let name = plan.streams[&stream.id].clone();
                 let format = Some(stream.format.clone());
-                let stream_model = StreamModel { name, partitions: tasks, format, identity: None, until: None };
+                let stream_model =
+                    StreamModel { name, partitions: tasks, format, identity: None, from: None, until: None };
                 model.streams.insert(stream.id.clone(), stream_model);
             }
             let inputs = stage.inputs.iter().map(|input| input.stream.id.clone()).collect();
             model.stages.push(StageModel {
                 name: stage.name.as_str().into(),
                 tasks,
+                keyed,
                 inputs,
                 stores: stage.stores.clone(),
             });
@@ -93,11 +104,10 @@ impl JobModel {
         Ok(model)
     }
 
-    fn count_tasks(&self, stage: &Stage, before: Option<&StageModel>, repartitions: u32) -> Result<u32> {
+    fn count_tasks(&self, stage: &Stage, keyed: bool, before: Option<&StageModel>, repartitions: u32) -> Result<u32> {
         let outside: Vec<(&str, u32)> = (stage.inputs.iter().filter(|input| !input.broadcast))
             .filter_map(|input| Some((input.stream.id.as_str(), self.streams.get(&input.stream.id)?.partitions)))
             .collect();
-        let keyed = !stage.stores.is_empty() || stage.inputs.iter().any(|input| input.stream.repartition);
         let counts = outside.iter().map(|(_, partitions)| *partitions);
         if !keyed {
             return Ok(counts.max().unwrap_or(1));
@@ -240,7 +250,13 @@ impl JobModel {
     }
 }
 
-async fn discover_input(plan: &Plan, systems: &Systems, id: &str, before: Option<&StreamModel>) -> Result<StreamModel> {
+async fn discover_input(
+    plan: &Plan,
+    config: &Config,
+    systems: &Systems,
+    id: &str,
+    before: Option<&StreamModel>,
+) -> Result<StreamModel> {
     let name = plan.streams[id].clone();
     if let Some(before) = before.filter(|_| plan.bounded) {
         return Ok(before.clone());
@@ -250,11 +266,19 @@ async fn discover_input(plan: &Plan, systems: &Systems, id: &str, before: Option
         Error::config(format!("input {id}: {} does not exist in system {}", name.name, name.system))
             .remedy("check the name, or create it first; `grete produce` creates a topic")
     })?;
-    let mut until = None;
-    if plan.read_until != ReadUntil::Stopped && source.extent(&name.name) == Extent::Endless {
+    let newest = async |wanted: bool| -> Result<Option<Vec<i64>>> {
+        if !wanted || source.extent(&name.name) != Extent::Endless {
+            return Ok(None);
+        }
         let splits: Vec<Split> =
             (0..info.partitions).map(|partition| Split::new(name.name.as_str(), partition)).collect();
-        until = Some(source.locate(&splits, At::Newest).await?.iter().map(|position| position.offset).collect());
-    }
-    Ok(StreamModel { name, partitions: info.partitions, format: None, identity: info.identity, until })
+        Ok(Some(source.locate(&splits, At::Newest).await?.iter().map(|position| position.offset).collect()))
+    };
+    let start = config.optional(&STREAM_START.of(id))?.unwrap_or(config.get(&SYSTEM_START.of(&name.system))?);
+    let from = match before.filter(|before| before.name == name) {
+        Some(before) => before.from.clone(),
+        None => newest(start == Start::Upcoming).await?,
+    };
+    let until = newest(plan.read_until != ReadUntil::Stopped).await?;
+    Ok(StreamModel { name, partitions: info.partitions, format: None, identity: info.identity, from, until })
 }

@@ -71,6 +71,8 @@ pub struct WorkerReport {
     pub custom: BTreeMap<String, CustomMetric>,
     /// The outage that it is waiting out.
     pub trouble: Option<String>,
+    /// Whether one of its tasks has asked the job to stop, and that is committed.
+    pub wants_stop: bool,
     /// Set in its last report: `Ok` after a stop, or why it failed.
     pub exit: Option<Result<(), Error>>,
 }
@@ -85,6 +87,18 @@ pub enum CustomMetric {
     Gauge(f64),
     /// Durations, merged over tasks.
     Histogram(Latencies),
+}
+
+impl CustomMetric {
+    /// Adds another task's or worker's share.
+    pub fn add(&mut self, share: &Self) {
+        match (self, share) {
+            (Self::Counter(sum), Self::Counter(share)) => *sum = sum.saturating_add(*share),
+            (Self::Gauge(sum), Self::Gauge(share)) => *sum += share,
+            (Self::Histogram(sum), Self::Histogram(share)) => sum.merge(share),
+            _ => {}
+        }
+    }
 }
 
 /// How a task is doing.

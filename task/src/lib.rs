@@ -1,1 +1,36 @@
 //! Grete's Task API: codecs, stores, outputs and the job builder.
+//!
+//! Job authors import the `grete` crate, which has all of this except [`engine`].
+
+mod calls;
+pub mod codec;
+mod context;
+mod envelope;
+mod feed;
+mod job;
+mod metrics;
+mod outputs;
+mod record;
+mod state;
+mod task;
+mod topic;
+
+pub use context::Context;
+pub use job::{Definition, Job, Stage, TaskStage};
+pub use metrics::{Counter, Gauge, Histogram};
+pub use outputs::{Output, Outputs};
+pub use record::Record;
+pub use state::{Clock, Entry, Scan, State, Store, Timer, Timers};
+pub use task::{Step, Task};
+pub use topic::{Input, Topic};
+
+/// What a container needs to run tasks.
+pub mod engine {
+    pub use crate::calls::Calls;
+    pub use crate::context::{Scope, tick};
+    pub use crate::envelope::announcement;
+    pub use crate::feed::{Cursor, Halt};
+    pub use crate::job::{Hook, Program, StageProgram};
+    pub use crate::outputs::{Lane, Route};
+    pub use crate::state::{Cache, Disk, DiskEntry, KeyRange};
+}

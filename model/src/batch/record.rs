@@ -59,6 +59,12 @@ impl<'a> Headers<'a> {
         self.count == 0
     }
 
+    /// Their size when encoded.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.encoded.len()
+    }
+
     /// The value of the last header with this name.
     pub fn get(&self, name: &str) -> Option<&'a [u8]> {
         self.filter(|(found, _)| *found == name.as_bytes()).last()?.1

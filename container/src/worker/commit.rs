@@ -1,0 +1,188 @@
+//! When and how a worker commits: outputs, changelog writes and checkpoints in one transaction.
+
+use std::time::{Duration, Instant};
+
+use grete_model::batch::{BATCH_BYTES, BatchBuilder, RawRecord};
+use grete_model::checkpoint::Checkpoint;
+use grete_model::stored::Stored;
+use grete_model::{Result, now_ms};
+use grete_task::engine::{Hook, announcement};
+
+use super::readers::Seat;
+use super::session::Session;
+use super::task::{Input, Life, Task};
+use super::writers::Writers;
+
+/// A worker that has caught up commits early, but no more often than this.
+const LEAST_SPACING: Duration = Duration::from_millis(25);
+
+/// What decides when the next commit is due.
+#[derive(Default)]
+pub(super) struct Pace {
+    /// When the first thing happened that is not committed.
+    touched_at: Option<Instant>,
+    /// Before this, having caught up is no reason to commit.
+    rest_until: Option<Instant>,
+    /// A task has asked for a commit.
+    asked: bool,
+    /// A task has finished, and the next stage is waiting to hear of it.
+    finishing: bool,
+}
+
+impl Pace {
+    pub fn note(&mut self, task: &Task) {
+        if task.touched {
+            self.touched_at.get_or_insert_with(Instant::now);
+        }
+        self.asked |= task.scope.wants_commit || task.scope.wants_stop;
+        self.finishing |= task.life == Life::Finishing;
+    }
+
+    pub fn is_clean(&self) -> bool {
+        self.touched_at.is_none()
+    }
+}
+
+impl Session<'_> {
+    /// Whether a commit cannot wait for the other tasks to have their turn.
+    pub fn must_commit(&self) -> bool {
+        let overdue = self.pace.touched_at.is_some_and(|since| since.elapsed() >= self.shared.tuning.commit_interval);
+        self.pace.asked || overdue || self.writers.is_full() || self.is_over_budget()
+    }
+
+    /// When the next commit is due, if there is anything to commit.
+    pub fn commit_due(&self) -> Option<Instant> {
+        let latest = self.pace.touched_at? + self.shared.tuning.commit_interval;
+        let is_busy = |task: &Task| task.life == Life::Running && task.inputs.iter().any(Input::is_behind);
+        if self.shared.manual_time.get().is_some() || !self.ready.is_empty() || self.tasks.values().any(is_busy) {
+            return Some(latest);
+        }
+        let rest = self.pace.rest_until.filter(|_| !self.pace.finishing);
+        Some(rest.or(self.pace.touched_at)?.min(latest))
+    }
+
+    pub async fn commit(&mut self) -> Result<()> {
+        self.commit_closing(&[]).await
+    }
+
+    /// Commits, as the last time for the tasks in these seats. Then all caches are clean, so it makes room in them.
+    pub async fn commit_closing(&mut self, closing: &[Seat]) -> Result<()> {
+        let started = Instant::now();
+        let mut tasks: Vec<&mut Task> = Vec::new();
+        for (seat, task) in
+            self.tasks.iter_mut().filter(|(_, task)| matches!(task.life, Life::Running | Life::Finishing))
+        {
+            let last = task.life == Life::Finishing || closing.binary_search(seat).is_ok();
+            if task.touched || last && !task.promises.is_empty() {
+                settle(task, &mut self.writers, last).await?;
+                // What its flush did may have set timers.
+                self.ready.insert(*seat);
+                tasks.push(task);
+            }
+        }
+
+        if !tasks.is_empty() {
+            self.writers.out.finish_over(0);
+            self.writers.write_full().await?;
+            for task in &mut tasks {
+                log_and_announce(task, &mut self.writers).await?;
+            }
+            self.writers.flush().await?;
+            let mut batch = BatchBuilder::default();
+            for task in &mut tasks {
+                let (key, value) = (Checkpoint::key(&task.id), checkpoint(task, &mut self.writers).to_stored()?);
+                let record = RawRecord {
+                    timestamp: now_ms(),
+                    key: Some(key.as_bytes()),
+                    value: Some(&value),
+                    ..RawRecord::default()
+                };
+                if let Some(full) = batch.push(&record, BATCH_BYTES) {
+                    self.writers.log().write(self.checkpoints.split(), full).await?;
+                }
+            }
+            if let Some(last) = batch.finish() {
+                self.writers.log().write(self.checkpoints.split(), last).await?;
+            }
+            self.shared.storage.check()?;
+            self.writers.commit().await?;
+            self.shared.meter.borrow_mut().committed(started.elapsed());
+            self.shared.slow_callback.take();
+        }
+
+        for task in tasks {
+            self.upkeep.committed(self.shared, task);
+            (task.touched, task.scope.wants_commit, task.scope.wants_stop) = (false, false, false);
+            if task.life == Life::Finishing {
+                task.life = Life::Finished;
+                task.hook(&mut self.writers.out, Hook::Close)?;
+                task.replicas.iter_mut().filter(|_| task.announced.ended).for_each(|replica| replica.discard());
+                self.upkeep.report_soon();
+            }
+        }
+        self.pace = Pace { rest_until: Some(Instant::now() + LEAST_SPACING.max(started.elapsed())), ..Pace::default() };
+        self.make_room()
+    }
+}
+
+/// Waits for the task's calls and has it send what it has buffered.
+async fn settle(task: &mut Task<'_>, writers: &mut Writers, last: bool) -> Result<()> {
+    loop {
+        while task.scope.calls.count() > 0 {
+            if !task.scope.calls.has_reply() {
+                task.scope.calls.finished.notified().await;
+            }
+            task.deliver_replies(&mut writers.out)?;
+            writers.write_full().await?;
+        }
+        task.hook(&mut writers.out, Hook::Flush)?;
+        writers.write_full().await?;
+        if task.scope.calls.count() == 0 {
+            break;
+        }
+    }
+    if last {
+        writers.out.finish_over(0);
+        writers.write_full().await?;
+        for output in &task.stage.outputs {
+            if let Some((writer, split)) = writers.own_partition(&output.id, task.number) {
+                writer.close(&split);
+            }
+        }
+    }
+    task.state.check_buffers()
+}
+
+/// Writes the task's changes to its changelogs and, behind its records, its progress to the next stages.
+async fn log_and_announce(task: &mut Task<'_>, writers: &mut Writers) -> Result<()> {
+    for replica in &mut task.replicas {
+        replica.log_changes(&mut task.state, writers.log()).await?;
+    }
+    let progress = task.progress()?;
+    if progress != task.announced {
+        for output in task.stage.outputs.iter().filter(|output| output.repartition) {
+            writers.write_to_all(&output.id, || announcement(&task.id, &progress)).await?;
+        }
+        task.announced = progress;
+    }
+    Ok(())
+}
+
+/// The task's checkpoint, once its writes are flushed.
+fn checkpoint(task: &mut Task<'_>, writers: &mut Writers) -> Checkpoint {
+    for output in &task.stage.outputs {
+        let promise = writers.own_partition(&output.id, task.number).and_then(|(writer, split)| writer.promise(&split));
+        task.promises.extend(promise.map(|promise| (output.id.clone(), promise)));
+    }
+    Checkpoint {
+        inputs: task.inputs.iter().map(|input| input.mark.clone()).collect(),
+        changelogs: task
+            .replicas
+            .iter_mut()
+            .map(|replica| (replica.name.clone(), replica.mark(writers.log())))
+            .collect(),
+        promises: task.promises.clone(),
+        scans: task.scope.scans.clone(),
+        progress: task.announced.clone(),
+    }
+}

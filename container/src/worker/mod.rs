@@ -1,0 +1,115 @@
+//! A worker: one thread with its own runtime, connections, tasks and transaction.
+
+mod activity;
+mod commit;
+mod meter;
+mod readers;
+mod roster;
+mod session;
+mod shared;
+mod stepper;
+mod storage;
+mod task;
+mod tuning;
+mod upkeep;
+mod writers;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+pub use activity::Activity;
+use grete_model::messages::{Mode, Orders, WorkerReport};
+use grete_model::{Config, Error, ErrorKind, Plan, Result, block_on};
+use grete_task::Definition;
+use session::Session;
+use shared::Shared;
+pub use stepper::Stepper;
+use tokio::sync::watch;
+pub use tuning::check_config;
+
+const PAUSE_BEFORE_RECOVERY: Duration = Duration::from_millis(100);
+
+/// What a worker starts from.
+#[derive(Clone)]
+pub struct Setup {
+    /// The job's code.
+    pub job: Definition,
+    /// The job's config.
+    pub config: Config,
+    /// The job's plan.
+    pub plan: Arc<Plan>,
+    /// This worker's share of the container's memory.
+    pub memory_bytes: usize,
+    /// Where the job's workers on this host keep local copies of state.
+    pub state_dir: PathBuf,
+    /// Where it shows what it is doing, even while a callback is stuck.
+    pub activity: Activity,
+}
+
+/// Starts a worker, which follows its orders until they say to stop, or it fails. Its last report says which.
+pub fn spawn(
+    setup: Setup,
+    orders: watch::Receiver<Orders>,
+    reports: watch::Sender<WorkerReport>,
+) -> Result<JoinHandle<()>> {
+    let name = format!("worker-{}", orders.borrow().owner.slot);
+    Ok(std::thread::Builder::new().name(name).stack_size(8 << 20).spawn(move || {
+        let exit = task::catch_panic(|| block_on(work(setup, orders, reports.clone())));
+        reports.send_modify(|report| report.exit = Some(exit));
+    })?)
+}
+
+async fn work(setup: Setup, mut orders: watch::Receiver<Orders>, reports: watch::Sender<WorkerReport>) -> Result<()> {
+    let shared = Shared::new(setup, reports)?;
+    let mut abandoned = orders.clone();
+    tokio::select! {
+        exit = recover_until_stopped(&shared, &mut orders) => exit,
+        _ = abandoned.wait_for(|orders| orders.mode == Mode::Abandon) => Ok(()),
+        never = shared.report_trouble() => never,
+    }
+}
+
+/// After an aborted or doubtful transaction, all uncommitted work is dropped and the checkpoint says where to go on.
+async fn recover_until_stopped(shared: &Shared, orders: &mut watch::Receiver<Orders>) -> Result<()> {
+    let mut slow_before = None;
+    loop {
+        let error = match run_sessions(shared, orders).await {
+            Err(error) if error.kind() == ErrorKind::Fenced => error,
+            exit => return exit,
+        };
+        let slow = shared.slow_callback.take();
+        if let Some(place) = slow.as_ref().filter(|_| slow == slow_before) {
+            let timeout = shared.plan.transaction_timeout.as_millis();
+            return Err(Error::permanent(format!(
+                "{place}: the callback twice outlasted the transaction's {timeout} ms"
+            ))
+            .remedy("raise task.transaction.timeout.ms, or make the callback quicker"));
+        }
+        slow_before = slow;
+        tracing::warn!("going back to the last commit: {}", error.message());
+        tokio::time::sleep(PAUSE_BEFORE_RECOVERY).await;
+    }
+}
+
+/// Runs one session per job model.
+async fn run_sessions(shared: &Shared, orders: &mut watch::Receiver<Orders>) -> Result<()> {
+    loop {
+        let mut current = orders.borrow_and_update().clone();
+        if current.mode == Mode::Stop {
+            return Ok(());
+        }
+        let mut session = Session::open(shared, &current).await?;
+        while current.mode != Mode::Stop && session.is_for(&current.model) {
+            session.obey(&current).await?;
+            while !orders.has_changed().unwrap_or(false) {
+                session.work().await?;
+                let mut watcher = orders.clone();
+                session.take_input(async move { drop(watcher.changed().await) }).await?;
+            }
+            current = orders.borrow_and_update().clone();
+        }
+        session.close().await?;
+    }
+}

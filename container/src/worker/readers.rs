@@ -1,0 +1,93 @@
+//! A worker's readers, one per system, as one source of chunks.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::select_all;
+use grete_model::system::{Chunk, Framing, Position, Reader, Subscription};
+use grete_model::{Result, Split, Systems};
+
+/// What one of a task's subscriptions feeds.
+#[derive(Clone, Copy)]
+pub(super) enum Feeds {
+    Input(usize),
+    Store(usize),
+}
+
+/// A task's number within a session. No number is used twice, so a late chunk cannot reach another task.
+pub(super) type Seat = u32;
+
+impl Feeds {
+    fn subscription(self, seat: Seat) -> Subscription {
+        let part = match self {
+            Self::Input(index) => index << 1,
+            Self::Store(index) => index << 1 | 1,
+        };
+        u64::from(seat) << 32 | part as u64
+    }
+
+    pub fn of(subscription: Subscription) -> (Seat, Self) {
+        let index = (subscription as u32 >> 1) as usize;
+        ((subscription >> 32) as Seat, if subscription & 1 == 0 { Self::Input(index) } else { Self::Store(index) })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Readers {
+    readers: Vec<(String, Box<dyn Reader>)>,
+    /// By subscription, its reader.
+    homes: BTreeMap<Subscription, usize>,
+    /// Which reader is asked first, so that none starves.
+    turn: usize,
+}
+
+/// Where a subscription starts.
+pub(super) struct Start<'a> {
+    pub system: &'a str,
+    pub split: &'a Split,
+    pub position: &'a Position,
+    pub framing: Framing,
+}
+
+impl Readers {
+    pub fn subscribe(&mut self, systems: &Systems, seat: Seat, feeds: Feeds, start: Start<'_>) -> Result<()> {
+        let home = self.readers.iter().position(|(system, _)| system == start.system).unwrap_or(self.readers.len());
+        if home == self.readers.len() {
+            self.readers.push((start.system.to_owned(), systems.source(start.system)?.reader()));
+        }
+        let subscription = feeds.subscription(seat);
+        self.homes.insert(subscription, home);
+        self.readers[home].1.subscribe(subscription, start.split.clone(), start.position.clone(), start.framing);
+        Ok(())
+    }
+
+    pub fn unsubscribe(&mut self, seat: Seat, feeds: Feeds) {
+        let subscription = feeds.subscription(seat);
+        if let Some(home) = self.homes.remove(&subscription) {
+            self.readers[home].1.unsubscribe(subscription);
+        }
+    }
+
+    pub fn unsubscribe_all(&mut self, seat: Seat) {
+        let all = Feeds::Input(0).subscription(seat)..Feeds::Input(0).subscription(seat + 1);
+        for (subscription, home) in self.homes.extract_if(all, |_, _| true) {
+            self.readers[home].1.unsubscribe(subscription);
+        }
+    }
+
+    pub fn pause(&mut self, seat: Seat, feeds: Feeds, paused: bool) {
+        let subscription = feeds.subscription(seat);
+        if let Some(home) = self.homes.get(&subscription) {
+            self.readers[*home].1.pause(subscription, paused);
+        }
+    }
+
+    /// The next chunk from any system. It may be dropped without loss.
+    pub async fn next(&mut self) -> Result<Chunk> {
+        if self.readers.is_empty() {
+            return std::future::pending().await;
+        }
+        self.turn = (self.turn + 1) % self.readers.len();
+        let (later, first) = self.readers.split_at_mut(self.turn);
+        select_all(first.iter_mut().chain(later).map(|(_, reader)| reader.next())).await.0
+    }
+}

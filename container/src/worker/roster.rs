@@ -1,0 +1,174 @@
+//! Takes tasks on and lets them go, as the orders say.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use grete_model::checkpoint::Checkpoint;
+use grete_model::coordinator::Grant;
+use grete_model::messages::Orders;
+use grete_model::system::{At, Framing, Position};
+use grete_model::{Result, Split, StreamName, TaskId};
+use grete_task::engine::Hook;
+
+use super::readers::{Feeds, Seat, Start};
+use super::session::Session;
+use super::storage::{Bounds, Replica};
+use super::task::{Life, Task};
+use super::writers::target;
+
+/// Positions by stream and partition.
+type Positions = BTreeMap<(StreamName, u32), Position>;
+
+impl Session<'_> {
+    pub async fn follow_roster(&mut self, orders: &Orders) -> Result<()> {
+        let stays = |task: &Task| {
+            orders.active.contains(&task.id) || task.life == Life::Standby && orders.standby.contains(&task.id)
+        };
+        self.release(self.tasks.iter().filter(|(_, task)| !stays(task)).map(|(seat, _)| *seat).collect()).await?;
+
+        let lives: BTreeMap<&TaskId, Life> = self.tasks.values().map(|task| (&task.id, task.life)).collect();
+        let is_inactive = |id: &&TaskId| lives.get(id).is_none_or(|life| *life == Life::Standby);
+        let mut active: BTreeSet<TaskId> = orders.active.iter().filter(is_inactive).cloned().collect();
+        let standby: Vec<TaskId> =
+            orders.standby.difference(&orders.active).filter(|id| !lives.contains_key(id)).cloned().collect();
+        if active.is_empty() && standby.is_empty() {
+            return Ok(());
+        }
+
+        // The id is ours by now. Only a grant confirmed after that, and a checkpoint read after that, can be trusted.
+        self.commit().await?;
+        self.coordinator.catch_up().await?;
+        let granted =
+            self.coordinator.get::<Grant>(&Grant::key(&self.owner))?.map(|grant| grant.tasks).unwrap_or_default();
+        active.retain(|id| granted.contains(id));
+        self.checkpoints.catch_up().await?;
+        self.take_on(&active, &standby).await
+    }
+
+    /// Commits, saves the tasks' state for whoever has them next on this host, and drops them.
+    pub async fn release(&mut self, seats: Vec<Seat>) -> Result<()> {
+        if seats.is_empty() {
+            return Ok(());
+        }
+        self.commit_closing(&seats).await?;
+        for seat in seats {
+            let Some(mut task) = self.tasks.remove(&seat) else { continue };
+            self.readers.unsubscribe_all(seat);
+            if task.life == Life::Running {
+                task.hook(&mut grete_task::Outputs::default(), Hook::Close)?;
+            }
+            for replica in task.replicas.iter_mut().filter(|replica| replica.is_unsaved()) {
+                replica.save(&self.shared.storage, &mut task.state, false)?;
+            }
+        }
+        self.count_cache_bytes();
+        Ok(())
+    }
+
+    async fn take_on(&mut self, active: &BTreeSet<TaskId>, standby: &[TaskId]) -> Result<()> {
+        let (shared, model) = (self.shared, self.model.clone());
+        let promoted = self.tasks.extract_if(.., |_, task| active.contains(&task.id));
+        let mut promoted: BTreeMap<TaskId, (Seat, Task)> =
+            promoted.map(|(seat, task)| (task.id.clone(), (seat, task))).collect();
+        let changelog = |store: &str| StreamName {
+            system: shared.plan.log_system.clone(),
+            name: shared.plan.changelog_stream(store),
+        };
+
+        let (mut arrivals, mut inputs, mut changelogs) = (Vec::new(), Vec::new(), Vec::new());
+        for id in active.iter().chain(standby) {
+            self.seats_used += 1;
+            let new = || Task::new(shared, &model, id, &self.owner.run).map(|task| (self.seats_used, task));
+            let (seat, task) = promoted.remove(id).map_or_else(new, Ok)?;
+            let checkpoint: Checkpoint = self.checkpoints.get(&Checkpoint::key(id))?.unwrap_or_default();
+            let is_known = |name: &StreamName, partition| {
+                checkpoint.inputs.iter().any(|mark| (&mark.stream, mark.partition) == (name, partition))
+            };
+            let unknown = task
+                .partitions(&model)
+                .into_iter()
+                .filter(|(_, name, partition)| active.contains(id) && !is_known(name, *partition));
+            inputs.extend(unknown.map(|(_, name, partition)| (name.clone(), partition)));
+            changelogs.extend(task.stage.stores.iter().map(|store| (changelog(&store.name), id.partition)));
+            arrivals.push((seat, task, checkpoint));
+        }
+        let newest = self.locate(changelogs.clone(), At::Newest).await?;
+        let oldest = self.locate([inputs, changelogs].concat(), At::Oldest).await?;
+
+        let mut limits = BTreeMap::new();
+        for (seat, mut task, checkpoint) in arrivals {
+            for (index, store) in task.stage.stores.iter().enumerate() {
+                let key = (changelog(&store.name), task.id.partition);
+                let bounds = Bounds {
+                    oldest: &oldest[&key],
+                    newest: &newest[&key],
+                    mark: checkpoint.changelogs.get(&store.name),
+                };
+                if task.replicas.len() == index {
+                    if !limits.contains_key(&store.name) {
+                        limits.insert(&store.name, target(shared, &key.0).await?.max_batch_bytes);
+                    }
+                    let names = (store.name.as_str(), Split::new(key.0.name.as_str(), key.1));
+                    let replica = Replica::open(&shared.storage, &mut task.state, names, limits[&store.name], &bounds)?;
+                    let (split, position) = (&replica.changelog, &replica.position());
+                    let start = Start { system: &key.0.system, split, position, framing: Framing::Lines };
+                    self.readers.subscribe(&shared.systems, seat, Feeds::Store(index), start)?;
+                    task.replicas.push(replica);
+                }
+                if active.contains(&task.id) {
+                    task.replicas[index].aim(&bounds)?;
+                }
+            }
+            if active.contains(&task.id) {
+                task.activate(&model, checkpoint, |name, partition| oldest[&(name.clone(), partition)].clone())?;
+                for output in &task.stage.outputs {
+                    if let Some((writer, split)) = self.writers.own_partition(&output.id, task.number) {
+                        writer.resume(&split, task.promises.get(&output.id).map(String::as_str)).await?;
+                    }
+                }
+            }
+            self.tasks.insert(seat, task);
+            self.start_if_restored(seat)?;
+        }
+        self.count_cache_bytes();
+        Ok(())
+    }
+
+    /// Looks up many partitions with one call per system.
+    async fn locate(&self, mut wanted: Vec<(StreamName, u32)>, at: At) -> Result<Positions> {
+        wanted.sort_unstable();
+        wanted.dedup();
+        let mut found = Positions::new();
+        for group in wanted.chunk_by(|(a, _), (b, _)| a.system == b.system) {
+            let splits: Vec<Split> =
+                group.iter().map(|(stream, partition)| Split::new(stream.name.as_str(), *partition)).collect();
+            found.extend(
+                group.iter().cloned().zip(self.shared.systems.source(&group[0].0.system)?.locate(&splits, at).await?),
+            );
+        }
+        Ok(found)
+    }
+
+    /// Swaps a task's changelogs for its inputs once its stores are whole.
+    pub fn start_if_restored(&mut self, seat: Seat) -> Result<()> {
+        let Some(task) = self.tasks.get_mut(&seat) else { return Ok(()) };
+        if task.life == Life::Finished {
+            self.readers.unsubscribe_all(seat);
+        }
+        if task.life != Life::Restoring || !task.replicas.iter().all(Replica::is_caught_up) {
+            return Ok(());
+        }
+        self.readers.unsubscribe_all(seat);
+        for (index, input) in task.inputs.iter().enumerate().filter(|(_, input)| input.flow.over.is_none()) {
+            let (system, position) = (&input.mark.stream.system, &input.mark.position);
+            let start = Start { system, split: &input.split, position, framing: input.declaration.framing };
+            self.readers.subscribe(&self.shared.systems, seat, Feeds::Input(index), start)?;
+        }
+        let before = task.cache_bytes();
+        task.start(&mut self.writers.out)?;
+        self.cache_bytes = self.cache_bytes + task.cache_bytes() - before;
+        self.pace.note(task);
+        self.ready.insert(seat);
+        self.upkeep.report_soon();
+        Ok(())
+    }
+}

@@ -1,0 +1,217 @@
+//! A worker's loop between two recoveries: take input, step tasks, write, commit.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use grete_model::messages::{Mode, Orders};
+use grete_model::system::Chunk;
+use grete_model::{JobModel, Owner, Result, Table};
+use grete_task::engine::tick;
+
+use super::commit::Pace;
+use super::readers::{Feeds, Readers, Seat};
+use super::shared::Shared;
+use super::task::{Life, Next, Over, Task};
+use super::upkeep::Upkeep;
+use super::writers::Writers;
+
+/// How much is taken from the readers before tasks get to work on it.
+const INTAKE_BYTES: usize = 1 << 20;
+const INTAKE_CHUNKS: usize = 1024;
+/// An input that holds more than this is not fetched until its task has caught up.
+const QUEUE_BYTES: usize = 2 << 20;
+
+pub(super) struct Session<'w> {
+    pub shared: &'w Shared,
+    pub owner: Owner,
+    pub model: Arc<JobModel>,
+    pub coordinator: Table,
+    pub checkpoints: Table,
+    pub readers: Readers,
+    pub writers: Writers,
+    pub tasks: BTreeMap<Seat, Task<'w>>,
+    pub seats_used: Seat,
+    /// The tasks that may have something to do.
+    pub ready: BTreeSet<Seat>,
+    pub pace: Pace,
+    pub upkeep: Upkeep,
+    pub draining: bool,
+    /// No task has a timer or the like before this time.
+    pub wake_at: Option<i64>,
+    /// Whether the readers had nothing more when they were last asked.
+    pub readers_empty: bool,
+    /// The memory that all stores' caches take.
+    pub cache_bytes: usize,
+}
+
+impl<'w> Session<'w> {
+    /// A session without tasks. Opening it ends the owner's earlier transaction.
+    pub async fn open(shared: &'w Shared, orders: &Orders) -> Result<Self> {
+        Ok(Self {
+            shared,
+            owner: orders.owner.clone(),
+            model: orders.model.clone(),
+            writers: Writers::open(shared, &orders.owner, &orders.model).await?,
+            coordinator: Table::new(shared.log.clone(), &shared.plan.coordinator_stream()),
+            checkpoints: Table::new(shared.log.clone(), &shared.plan.checkpoint_stream()),
+            readers: Readers::default(),
+            tasks: BTreeMap::new(),
+            seats_used: 0,
+            ready: BTreeSet::new(),
+            pace: Pace::default(),
+            upkeep: Upkeep::default(),
+            draining: false,
+            wake_at: None,
+            readers_empty: false,
+            cache_bytes: 0,
+        })
+    }
+
+    pub fn is_for(&self, model: &Arc<JobModel>) -> bool {
+        self.model == *model
+    }
+
+    pub async fn obey(&mut self, orders: &Orders) -> Result<()> {
+        self.shared.careful.set(orders.careful);
+        self.draining = orders.mode == Mode::Drain;
+        self.follow_roster(orders).await?;
+        self.ready.extend(self.tasks.keys());
+        self.report(|report| report.obeyed = Some(orders.version));
+        Ok(())
+    }
+
+    /// Commits and lets go of all tasks.
+    pub async fn close(mut self) -> Result<()> {
+        let last = self.tasks.values().map(Task::report).collect();
+        self.release(self.tasks.keys().copied().collect()).await?;
+        self.finish_upkeep().await;
+        self.report(|report| report.tasks = last);
+        Ok(())
+    }
+
+    /// Gives each ready task a turn, then commits and tidies up if that is due.
+    pub async fn work(&mut self) -> Result<()> {
+        if self.wake_at.take_if(|time| *time <= self.shared.now()).is_some() {
+            self.ready.extend(self.tasks.keys());
+        }
+        for seat in self.ready.clone() {
+            self.give_turn(seat).await?;
+            if self.must_commit() {
+                self.commit().await?;
+            }
+        }
+        if self.commit_due().is_some_and(|due| due <= Instant::now()) {
+            self.commit().await?;
+        }
+        self.keep_up().await
+    }
+
+    async fn give_turn(&mut self, seat: Seat) -> Result<()> {
+        let Some(task) = self.tasks.get_mut(&seat) else {
+            self.ready.remove(&seat);
+            return Ok(());
+        };
+        if self.draining {
+            // A bootstrap goes on, because what is left in the repartition streams needs all of it.
+            let stoppable =
+                |input: &&mut super::task::Input| !input.declaration.stream.repartition && !input.is_bootstrapping();
+            task.inputs.iter_mut().filter(stoppable).for_each(|input| input.stop(Over::Drained));
+        }
+        let (started, cache_before) = (tick(), task.cache_bytes());
+        let next = loop {
+            let next = task.step(&mut self.writers.out)?;
+            self.writers.write_full().await?;
+            let grown = task.cache_bytes() > cache_before + INTAKE_BYTES;
+            if next != Next::Again || grown || task.scope.wants_commit || self.writers.is_full() || tick() != started {
+                break next;
+            }
+        };
+        self.cache_bytes = self.cache_bytes + task.cache_bytes() - cache_before;
+        self.pace.note(task);
+
+        if let Next::Wait(until) = next {
+            self.ready.remove(&seat);
+            self.wake_at = self.wake_at.into_iter().chain(until).min();
+        }
+        for (index, input) in task.inputs.iter_mut().enumerate() {
+            let hold = input.flow.queued_bytes > if next == Next::Again { QUEUE_BYTES } else { 0 };
+            if input.flow.over.is_some() {
+                self.readers.unsubscribe(seat, Feeds::Input(index));
+            } else if std::mem::replace(&mut input.flow.paused, hold) != hold {
+                self.readers.pause(seat, Feeds::Input(index), hold);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes what the readers have. With nothing to do it first waits for input, a deadline or the `interruption`.
+    pub async fn take_input(&mut self, interruption: impl Future<Output = ()>) -> Result<()> {
+        self.writers.out.finish_over(self.shared.tuning.open_batch_bytes);
+        self.writers.write_full().await?;
+        // Connections and calls advance only while this task yields.
+        tokio::task::yield_now().await;
+        let mut replied = self.shared.call_finished.notified().now_or_never().is_some();
+        let mut first = None;
+        if self.ready.is_empty() && !replied {
+            let (since, deadline) = (Instant::now(), self.deadline());
+            tokio::select! {
+                biased;
+                chunk = self.readers.next() => first = Some(chunk?),
+                () = self.shared.call_finished.notified() => replied = true,
+                () = tokio::time::sleep_until(deadline.into()) => {}
+                () = interruption => {}
+            }
+            self.shared.meter.borrow_mut().totals.waited += since.elapsed();
+        }
+        if replied {
+            self.ready.extend(self.tasks.iter().filter(|(_, task)| task.scope.calls.has_reply()).map(|(seat, _)| seat));
+        }
+
+        self.readers_empty = false;
+        let ready_tasks = self.ready.iter().filter_map(|seat| self.tasks.get(seat));
+        let mut bytes: usize = ready_tasks.flat_map(|task| &task.inputs).map(|input| input.flow.queued_bytes).sum();
+        for _ in 0..INTAKE_CHUNKS {
+            if first.is_none() && bytes >= INTAKE_BYTES {
+                break;
+            }
+            let Some(chunk) = first.take().map(Ok).or_else(|| self.readers.next().now_or_never()).transpose()? else {
+                self.readers_empty = true;
+                break;
+            };
+            bytes += chunk.batches.iter().map(|batch| batch.bytes()).sum::<usize>();
+            self.deliver(chunk)?;
+        }
+        Ok(())
+    }
+
+    fn deadline(&self) -> Instant {
+        let until_wake = self.wake_at.filter(|_| self.shared.manual_time.get().is_none());
+        let until_wake =
+            until_wake.map(|time| Duration::from_millis(time.saturating_sub(self.shared.now()).clamp(0, 1000) as u64));
+        let soonest = [self.commit_due(), until_wake.map(|wait| Instant::now() + wait)];
+        soonest.into_iter().flatten().fold(self.upkeep.due(), Instant::min)
+    }
+
+    fn deliver(&mut self, chunk: Chunk) -> Result<()> {
+        let (seat, feeds) = Feeds::of(chunk.subscription);
+        let Some(task) = self.tasks.get_mut(&seat) else { return Ok(()) };
+        match feeds {
+            Feeds::Input(index) => {
+                let input = &mut task.inputs[index];
+                let before = input.mark.position.offset;
+                input.receive(chunk, self.shared.now());
+                task.touched |= input.mark.position.offset != before;
+                self.ready.insert(seat);
+            }
+            Feeds::Store(index) => {
+                let before = task.cache_bytes();
+                task.replicas[index].replay(&mut task.state, &chunk, task.life == Life::Standby)?;
+                self.cache_bytes = self.cache_bytes + task.cache_bytes() - before;
+                self.start_if_restored(seat)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,90 @@
+//! What lasts as long as the worker, across recoveries.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use grete_model::messages::WorkerReport;
+use grete_model::system::{Log, Patience};
+use grete_model::{Config, Plan, Result, Systems, now_ms};
+use grete_task::engine::Program;
+use tokio::sync::{Notify, watch};
+
+use super::meter::Meter;
+use super::storage::Storage;
+use super::tuning::Tuning;
+use super::{Activity, Setup};
+
+/// How long a worker stays careful. By then it has long passed the record that it died on.
+const CAREFUL_FOR: Duration = Duration::from_secs(60);
+
+pub(super) struct Shared {
+    pub program: Program,
+    pub plan: Arc<Plan>,
+    pub config: Rc<Config>,
+    pub tuning: Tuning,
+    pub systems: Systems,
+    pub log: Rc<dyn Log>,
+    pub storage: Storage,
+    pub activity: Activity,
+    pub meter: RefCell<Meter>,
+    pub reports: watch::Sender<WorkerReport>,
+    /// Woken when a task's call to a service finishes.
+    pub call_finished: Rc<Notify>,
+    /// Where, since the last commit, a callback took most of a transaction's time.
+    pub slow_callback: Cell<Option<String>>,
+    /// Set by a test, in place of the wall clock.
+    pub manual_time: Cell<Option<i64>>,
+    pub careful: Cell<bool>,
+    started: Instant,
+}
+
+impl Shared {
+    pub fn new(setup: Setup, reports: watch::Sender<WorkerReport>) -> Result<Self> {
+        let Setup { job, config, plan, memory_bytes, state_dir, activity } = setup;
+        let tuning = Tuning::new(&config, &plan, memory_bytes)?;
+        let systems = Systems::new(&config, Patience::Endless);
+        Ok(Self {
+            program: job.program(&config)?,
+            log: systems.log(&plan.log_system)?,
+            storage: Storage::new(state_dir, tuning.block_bytes),
+            config: Rc::new(config),
+            meter: RefCell::default(),
+            call_finished: Rc::default(),
+            slow_callback: Cell::default(),
+            manual_time: Cell::default(),
+            careful: Cell::default(),
+            started: Instant::now(),
+            plan,
+            tuning,
+            systems,
+            activity,
+            reports,
+        })
+    }
+
+    /// The time that tasks see, in epoch milliseconds.
+    pub fn now(&self) -> i64 {
+        self.manual_time.get().unwrap_or_else(now_ms)
+    }
+
+    /// Whether to help find a record that kills the process.
+    pub fn is_careful(&self) -> bool {
+        self.careful.get() && self.started.elapsed() < CAREFUL_FOR
+    }
+
+    /// Reports outages while the rest of the worker waits them out. It never returns.
+    pub async fn report_trouble(&self) -> Result<()> {
+        loop {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            let trouble = self.systems.trouble();
+            self.reports.send_if_modified(|report| {
+                if trouble.is_some() {
+                    (report.rate_in, report.rate_out) = (0.0, 0.0);
+                }
+                std::mem::replace(&mut report.trouble, trouble.clone()) != trouble
+            });
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! One task on its worker: the job's code with its inputs and stores. Nothing here waits.
+
+mod input;
+mod panic;
+mod records;
+mod step;
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use grete_model::checkpoint::{Checkpoint, InputMark, Progress};
+use grete_model::messages::{Phase, TaskReport};
+use grete_model::settings::{ReadUntil, STREAM_ON_ERROR};
+use grete_model::system::Position;
+use grete_model::{Error, JobModel, Result, Split, StreamName, TaskId, graph};
+use grete_task::engine::{Hook, Scope, StageProgram};
+use grete_task::{Clock, Context, Outputs, State};
+pub(super) use input::{Input, Over};
+pub(super) use panic::catch_panic;
+pub(super) use step::Next;
+
+use super::shared::Shared;
+use super::storage::Replica;
+
+/// Where a task is in its life on this worker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Life {
+    Standby,
+    Restoring,
+    Running,
+    /// It has ended or drained, which the next commit will make so.
+    Finishing,
+    Finished,
+}
+
+pub(super) struct Task<'w> {
+    pub id: TaskId,
+    /// Its place among all the job's tasks.
+    pub number: u32,
+    pub stage: &'w graph::Stage,
+    pub life: Life,
+    pub state: State,
+    pub scope: Scope,
+    pub replicas: Vec<Replica>,
+    pub inputs: Vec<Input>,
+    /// Whether anything happened to it since its last commit.
+    pub touched: bool,
+    /// What it last told the next stages.
+    pub announced: Progress,
+    /// By output id, what its sink must still reveal.
+    pub promises: BTreeMap<String, String>,
+    shared: &'w Shared,
+    code: &'w StageProgram,
+    instance: Box<dyn Any>,
+    stage_tasks: u32,
+    place: Arc<str>,
+    run: String,
+    over: Option<Over>,
+    idle: bool,
+    next_window: Option<i64>,
+    /// Which input goes first among equals.
+    turn: usize,
+    records: u64,
+}
+
+impl<'w> Task<'w> {
+    /// A standby without stores or inputs.
+    pub fn new(shared: &'w Shared, model: &JobModel, id: &TaskId, run: &str) -> Result<Self> {
+        let unknown =
+            || Error::permanent(format!("the job's code has no task {id}")).remedy("run the same package everywhere");
+        let index = shared.plan.graph.stages.iter().position(|stage| *stage.name == *id.stage).ok_or_else(unknown)?;
+        let stage_tasks = model.stage(&id.stage).ok_or_else(unknown)?.tasks;
+        let before: u32 = model.stages.iter().take_while(|stage| stage.name != id.stage).map(|stage| stage.tasks).sum();
+        let code = shared.program.stages.get(index).ok_or_else(unknown)?;
+        let (instance, state) = code.new_task();
+
+        let mut scope = Scope { config: shared.config.clone(), partition: id.partition, ..Scope::default() };
+        scope.bounded = shared.plan.bounded;
+        scope.metrics = shared.program.metrics.iter().map(|(_, start)| start.clone()).collect();
+        (scope.calls.concurrency, scope.calls.timeout) = (shared.tuning.call_concurrency, shared.tuning.call_timeout);
+        scope.calls.finished = shared.call_finished.clone();
+        Ok(Self {
+            id: id.clone(),
+            number: before + id.partition,
+            stage: &shared.plan.graph.stages[index],
+            life: Life::Standby,
+            replicas: Vec::new(),
+            inputs: Vec::new(),
+            touched: false,
+            announced: Progress::default(),
+            promises: BTreeMap::new(),
+            place: format!("task {id}").into(),
+            run: run.to_owned(),
+            over: None,
+            idle: false,
+            next_window: None,
+            turn: 0,
+            records: 0,
+            state,
+            scope,
+            shared,
+            code,
+            instance,
+            stage_tasks,
+        })
+    }
+
+    /// The partitions that it reads, each with the number of its input.
+    pub fn partitions<'m>(&self, model: &'m JobModel) -> Vec<(usize, &'m StreamName, u32)> {
+        let mut partitions = Vec::new();
+        for (number, input) in self.stage.inputs.iter().enumerate() {
+            let Some(stream) = model.streams.get(&input.stream.id) else { continue };
+            // A broadcast repartition is copied by its writers, so that each partition still has one reader.
+            let all = input.broadcast && !input.stream.repartition;
+            let (first, stride) = if all { (0, 1) } else { (self.id.partition, self.stage_tasks) };
+            partitions.extend((first..stream.partitions).step_by(stride as usize).map(|p| (number, &stream.name, p)));
+        }
+        partitions
+    }
+
+    /// Becomes the active task, going on from its checkpoint. `oldest` knows the partitions that the checkpoint does not.
+    pub fn activate(
+        &mut self,
+        model: &JobModel,
+        checkpoint: Checkpoint,
+        oldest: impl Fn(&StreamName, u32) -> Position,
+    ) -> Result<()> {
+        let Checkpoint { mut inputs, changelogs, promises, scans, progress } = checkpoint;
+        let plan = &self.shared.plan;
+        self.touched = self.replicas.iter().any(|replica| !changelogs.contains_key(&replica.name));
+        for (number, name, partition) in self.partitions(model) {
+            let declaration = self.stage.inputs[number].clone();
+            let (id, stream) = (&declaration.stream.id, &model.streams[&declaration.stream.id]);
+            let known = inputs.iter().position(|mark| mark.stream == *name && mark.partition == partition);
+            let mark = known.map(|known| inputs.swap_remove(known)).unwrap_or_else(|| {
+                self.touched = true;
+                let mut position = oldest(name, partition);
+                position.offset = stream
+                    .from
+                    .as_ref()
+                    .and_then(|from| from.get(partition as usize).copied())
+                    .unwrap_or(position.offset);
+                InputMark { stream: name.clone(), partition, position, time: None, upstream: BTreeMap::new() }
+            });
+            let over = if plan.read_until == ReadUntil::Bounded { Over::Ended } else { Over::Drained };
+            let split = Split::new(name.name.as_str(), partition);
+            let mut input = Input {
+                place: format!("{}, {split}", self.place).into(),
+                on_error: self.shared.config.get(&STREAM_ON_ERROR.of(id))?,
+                until: stream.until.as_ref().map(|until| (until.get(partition as usize).copied().unwrap_or(0), over)),
+                writers: plan
+                    .graph
+                    .writers(id)
+                    .filter_map(|stage| model.stage(&stage.name))
+                    .map(|stage| stage.tasks as usize)
+                    .sum(),
+                flow: Default::default(),
+                number,
+                declaration,
+                split,
+                mark,
+            };
+            input.settle();
+            input.weigh_announcements(&self.run);
+            self.inputs.push(input);
+        }
+        (self.scope.scans, self.scope.watermark, self.promises) = (scans, progress.watermark, promises);
+        let finished = progress.ended || progress.drained.as_ref() == Some(&self.run);
+        self.life = if finished { Life::Finished } else { Life::Restoring };
+        self.touched &= !finished;
+        self.announced = progress;
+        Ok(())
+    }
+
+    /// Starts to run, once its stores are restored.
+    pub fn start(&mut self, out: &mut Outputs) -> Result<()> {
+        let transactional = self.shared.plan.guarantee == grete_model::settings::Guarantee::ExactlyOnce;
+        self.replicas.iter_mut().try_for_each(|replica| replica.begin(transactional))?;
+        self.life = Life::Running;
+        self.next_window = self.shared.tuning.window_interval.map(|interval| self.shared.now() + interval);
+        self.hook(out, Hook::Init)
+    }
+
+    /// Runs the job's code for a moment in the task's life.
+    pub fn hook(&mut self, out: &mut Outputs, hook: Hook) -> Result<()> {
+        self.call(out, None, |code, instance, cx| code.hook(instance, hook, cx))
+    }
+
+    /// Runs the job's code, at the task's own place unless an input's is given. Errors and panics say where.
+    fn call<T>(
+        &mut self,
+        out: &mut Outputs,
+        place: Option<&Arc<str>>,
+        callbacks: impl FnOnce(&StageProgram, &mut dyn Any, &mut Context) -> Result<T>,
+    ) -> Result<T> {
+        let (shared, place) = (self.shared, place.unwrap_or(&self.place));
+        out.set_sender(self.id.partition, self.stage_tasks, self.number);
+        self.state.set_now(shared.now());
+        let sent = out.sent();
+        let mut cx = Context::new(&mut self.state, out, &mut self.scope);
+        let (result, took) =
+            shared.activity.during(place, || catch_panic(|| callbacks(self.code, &mut *self.instance, &mut cx)));
+        if took > shared.plan.transaction_timeout / 2 {
+            shared.slow_callback.set(Some(shared.activity.describe(place)));
+        }
+        self.touched |= out.sent() > sent
+            || self.scope.wants_commit
+            || self.scope.wants_stop
+            || self.scope.calls.count() > 0
+            || self.state.caches().any(|cache| cache.is_dirty());
+        result.map_err(|error| error.context(shared.activity.describe(place)))
+    }
+
+    /// What the next stages should hear of it now.
+    pub fn progress(&mut self) -> Result<Progress> {
+        let mut watermark = self.scope.watermark;
+        if self.scope.ending {
+            watermark = self.inputs.iter().filter_map(|input| input.mark.time).max();
+        }
+        // What a timer sends has the timer's time, so the next stages must wait for those that are due.
+        if let Some((soonest, _)) = self.state.soonest_timer(Clock::Event)? {
+            watermark = watermark.min(Some(soonest.saturating_sub(1)));
+        }
+        Ok(Progress {
+            watermark: watermark.max(self.announced.watermark),
+            idle: self.idle && watermark == self.scope.watermark,
+            drained: (self.over == Some(Over::Drained)).then(|| self.run.clone()),
+            ended: self.over == Some(Over::Ended),
+        })
+    }
+
+    pub fn cache_bytes(&self) -> usize {
+        self.state.caches().map(|cache| cache.bytes()).sum()
+    }
+
+    pub fn report(&self) -> TaskReport {
+        let replayed = || self.replicas.iter().map(Replica::progress);
+        let done = replayed().map(|(done, _)| done).sum();
+        let total: Option<u64> = replayed().map(|(_, total)| total).sum();
+        TaskReport {
+            id: self.id.clone(),
+            phase: match self.life {
+                Life::Standby => Phase::Standby { behind: total.map(|total| total - done) },
+                Life::Restoring => Phase::Restoring { done, total: total.unwrap_or(done) },
+                Life::Running | Life::Finishing => Phase::Running,
+                Life::Finished => Phase::Finished,
+            },
+            records_in: self.records,
+            lag: self.inputs.iter().filter_map(Input::lag).reduce(|sum, lag| sum + lag),
+            watermark: self.announced.watermark,
+            state_bytes: self.cache_bytes() as u64 + self.replicas.iter().map(Replica::disk_bytes).sum::<u64>(),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Decides what a running task does next: replies, timers, its window, records, or its end.
+
+use grete_model::Result;
+use grete_task::engine::Hook;
+use grete_task::{Clock, Outputs, Step};
+
+use super::input::{Over, choose, combine};
+use super::{Life, Task};
+
+/// What a task needs after a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    /// Another step.
+    Again,
+    /// Input, a reply, or at the latest this time by the wall clock.
+    Wait(Option<i64>),
+}
+
+impl Task<'_> {
+    /// Does a short piece of work.
+    pub fn step(&mut self, out: &mut Outputs) -> Result<Next> {
+        if self.life != Life::Running {
+            return Ok(Next::Wait(None));
+        }
+        if self.scope.calls.has_reply() {
+            return self.deliver_replies(out).map(|()| Next::Again);
+        }
+        // A call's record is not done with until its reply is, so nothing that follows it in time may overtake it.
+        let calling = self.scope.calls.count() > 0;
+        let over = self.inputs.iter().map(|input| input.flow.over).min().unwrap_or(Some(Over::Ended));
+        let (watermark, now) = (self.input_watermark(over), self.shared.now());
+        let event_timer = self.state.soonest_timer(Clock::Event)?;
+        let event_due = event_timer.filter(|(time, _)| Some(*time) <= watermark);
+        if !calling || event_due.is_none() {
+            self.touched |= watermark != self.scope.watermark;
+            (self.scope.watermark, self.scope.ending) = (watermark, over == Some(Over::Ended));
+        }
+
+        let clock_timer = self.state.soonest_timer(Clock::Processing)?.map(|(time, _)| time);
+        let clock_limit = if over == Some(Over::Ended) { i64::MAX } else { now };
+        let due = |time: Option<i64>| time.is_some_and(|time| time <= clock_limit);
+        let window_due = self.next_window.is_some_and(|time| time <= now);
+        let interrupted = event_due.is_some() || due(clock_timer) || window_due || over.is_some();
+        if calling && (interrupted || self.scope.calls.are_full()) {
+            return Ok(Next::Wait(None));
+        }
+
+        if let Some(watermark) = watermark.filter(|_| event_due.is_some()) {
+            self.fire_timers(out, Clock::Event, watermark)?;
+        } else if due(clock_timer) {
+            self.fire_timers(out, Clock::Processing, clock_limit)?;
+        } else if let Some(over) = over {
+            self.finish(out, over)?;
+        } else if window_due {
+            self.hook(out, Hook::Window)?;
+            self.next_window = self.shared.tuning.window_interval.map(|interval| self.shared.now() + interval);
+        } else if self.state.sweep_due().is_some_and(|time| time <= now) {
+            self.call(out, None, |_, _, cx| cx.state.sweep())?;
+        } else if let Some((input, merge_limit)) = choose(&self.inputs, self.turn) {
+            self.turn = input + 1;
+            // A timer that another input holds back cannot come due through this one.
+            let timer_limit =
+                event_timer.map(|(time, _)| time).filter(|time| self.inputs[input].mark.time < Some(*time));
+            self.process(out, input, timer_limit.map_or(merge_limit, |time| merge_limit.min(time - 1)))?;
+        } else {
+            return Ok(Next::Wait([clock_timer, self.next_window, self.state.sweep_due()].into_iter().flatten().min()));
+        }
+        self.shared.storage.check()?;
+        Ok(Next::Again)
+    }
+
+    /// The event time that all inputs have reached. It never goes back.
+    fn input_watermark(&mut self, over: Option<Over>) -> Option<i64> {
+        let timed = self.inputs.iter().filter(|input| input.declaration.timed);
+        if over == Some(Over::Ended) {
+            return Some(i64::MAX);
+        } else if timed.clone().next().is_none() {
+            return None;
+        }
+        let (time, idle) =
+            combine(timed.map(|input| (input.mark.time, input.flow.idle || input.flow.over == Some(Over::Ended))));
+        self.touched |= std::mem::replace(&mut self.idle, idle) != idle;
+        time.max(self.scope.watermark)
+    }
+
+    /// Stops the watermark from waiting for inputs that have long been caught up. Says whether there were any.
+    pub fn notice_idle_inputs(&mut self, now: i64) -> bool {
+        let idle_after = self.shared.tuning.idle_after;
+        let idle = self.inputs.iter_mut().filter(|input| input.idle_at(idle_after).is_some_and(|time| time <= now));
+        idle.map(|input| input.flow.idle = true).count() > 0
+    }
+
+    pub fn deliver_replies(&mut self, out: &mut Outputs) -> Result<()> {
+        self.touched = true;
+        self.call(out, None, |_, _, cx| {
+            while cx.scope().calls.has_reply() {
+                cx.deliver_reply()?;
+            }
+            Ok(())
+        })
+    }
+
+    fn fire_timers(&mut self, out: &mut Outputs, clock: Clock, limit: i64) -> Result<()> {
+        self.call(out, None, |code, instance, cx| {
+            while let Some((_, store)) = cx.state.soonest_timer(clock)?.filter(|(time, _)| *time <= limit) {
+                cx.fire_timer(store, |timer, cx| code.timer(instance, timer, cx))?;
+                if cx.should_yield() || cx.scope().calls.count() > 0 {
+                    break;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn finish(&mut self, out: &mut Outputs, over: Over) -> Result<()> {
+        self.touched = true;
+        if over == Over::Drained {
+            self.hook(out, Hook::Drain)?;
+        } else if self.call(out, None, |code, instance, cx| code.end(instance, cx))? == Step::Again {
+            return Ok(());
+        }
+        (self.over, self.life) = (Some(over), Life::Finishing);
+        Ok(())
+    }
+}

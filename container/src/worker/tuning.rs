@@ -1,0 +1,65 @@
+//! The settings that steer a worker, and the budgets that follow from its memory.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use grete_model::settings::COMMIT_INTERVAL;
+use grete_model::{Config, Error, Plan, Result, setting};
+
+setting! {
+    WINDOW_INTERVAL: i64 = ["task.window.ms"], default "-1";
+    IDLE_AFTER: Duration = ["task.watermark.idle.ms"], default "10000";
+    CALL_CONCURRENCY: NonZeroU32 = ["task.max.concurrency"], default "64";
+    CALL_TIMEOUT: i64 = ["task.callback.timeout.ms"], default "-1";
+}
+
+/// What the process, its connections and their buffers take, whatever the state.
+const BASE_BYTES: usize = 48 << 20;
+const LEAST_CACHE_BYTES: usize = 4 << 20;
+
+pub(super) struct Tuning {
+    pub commit_interval: Duration,
+    pub window_interval: Option<i64>,
+    /// For how many milliseconds a partition must be caught up before the watermark stops waiting for it.
+    pub idle_after: i64,
+    pub call_concurrency: usize,
+    pub call_timeout: Duration,
+    /// For all stores' caches together.
+    pub cache_bytes: usize,
+    /// For blocks of the disk copies.
+    pub block_bytes: usize,
+    /// For output batches that are not yet full.
+    pub open_batch_bytes: usize,
+}
+
+impl Tuning {
+    pub fn new(config: &Config, plan: &Plan, memory_bytes: usize) -> Result<Self> {
+        let commit_interval = config.get(&COMMIT_INTERVAL)?.min(plan.transaction_timeout / 2);
+        // A commit waits for calls, and must still come before the transaction times out.
+        let longest_call = (plan.transaction_timeout - commit_interval) * 9 / 10;
+        let call_timeout = u64::try_from(config.get(&CALL_TIMEOUT)?).map_or(longest_call, Duration::from_millis);
+        if call_timeout > longest_call {
+            let limit = longest_call.as_millis();
+            return Err(Error::config(format!(
+                "{} is over {limit}, so a call could outlast its transaction",
+                CALL_TIMEOUT.key()
+            ))
+            .remedy("lower it, or raise task.transaction.timeout.ms"));
+        }
+        Ok(Self {
+            commit_interval,
+            window_interval: Some(config.get(&WINDOW_INTERVAL)?).filter(|interval| *interval > 0),
+            idle_after: i64::try_from(config.get(&IDLE_AFTER)?.as_millis()).unwrap_or(i64::MAX),
+            call_concurrency: config.get(&CALL_CONCURRENCY)?.get() as usize,
+            call_timeout,
+            cache_bytes: (memory_bytes / 2).saturating_sub(BASE_BYTES).max(LEAST_CACHE_BYTES),
+            block_bytes: memory_bytes / 10,
+            open_batch_bytes: memory_bytes / 32,
+        })
+    }
+}
+
+/// Refuses settings that a worker would refuse.
+pub fn check_config(config: &Config, plan: &Plan) -> Result<()> {
+    Tuning::new(config, plan, 0).map(drop)
+}

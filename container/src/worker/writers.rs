@@ -1,0 +1,115 @@
+//! A worker's writers: the transactional one for the job's log, and one for each other system that it writes.
+
+use std::sync::Arc;
+
+use grete_model::batch::OutBatch;
+use grete_model::settings::STREAM_TEXT;
+use grete_model::system::{Target, Writer};
+use grete_model::{Error, JobModel, Owner, Plan, Result, Split, StreamName};
+use grete_task::Outputs;
+use grete_task::engine::{Lane, Route};
+
+use super::shared::Shared;
+
+pub(super) struct Writers {
+    /// The log's comes first.
+    writers: Vec<(String, Box<dyn Writer>)>,
+    lanes: Vec<Destination>,
+    /// What tasks send through.
+    pub out: Outputs,
+}
+
+struct Destination {
+    id: String,
+    writer: usize,
+    stream: Arc<str>,
+    route: Route,
+}
+
+/// Describes a stream that the AM has created.
+pub(super) async fn target(shared: &Shared, stream: &StreamName) -> Result<Target> {
+    let target = shared.systems.sink(&stream.system)?.target(&stream.name).await?;
+    target.ok_or_else(|| {
+        Error::transient(format!("{stream} does not exist")).remedy("submit the job again to have it created")
+    })
+}
+
+impl Writers {
+    /// Takes the owner's transactional id, which ends whatever transaction it had open.
+    pub async fn open(shared: &Shared, owner: &Owner, model: &JobModel) -> Result<Self> {
+        let plan = &shared.plan;
+        let mut writers = vec![(plan.log_system.clone(), plan.take(&*shared.log, owner).await?)];
+        let (mut lanes, mut destinations) = (Vec::new(), Vec::new());
+        let dead_letters = plan.streams.keys().filter(|id| *id == Plan::DEAD_LETTERS);
+        for id in shared.program.lanes.iter().chain(dead_letters) {
+            let name = &plan.streams[id];
+            let sink = shared.systems.sink(&name.system)?;
+            let writer = writers.iter().position(|(system, _)| *system == name.system).unwrap_or(writers.len());
+            if writer == writers.len() {
+                writers.push((name.system.clone(), sink.writer().await?));
+            }
+            let Target { partitions, max_batch_bytes } = target(shared, name).await?;
+            let read_by = plan.graph.stages.iter().flat_map(|stage| &stage.inputs).find(|input| input.stream.id == *id);
+            let route = match (read_by, model.streams.get(id)) {
+                (Some(input), Some(stream)) if input.broadcast => Route::Broadcast(stream.partitions),
+                (_, Some(stream)) => Route::Keyed(stream.partitions),
+                _ => partitions.map_or(Route::PerTask, Route::Keyed),
+            };
+            let repartition = read_by.is_some();
+            let text = !repartition && (sink.is_text() || shared.config.get(&STREAM_TEXT.of(id))?);
+            lanes.push(Lane { id: id.clone(), route, repartition, text, max_batch_bytes });
+            destinations.push(Destination { id: id.clone(), writer, stream: name.name.as_str().into(), route });
+        }
+        Ok(Self { writers, lanes: destinations, out: Outputs::new(lanes) })
+    }
+
+    pub fn log(&mut self) -> &mut dyn Writer {
+        &mut *self.writers[0].1
+    }
+
+    /// Hands the finished batches to their systems. A slow system holds this up, and with it the reading.
+    pub async fn write_full(&mut self) -> Result<()> {
+        for (lane, partition, batch) in self.out.take_full() {
+            let Destination { writer, stream, .. } = &self.lanes[lane];
+            self.writers[*writer].1.write(&Split::new(stream.clone(), partition), batch).await?;
+        }
+        Ok(())
+    }
+
+    /// Writes a batch to every partition of a repartition stream.
+    pub async fn write_to_all(&mut self, id: &str, batch: impl Fn() -> Result<OutBatch>) -> Result<()> {
+        for lane in self.lanes.iter().filter(|lane| lane.id == id) {
+            let (Route::Keyed(partitions) | Route::Broadcast(partitions)) = lane.route else { continue };
+            for partition in 0..partitions {
+                self.writers[lane.writer].1.write(&Split::new(lane.stream.clone(), partition), batch()?).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The writer and partition of an output in which each task has a partition of its own.
+    pub fn own_partition(&mut self, id: &str, task_number: u32) -> Option<(&mut dyn Writer, Split)> {
+        let lane = self.lanes.iter().find(|lane| lane.id == id && lane.route == Route::PerTask)?;
+        Some((&mut *self.writers[lane.writer].1, Split::new(lane.stream.clone(), task_number)))
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.writers.iter().any(|(_, writer)| writer.is_full())
+    }
+
+    /// The log goes last, because its flush may take a lock that lasts until the commit.
+    pub async fn flush(&mut self) -> Result<()> {
+        for (_, writer) in self.writers.iter_mut().rev() {
+            writer.flush().await?;
+        }
+        Ok(())
+    }
+
+    /// The log goes first: the others only reveal what its checkpoints have promised.
+    pub async fn commit(&mut self) -> Result<()> {
+        for (_, writer) in &mut self.writers {
+            writer.commit().await?;
+        }
+        Ok(())
+    }
+}

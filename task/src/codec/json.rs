@@ -1,0 +1,32 @@
+//! JSON through serde.
+
+use std::marker::PhantomData;
+
+use grete_model::Result;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Codec, Field, Framing};
+
+/// Any serde type as JSON, nested at most 128 deep. In a file, each line that is not blank is one value.
+pub struct Json<T>(PhantomData<T>);
+
+impl<T: Serialize + DeserializeOwned + 'static> Codec for Json<T> {
+    type View<'a> = T;
+
+    const FRAMING: Framing = Framing::JsonLines;
+
+    fn name() -> String {
+        "json".into()
+    }
+
+    #[inline]
+    fn decode(field: Field<'_>) -> Result<T> {
+        Ok(serde_json::from_str(field.text()?)?)
+    }
+
+    #[inline]
+    fn encode(view: &T, into: &mut Vec<u8>) -> Result<()> {
+        Ok(serde_json::to_writer(into, view)?)
+    }
+}

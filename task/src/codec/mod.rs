@@ -1,0 +1,121 @@
+//! Codecs turn the bytes of keys and values into types, and back. They are types, not config.
+
+mod basic;
+mod csv;
+mod json;
+
+pub use basic::{F64, I32, I64, Raw, Text, U32, U64, Unit, Utf8};
+pub use grete_model::system::Framing;
+pub use json::Json;
+
+pub use self::csv::Csv;
+use grete_model::batch::Headers;
+use grete_model::{Error, Result};
+
+/// How one kind of key or value is encoded.
+///
+/// A codec of your own can lend out the record's bytes:
+///
+/// ```
+/// use grete_model::Result;
+/// use grete_task::codec::{Codec, Field};
+///
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Click<'a> { page: &'a str }
+///
+/// struct Clicks;
+///
+/// impl Codec for Clicks {
+///     type View<'a> = Click<'a>;
+///     fn name() -> String { "json".into() }
+///     fn decode(field: Field<'_>) -> Result<Click<'_>> { Ok(serde_json::from_str(field.text()?)?) }
+///     fn encode(click: &Click<'_>, into: &mut Vec<u8>) -> Result<()> { Ok(serde_json::to_writer(into, click)?) }
+/// }
+///
+/// assert_eq!(Clicks::decode(Field::of(br#"{"page":"/"}"#)).unwrap().page, "/");
+/// ```
+pub trait Codec: 'static {
+    /// The decoded form, which may borrow from the bytes.
+    type View<'a>;
+
+    /// How a text file is cut into values of this kind.
+    const FRAMING: Framing = Framing::Lines;
+
+    /// Names the encoding. A job is refused if this changes for a store or a repartition stream.
+    fn name() -> String;
+
+    /// Decodes a key or a value.
+    fn decode(field: Field<'_>) -> Result<Self::View<'_>>;
+
+    /// Appends the encoding.
+    fn encode(view: &Self::View<'_>, into: &mut Vec<u8>) -> Result<()>;
+
+    /// Appends the form for people, which is used for terminals and text files.
+    #[inline]
+    fn encode_text(view: &Self::View<'_>, into: &mut Vec<u8>) -> Result<()> {
+        Self::encode(view, into)
+    }
+
+    /// Whether it is written as null.
+    #[inline]
+    fn is_null(_view: &Self::View<'_>) -> bool {
+        false
+    }
+
+    /// The encoding, where the view holds it already. This saves a copy.
+    #[inline]
+    fn as_bytes<'a>(_view: &'a Self::View<'_>) -> Option<&'a [u8]> {
+        None
+    }
+}
+
+/// A key or a value that is to be decoded.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Field<'a> {
+    /// Its bytes, or `None` for null.
+    pub bytes: Option<&'a [u8]>,
+    /// The headers of its record.
+    pub headers: Headers<'a>,
+}
+
+impl<'a> Field<'a> {
+    /// A field that is not null and has no headers.
+    #[inline]
+    pub fn of(bytes: &'a [u8]) -> Self {
+        Self { bytes: Some(bytes), headers: Headers::default() }
+    }
+
+    /// The bytes. Null is an error.
+    #[inline]
+    pub fn required(self) -> Result<&'a [u8]> {
+        self.bytes.ok_or_else(|| Error::permanent("it is null, which only Unit and Option<…> codecs accept"))
+    }
+
+    /// The bytes as UTF-8. Null is an error.
+    #[inline]
+    pub fn text(self) -> Result<&'a str> {
+        let bytes = self.required()?;
+        std::str::from_utf8(bytes).map_err(|error| Error::permanent(format!("it is not UTF-8: {error}")))
+    }
+}
+
+/// The encoding of a view, in `scratch` unless the view holds it already.
+#[inline(always)]
+pub(crate) fn encoded<'a, C: Codec>(
+    view: &'a C::View<'_>,
+    as_text: bool,
+    scratch: &'a mut Vec<u8>,
+) -> Result<Option<&'a [u8]>> {
+    if C::is_null(view) {
+        return Ok(None);
+    }
+    if let Some(bytes) = C::as_bytes(view) {
+        return Ok(Some(bytes));
+    }
+    scratch.clear();
+    if as_text { C::encode_text(view, scratch) } else { C::encode(view, scratch) }?;
+    Ok(Some(scratch))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,65 @@
+use grete_model::batch::HeaderList;
+use grete_model::system::CSV_COLUMNS;
+use serde::{Deserialize, Serialize};
+
+use super::*;
+
+fn bytes<C: Codec>(view: C::View<'_>) -> Option<Vec<u8>> {
+    encoded::<C>(&view, false, &mut Vec::new()).unwrap().map(<[u8]>::to_vec)
+}
+
+#[test]
+fn numbers_are_big_endian_and_refuse_other_sizes() {
+    assert_eq!(bytes::<U64>(258).unwrap(), [0, 0, 0, 0, 0, 0, 1, 2]);
+    assert_eq!(I32::decode(Field::of(&[255; 4])), Ok(-1));
+    assert!(U64::decode(Field::of(b"42")).unwrap_err().message().contains("Text<u64>"));
+}
+
+#[test]
+fn null_and_empty_stay_apart() {
+    assert_eq!(bytes::<Option<Raw>>(None), None);
+    assert_eq!(bytes::<Option<Raw>>(Some(b"")), Some(vec![]));
+    assert!(Utf8::decode(Field::default()).is_err());
+    let pair = bytes::<(Option<Utf8>, Option<Utf8>)>((None, Some(""))).unwrap();
+    assert_eq!(<(Option<Utf8>, Option<Utf8>)>::decode(Field::of(&pair)), Ok((None, Some(""))));
+    assert!(<(Raw, Raw)>::decode(Field::of(&[0, 0, 0, 9, 1])).is_err());
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Town {
+    country_code: String,
+    people: Option<u32>,
+}
+
+fn town(header: &str, row: &str) -> Result<Town> {
+    let mut headers = HeaderList::default();
+    headers.push(CSV_COLUMNS, Some(header.as_bytes()));
+    Csv::<Town>::decode(Field { bytes: Some(row.as_bytes()), headers: headers.as_headers() })
+}
+
+#[test]
+fn csv_columns_are_found_by_name() {
+    let expected = || Town { country_code: "N,O".into(), people: Some(7) };
+    assert_eq!(town("PEOPLE,name, Country Code", r#" 7,"a ""b""","N,O""#), Ok(expected()));
+    assert_eq!(town("country_code,people", r#""N,O",7"#), Ok(expected()));
+    assert_eq!(Csv::<Town>::decode(Field::of(&bytes::<Csv<Town>>(expected()).unwrap())), Ok(expected()));
+}
+
+#[test]
+fn na_is_missing_only_where_text_is_not_wanted() {
+    assert_eq!(town("country_code,people", "NA,NA"), Ok(Town { country_code: "NA".into(), people: None }));
+}
+
+#[test]
+fn csv_faults_name_their_cause() {
+    for (header, row, cause) in [
+        ("country_code,peeple", "NO,1", "no column named people"),
+        ("country_code,people,People", "NO,1,2", "more than one column named people"),
+        ("country_code,people", "NO,1,000", "the row has 3 cells, but there are 2"),
+        ("country_code,people", "", "the row has 0 cells"),
+        ("country_code,people", "NO,many", "column people holds \"many\""),
+    ] {
+        let error = town(header, row).unwrap_err();
+        assert!(error.message().contains(cause), "{error}");
+    }
+}

@@ -1,0 +1,177 @@
+//! What a callback can reach.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Once;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use grete_model::messages::CustomMetric;
+use grete_model::{Config, Result};
+
+use crate::calls::Calls;
+use crate::codec::Codec;
+use crate::{Outputs, State, Step, Store};
+
+/// How many entries a scan that spans commits reads at a time.
+const SCAN_STRIDE: usize = 512;
+/// How much the stores may grow before the container gets to look at its budget.
+const GROWTH_STRIDE: usize = 1 << 20;
+
+/// A task's stores, outputs and surroundings. `state` and `out` borrow separately, so stored bytes can be sent as they are.
+pub struct Context<'a> {
+    /// The task's stores and timers.
+    pub state: &'a mut State,
+    /// The stage's outputs.
+    pub out: &'a mut Outputs,
+    pub(crate) scope: &'a mut Scope,
+    started: u32,
+}
+
+/// What a container and a task's callbacks tell each other.
+#[derive(Default)]
+pub struct Scope {
+    /// The job's config.
+    pub config: std::rc::Rc<Config>,
+    /// The task's partition number.
+    pub partition: u32,
+    /// Whether the job's inputs end.
+    pub bounded: bool,
+    /// Whether they have ended for this task.
+    pub ending: bool,
+    /// The event time that all its inputs have reached.
+    pub watermark: Option<i64>,
+    /// By store, where a scan goes on, or `None` once it is over.
+    pub scans: BTreeMap<String, Option<Vec<u8>>>,
+    /// Whether the task wants a commit after the callback.
+    pub wants_commit: bool,
+    /// Whether the task wants the job to stop.
+    pub wants_stop: bool,
+    /// Its calls to services.
+    pub calls: Calls,
+    /// Its share of the job's metrics.
+    pub metrics: Vec<CustomMetric>,
+}
+
+impl<'a> Context<'a> {
+    #[doc(hidden)]
+    pub fn new(state: &'a mut State, out: &'a mut Outputs, scope: &'a mut Scope) -> Self {
+        (state.grown, state.soonest_set) = (0, i64::MAX);
+        (out.timestamp, out.source_time) = (state.now, i64::MIN);
+        Self { state, out, scope, started: tick() }
+    }
+
+    #[doc(hidden)]
+    pub fn scope(&mut self) -> &mut Scope {
+        self.scope
+    }
+
+    /// Whether the container needs control back: to write, to commit, or to let other tasks run.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn should_yield(&self) -> bool {
+        !self.out.batches.full.is_empty()
+            | (self.state.grown > GROWTH_STRIDE)
+            | self.scope.wants_commit
+            | self.scope.calls.are_full()
+            | (TICKS.load(Ordering::Relaxed) != self.started)
+    }
+
+    /// The job's config.
+    pub fn config(&self) -> &Config {
+        &self.scope.config
+    }
+
+    /// This task's partition number.
+    pub fn partition(&self) -> u32 {
+        self.scope.partition
+    }
+
+    /// Whether the job's inputs end, so that [`Task::end`](crate::Task::end) will run.
+    pub fn is_bounded(&self) -> bool {
+        self.scope.bounded
+    }
+
+    /// Whether this task's inputs have ended. All timers then fire, so one that sets itself again must stop.
+    pub fn is_ending(&self) -> bool {
+        self.scope.ending
+    }
+
+    /// The wall clock in epoch milliseconds, as of the last batch.
+    pub fn now(&self) -> i64 {
+        self.state.now
+    }
+
+    /// The event time that all the task's inputs have reached, once they all have one.
+    pub fn watermark(&self) -> Option<i64> {
+        self.scope.watermark
+    }
+
+    /// The event time by which to judge whether the record at hand is late.
+    ///
+    /// It is the newest time in the record's own input partition up to that record, also after a repartition, so
+    /// it does not depend on how partitions interleave. It is never behind the watermark.
+    #[inline]
+    pub fn stream_time(&self) -> i64 {
+        self.out.source_time.max(self.scope.watermark.unwrap_or(i64::MIN))
+    }
+
+    /// Asks for a commit as soon as this callback has returned.
+    pub fn commit_soon(&mut self) {
+        self.scope.wants_commit = true;
+    }
+
+    /// Asks the whole job to commit and stop.
+    pub fn stop_job(&mut self) {
+        self.scope.wants_stop = true;
+    }
+
+    /// From [`Task::end`](crate::Task::end): visits each entry of a store once, in key order, however large it is.
+    ///
+    /// It pauses with [`Step::Again`] so that the task can commit. Return that, and it goes on where it was, also
+    /// after a crash.
+    pub fn visit<K: Codec, V: Codec>(
+        &mut self,
+        store: Store<K, V>,
+        mut visit: impl FnMut(K::View<'_>, V::View<'_>, &mut Context) -> Result<()>,
+    ) -> Result<Step> {
+        let name = self.state.name_of(store)?;
+        let Some(from) = self.scope.scans.get(&name).cloned().unwrap_or(Some(Vec::new())) else {
+            return Ok(Step::Done);
+        };
+        let mut bytes = 0;
+        let entries = self.state.scan(store, (Bound::Included(from), Bound::Unbounded))?.take(SCAN_STRIDE);
+        let entries = entries.map(|entry| entry.map(|entry| entry.into_owned())).take_while(|entry| {
+            let wanted = bytes < GROWTH_STRIDE;
+            bytes += entry.as_ref().map_or(0, |entry| entry.bytes());
+            wanted
+        });
+        let mut next = None;
+        for entry in entries.collect::<Result<Vec<_>>>()? {
+            visit(entry.key()?, entry.value()?, self)?;
+            next = Some([entry.raw_key(), &[0]].concat());
+            if self.should_yield() {
+                break;
+            }
+        }
+        let step = if next.is_some() { Step::Again } else { Step::Done };
+        self.scope.scans.insert(name, next);
+        Ok(step)
+    }
+}
+
+static TICKS: AtomicU32 = AtomicU32::new(0);
+
+/// A number that changes every 20 ms, so that the task loop can share its time without reading a clock.
+pub fn tick() -> u32 {
+    static TICKER: Once = Once::new();
+    TICKER.call_once(|| {
+        std::thread::spawn(|| {
+            loop {
+                std::thread::sleep(Duration::from_millis(20));
+                TICKS.fetch_add(1, Ordering::Relaxed);
+            }
+        });
+    });
+    TICKS.load(Ordering::Relaxed)
+}

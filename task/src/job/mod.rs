@@ -1,0 +1,90 @@
+//! How a job's code declares its stages.
+
+mod check;
+mod program;
+mod stage;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use grete_model::graph::Graph;
+use grete_model::{Config, Error, Result};
+pub use program::{Hook, Program, StageProgram};
+pub use stage::{Stage, TaskStage};
+
+use crate::codec::Codec;
+use crate::{Input, Task};
+
+/// A job under construction: stages, joined by repartition streams.
+#[derive(Clone)]
+pub struct Job {
+    draft: Rc<RefCell<program::Draft>>,
+    config: Rc<Config>,
+}
+
+impl Job {
+    /// Adds a stage that runs a task on each partition of an input. `task` declares what it needs, and makes it.
+    pub fn task<K: Codec, V: Codec, T: Task<K, V>>(
+        &self,
+        input: impl Into<Input<K, V>>,
+        task: impl FnOnce(&Stage) -> T,
+    ) -> TaskStage<T> {
+        let stage = self.stage();
+        let task = task(&stage);
+        TaskStage::new(stage, input.into(), task)
+    }
+
+    /// Adds an empty stage, whose work is then given as closures.
+    pub fn stage(&self) -> Stage {
+        Stage::new(self.clone())
+    }
+
+    /// The job's config.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// A value from the config, or a default if the key is not set. A bad value fails the job at `plan`.
+    pub fn setting<T: grete_model::config::Value>(&self, key: &str, default: T) -> T {
+        self.config.parse(key).map_err(|error| self.refuse(error)).ok().flatten().unwrap_or(default)
+    }
+
+    /// Makes the job fail at `plan`, with the first error given.
+    pub fn refuse(&self, error: Error) {
+        self.draft.borrow_mut().error.get_or_insert(error);
+    }
+}
+
+/// A job's name and the function that declares it. Client, AM and each worker call the function, and must get the same job.
+#[derive(Clone)]
+pub struct Definition {
+    name: Arc<str>,
+    declare: Arc<dyn Fn(&Job) + Send + Sync>,
+}
+
+impl Definition {
+    /// Names a job.
+    pub fn new(name: &str, declare: impl Fn(&Job) + Send + Sync + 'static) -> Self {
+        Self { name: name.into(), declare: Arc::new(declare) }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its stages and streams.
+    #[doc(hidden)]
+    pub fn graph(&self, config: &Config) -> Result<Graph> {
+        Ok(self.program(config)?.graph)
+    }
+
+    /// Its stages with their code.
+    #[doc(hidden)]
+    pub fn program(&self, config: &Config) -> Result<Program> {
+        let job = Job { draft: Rc::default(), config: Rc::new(config.clone()) };
+        (self.declare)(&job);
+        job.draft.take().finish().map_err(|error| error.context(format!("job {}", self.name)))
+    }
+}

@@ -1,0 +1,207 @@
+//! What a stage reads, writes, stores and does.
+
+use std::any::Any;
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use grete_model::messages::CustomMetric;
+use grete_model::{Error, Result};
+
+use super::Job;
+use super::program::{Hook, StageDraft, StoreDraft};
+use crate::codec::Codec;
+use crate::feed::{Decoding, Feed};
+use crate::state::Kind;
+use crate::{
+    Clock, Context, Counter, Gauge, Histogram, Input, Output, Record, Step, Store, Task, Timer, Timers, Topic,
+};
+
+/// One kind of task. It is named after its first input, and its checkpoints are kept under that name.
+#[derive(Clone)]
+pub struct Stage {
+    job: Job,
+    index: usize,
+}
+
+impl Stage {
+    pub(super) fn new(job: Job) -> Self {
+        let index = job.draft.borrow_mut().add_stage();
+        Self { job, index }
+    }
+
+    fn edit<T>(&self, edit: impl FnOnce(&mut StageDraft) -> T) -> T {
+        edit(self.job.draft.borrow_mut().stage(self.index))
+    }
+
+    /// The job that it belongs to.
+    pub fn job(&self) -> &Job {
+        &self.job
+    }
+
+    /// Declares a stream that the stage writes.
+    pub fn output<K: Codec, V: Codec>(&self, topic: Topic<K, V>) -> Output<K, V> {
+        self.edit(|stage| stage.graph.outputs.push(topic.declaration()));
+        Output { lane: self.job.draft.borrow_mut().lane(topic.id()), codecs: PhantomData }
+    }
+
+    /// Declares a store. Its name, unique in the job, ties it to its changelog.
+    pub fn store<K: Codec, V: Codec>(&self, name: &str) -> Store<K, V> {
+        self.add_store(name, Kind::Plain, "")
+    }
+
+    /// Declares a store whose entries vanish when they have not been written for this long, by the wall clock.
+    pub fn expiring_store<K: Codec, V: Codec>(&self, name: &str, time_to_live: Duration) -> Store<K, V> {
+        self.add_store(name, Kind::Expiring(time_to_live), "expiring ")
+    }
+
+    /// Declares a store without a changelog, for combining records between commits. Its task must
+    /// [empty](Context::empty) it in [`flush`](Task::flush).
+    pub fn buffer<K: Codec, V: Codec>(&self) -> Store<K, V> {
+        self.add_store("", Kind::Buffer, "")
+    }
+
+    /// Declares a set of timers, which are as durable as a store and named like one.
+    pub fn timers<K: Codec>(&self, name: &str, clock: Clock) -> Timers<K> {
+        let flavour = if clock == Clock::Event { "event timers of " } else { "processing timers of " };
+        Timers {
+            index: self.add_store::<K, crate::codec::Unit>(name, Kind::Timers(clock), flavour).index,
+            codec: PhantomData,
+        }
+    }
+
+    /// Declares a store that a topic fills: each record sets its key, and a null value deletes it. The topic is read
+    /// to its current end before the stage's other inputs.
+    pub fn side_input<K: Codec, V: Codec>(&self, name: &str, input: impl Into<Input<K, Option<V>>>) -> Store<K, V> {
+        let store = self.store(name);
+        let input = input.into().bootstrap();
+        self.on_record(input, move |record, cx| match record.value {
+            Some(value) => cx.state.put(store, record.key, value),
+            None => cx.state.delete(store, record.key),
+        });
+        store
+    }
+
+    fn add_store<K: Codec, V: Codec>(&self, name: &str, kind: Kind, flavour: &str) -> Store<K, V> {
+        let index = self.job.draft.borrow_mut().next_store();
+        let format = format!("{flavour}{} to {}", K::name(), V::name());
+        self.edit(|stage| stage.program.stores.push(StoreDraft { index, name: name.into(), kind, format }));
+        Store { index, codecs: PhantomData }
+    }
+
+    /// Declares a counter, which `grete status` shows.
+    pub fn counter(&self, name: &str) -> Counter {
+        Counter(self.job.draft.borrow_mut().metric(name, CustomMetric::Counter(0)))
+    }
+
+    /// Declares a gauge.
+    pub fn gauge(&self, name: &str) -> Gauge {
+        Gauge(self.job.draft.borrow_mut().metric(name, CustomMetric::Gauge(0.0)))
+    }
+
+    /// Declares a histogram.
+    pub fn histogram(&self, name: &str) -> Histogram {
+        Histogram(self.job.draft.borrow_mut().metric(name, CustomMetric::Histogram(Default::default())))
+    }
+
+    /// Reads an input with a closure.
+    pub fn on_record<K: Codec, V: Codec>(
+        &self,
+        input: impl Into<Input<K, V>>,
+        process: impl Fn(Record<'_, K, V>, &mut Context) -> Result<()> + 'static,
+    ) {
+        self.add_input(input.into(), |decoding| {
+            Box::new(move |_, batch, cursor, cx| decoding.run(batch, cursor, cx, &process))
+        });
+    }
+
+    fn add_input<K: Codec, V: Codec>(&self, input: Input<K, V>, feed: impl FnOnce(Decoding<K, V>) -> Feed) {
+        if input.declaration.stream.repartition && input.event_time.is_some() {
+            let problem =
+                format!("the repartition stream {} cannot have its own event time", input.declaration.stream.id);
+            self.job.refuse(Error::config(problem).remedy("set it on the job's input; records keep it from there on"));
+        }
+        self.edit(|stage| {
+            stage.graph.inputs.push(input.declaration.clone());
+            stage.program.feeds.push(feed(Decoding::new(input)));
+        });
+    }
+
+    /// Runs a closure for each of a set's timers that is due.
+    pub fn on_timer<K: Codec>(
+        &self,
+        timers: Timers<K>,
+        fire: impl Fn(K::View<'_>, i64, &mut Context) -> Result<()> + 'static,
+    ) {
+        let fire = move |_: &mut dyn Any, timer: Timer<'_>, cx: &mut Context| match timer.is(timers) {
+            true => fire(timer.key(timers)?, timer.time, cx),
+            false => Ok(()),
+        };
+        self.edit(|stage| stage.program.timers.push(Box::new(fire)));
+    }
+
+    /// Runs a closure before each commit, like [`Task::flush`].
+    pub fn on_flush(&self, flush: impl Fn(&mut Context) -> Result<()> + 'static) {
+        self.edit(|stage| stage.program.hooks.push((Hook::Flush, Box::new(move |_, cx| flush(cx)))));
+    }
+
+    /// Runs a closure when the inputs have ended, like [`Task::end`]. Each is done before the next begins.
+    pub fn on_end(&self, end: impl Fn(&mut Context) -> Result<Step> + 'static) {
+        self.edit(|stage| stage.program.ends.push(Box::new(move |_, cx| end(cx))));
+    }
+
+    /// Makes one stage of two, unless one feeds the other or both have a [`Task`]. Says whether they are one now.
+    pub fn merge(&self, other: &Self) -> bool {
+        self.job.draft.borrow_mut().merge(self.index, other.index)
+    }
+}
+
+/// A stage that runs a task of type `T`.
+pub struct TaskStage<T> {
+    stage: Stage,
+    task: PhantomData<T>,
+}
+
+fn task_in<T: 'static>(task: &mut dyn Any) -> Result<&mut T> {
+    task.downcast_mut().ok_or_else(|| Error::config("a stage was given another stage's task"))
+}
+
+impl<T: 'static> TaskStage<T> {
+    pub(super) fn new<K: Codec, V: Codec>(stage: Stage, input: Input<K, V>, task: T) -> Self
+    where
+        T: Task<K, V>,
+    {
+        stage.edit(|stage| {
+            let program = &mut stage.program;
+            program.task = Some(Box::new(move || Box::new(task.clone())));
+            program.hooks.push((Hook::Init, Box::new(|task, cx| T::init(task_in(task)?, cx))));
+            program.hooks.push((Hook::Window, Box::new(|task, cx| T::window(task_in(task)?, cx))));
+            program.hooks.push((Hook::Flush, Box::new(|task, cx| T::flush(task_in(task)?, cx))));
+            program.hooks.push((Hook::Drain, Box::new(|task, cx| T::drain(task_in(task)?, cx))));
+            program.hooks.push((Hook::Close, Box::new(|task, _| task_in(task).map(T::close))));
+            program.timers.push(Box::new(|task, timer, cx| T::timer(task_in(task)?, timer, cx)));
+            program.ends.push(Box::new(|task, cx| T::end(task_in(task)?, cx)));
+        });
+        let this = Self { stage, task: PhantomData }.also(input, T::process);
+        // The task's own input names the stage, even if side inputs were declared before it.
+        this.stage.edit(|stage| {
+            stage.graph.inputs.rotate_right(1);
+            stage.program.feeds.rotate_right(1);
+        });
+        this
+    }
+
+    /// Gives the task one more input, of any type, and the method that handles it.
+    pub fn also<K: Codec, V: Codec>(
+        self,
+        input: impl Into<Input<K, V>>,
+        process: impl Fn(&mut T, Record<'_, K, V>, &mut Context) -> Result<()> + 'static,
+    ) -> Self {
+        self.stage.add_input(input.into(), |decoding| {
+            Box::new(move |task, batch, cursor, cx| {
+                let task = task_in(task)?;
+                decoding.run(batch, cursor, cx, |record, cx| process(task, record, cx))
+            })
+        });
+        self
+    }
+}

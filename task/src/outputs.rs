@@ -1,0 +1,237 @@
+//! Encodes what tasks send, straight into the open batch of its partition.
+
+use std::marker::PhantomData;
+
+use grete_model::batch::{BATCH_BYTES, BatchBuilder, HEADER_BYTES, HeaderList, OutBatch, RawRecord, partition_for};
+use grete_model::{Error, Result};
+
+use crate::codec::{Codec, encoded};
+use crate::{Record, envelope};
+
+/// A stream that a stage writes. Get one from [`Stage::output`](crate::Stage::output).
+pub struct Output<K, V> {
+    pub(crate) lane: usize,
+    pub(crate) codecs: PhantomData<fn() -> (K, V)>,
+}
+
+impl<K, V> Copy for Output<K, V> {}
+
+impl<K, V> Clone for Output<K, V> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+/// How a stream's records find their partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// By key, among so many partitions. Without a key, by the task's partition.
+    Keyed(u32),
+    /// To each of so many partitions.
+    Broadcast(u32),
+    /// To the partition that has the task's number.
+    PerTask,
+}
+
+/// One stream that a worker's tasks write.
+pub struct Lane {
+    /// The stream's id.
+    pub id: String,
+    /// How records find their partition.
+    pub route: Route,
+    /// Whether it is a repartition stream.
+    pub repartition: bool,
+    /// Whether people read it.
+    pub text: bool,
+    /// The largest batch that it takes.
+    pub max_batch_bytes: usize,
+}
+
+/// What a task sends records through, as `cx.out`.
+#[derive(Default)]
+pub struct Outputs {
+    key: Vec<u8>,
+    value: Vec<u8>,
+    envelope: HeaderList,
+    pub(crate) batches: Batches,
+    /// The timestamp of the record or timer at hand.
+    pub(crate) timestamp: i64,
+    /// The event time that its source had reached.
+    pub(crate) source_time: i64,
+}
+
+#[derive(Default)]
+pub(crate) struct Batches {
+    lanes: Vec<(Lane, Vec<BatchBuilder>)>,
+    pub(crate) full: Vec<(usize, u32, OutBatch)>,
+    /// While a record may still be undone, what it sends waits here.
+    held: Option<(BatchBuilder, Vec<(usize, u32)>)>,
+    sender: Sender,
+    sent: u64,
+}
+
+/// The task at hand.
+#[derive(Clone, Copy, Default)]
+struct Sender {
+    partition: u32,
+    stage_tasks: u32,
+    number: u32,
+}
+
+impl Outputs {
+    /// Sends a record with the timestamp of the one at hand. Its key picks the partition, as in Java's producer.
+    #[inline(always)]
+    pub fn send<K: Codec, V: Codec>(&mut self, to: Output<K, V>, key: K::View<'_>, value: V::View<'_>) -> Result<()> {
+        self.emit(to, &key, &value, RawRecord { timestamp: self.timestamp, ..RawRecord::default() }, false)
+    }
+
+    /// Sends a record with its own timestamp and headers.
+    #[inline(always)]
+    pub fn send_record<K: Codec, V: Codec>(&mut self, to: Output<K, V>, record: &Record<'_, K, V>) -> Result<()> {
+        self.emit(to, &record.key, &record.value, frame_of(record), false)
+    }
+
+    /// Like [`send_record`](Self::send_record), but if the output has as many partitions as the stage has tasks, the
+    /// record keeps its partition number, whatever its key.
+    #[inline(always)]
+    pub fn forward<K: Codec, V: Codec>(&mut self, to: Output<K, V>, record: &Record<'_, K, V>) -> Result<()> {
+        self.emit(to, &record.key, &record.value, frame_of(record), true)
+    }
+
+    #[inline(always)]
+    fn emit<K: Codec, V: Codec>(
+        &mut self,
+        to: Output<K, V>,
+        key: &K::View<'_>,
+        value: &V::View<'_>,
+        frame: RawRecord<'_>,
+        keep_partition: bool,
+    ) -> Result<()> {
+        let lane = &self.batches.lanes[to.lane].0;
+        let key = encoded::<K>(key, lane.text, &mut self.key)?;
+        let mut record = RawRecord { key, value: encoded::<V>(value, lane.text, &mut self.value)?, ..frame };
+        if lane.repartition && (self.source_time > record.timestamp || !record.headers.is_empty()) {
+            let behind = self.source_time.saturating_sub(record.timestamp).max(0);
+            record.headers = envelope::wrap(behind, record.headers, &mut self.envelope);
+        }
+        self.batches.route(to.lane, &record, keep_partition)
+    }
+}
+
+#[inline(always)]
+fn frame_of<'a, K: Codec, V: Codec>(record: &Record<'a, K, V>) -> RawRecord<'a> {
+    RawRecord { timestamp: record.timestamp, headers: record.headers, ..RawRecord::default() }
+}
+
+impl Batches {
+    fn route(&mut self, lane: usize, record: &RawRecord<'_>, keep_partition: bool) -> Result<()> {
+        let Lane { route, repartition, max_batch_bytes, ref id, .. } = self.lanes[lane].0;
+        check_size(record, max_batch_bytes).map_err(|error| error.context(format!("output {id}")))?;
+        let partition = match (route, record.key) {
+            (Route::Keyed(1), _) => 0,
+            (Route::Keyed(all), _) if keep_partition && !repartition && all == self.sender.stage_tasks => {
+                self.sender.partition
+            }
+            (Route::Keyed(all), Some(key)) => partition_for(key, all),
+            (Route::Keyed(_), None) if repartition => 0,
+            (Route::Keyed(all), None) => self.sender.partition % all,
+            (Route::PerTask, _) => self.sender.number,
+            (Route::Broadcast(all), _) => {
+                (1..all).for_each(|partition| self.hold_or_append(lane, partition, record));
+                0
+            }
+        };
+        self.hold_or_append(lane, partition, record);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn hold_or_append(&mut self, lane: usize, partition: u32, record: &RawRecord<'_>) {
+        if let Some((held, places)) = &mut self.held {
+            let _never_full = held.push(record, usize::MAX);
+            return places.push((lane, partition));
+        }
+        let (Lane { max_batch_bytes, .. }, builders) = &mut self.lanes[lane];
+        if builders.len() <= partition as usize {
+            builders.resize_with(partition as usize + 1, BatchBuilder::default);
+        }
+        if let Some(batch) = builders[partition as usize].push(record, BATCH_BYTES.min(*max_batch_bytes)) {
+            self.full.push((lane, partition, batch));
+        }
+        self.sent += 1;
+    }
+}
+
+/// Refuses a record that no batch within the limit can hold.
+#[inline(always)]
+pub(crate) fn check_size(record: &RawRecord<'_>, max_batch_bytes: usize) -> Result<()> {
+    #[cold]
+    fn measure(record: &RawRecord<'_>, max_batch_bytes: usize) -> Result<()> {
+        match OutBatch::of(record).as_ref().len() {
+            bytes if bytes <= max_batch_bytes => Ok(()),
+            bytes => Err(Error::permanent(format!(
+                "a record of {bytes} bytes is over the stream's limit of {max_batch_bytes}"
+            ))
+            .remedy("make the record smaller, or raise the topic's max.message.bytes")),
+        }
+    }
+    let content = record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len) + record.headers.bytes();
+    if content + 2 * HEADER_BYTES > max_batch_bytes { measure(record, max_batch_bytes) } else { Ok(()) }
+}
+
+/// The container's side.
+#[doc(hidden)]
+impl Outputs {
+    pub fn new(lanes: Vec<Lane>) -> Self {
+        let lanes = lanes.into_iter().map(|lane| (lane, Vec::new())).collect();
+        Self { batches: Batches { lanes, ..Batches::default() }, ..Self::default() }
+    }
+
+    /// Says which task sends from now on.
+    pub fn set_sender(&mut self, partition: u32, stage_tasks: u32, number: u32) {
+        self.batches.sender = Sender { partition, stage_tasks, number };
+    }
+
+    pub fn send_raw(&mut self, lane: usize, record: &RawRecord<'_>) -> Result<()> {
+        self.batches.route(lane, record, false)
+    }
+
+    /// Holds back what is sent from now on, until it is released.
+    pub fn hold(&mut self) {
+        self.batches.held = Some(Default::default());
+    }
+
+    /// Sends what was held back, or drops it.
+    pub fn release(&mut self, send: bool) -> Result<()> {
+        let Some((mut held, places)) = self.batches.held.take().filter(|_| send) else { return Ok(()) };
+        let batch = held.finish().map(|batch| batch.into_batch(0));
+        for (record, (lane, partition)) in batch.iter().flat_map(|batch| batch.records()).zip(places) {
+            self.batches.hold_or_append(lane, partition, &record?);
+        }
+        Ok(())
+    }
+
+    /// Finishes all open batches if together they are larger than `bytes`.
+    pub fn finish_over(&mut self, bytes: usize) {
+        let Batches { lanes, full, .. } = &mut self.batches;
+        if lanes.iter().flat_map(|(_, builders)| builders).map(BatchBuilder::bytes).sum::<usize>() > bytes {
+            for (lane, (_, builders)) in lanes.iter_mut().enumerate() {
+                full.extend(
+                    builders
+                        .iter_mut()
+                        .zip(0..)
+                        .filter_map(|(open, partition)| Some((lane, partition, open.finish()?))),
+                );
+            }
+        }
+    }
+
+    /// The finished batches with their lane and partition, oldest first.
+    pub fn take_full(&mut self) -> Vec<(usize, u32, OutBatch)> {
+        std::mem::take(&mut self.batches.full)
+    }
+
+    pub fn sent(&self) -> u64 {
+        self.batches.sent
+    }
+}

@@ -1,0 +1,233 @@
+//! A store's write-back cache: a hash table with a dirty list, in front of the disk copy.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, Hasher};
+use std::ops::Bound;
+use std::rc::Rc;
+
+use grete_model::Result;
+use hashbrown::HashTable;
+
+use super::slot::{ABSENT, DIRTY, NOT_IN_LOG, NOT_ON_DISK, Slot, UNSAVED};
+
+/// What a key in the ordered index costs beyond its bytes.
+const INDEX_OVERHEAD: usize = 56;
+
+/// The bounds of a scan.
+pub type KeyRange = (Bound<Vec<u8>>, Bound<Vec<u8>>);
+/// A key and its value.
+pub type DiskEntry = (Vec<u8>, Vec<u8>);
+pub(super) type Entries<'a> = Box<dyn Iterator<Item = Result<(Cow<'a, [u8]>, Cow<'a, [u8]>)>> + 'a>;
+
+/// The local copy of a store, which holds committed data only.
+pub trait Disk {
+    /// A key's value.
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
+    /// The entries in a range, in key order.
+    fn range(&self, range: &KeyRange) -> Box<dyn Iterator<Item = Result<DiskEntry>> + '_>;
+}
+
+/// The entries of one store that are in memory.
+#[derive(Default)]
+pub struct Cache {
+    table: HashTable<Slot>,
+    hasher: foldhash::fast::RandomState,
+    /// The buckets of the dirty slots. Growing the table renumbers them.
+    dirty: Vec<usize>,
+    /// The cached keys in order. Only stores that are scanned pay for it.
+    index: Option<BTreeSet<Box<[u8]>>>,
+    /// Set once the cache no longer holds everything.
+    disk: Option<Rc<dyn Disk>>,
+    heap_bytes: usize,
+}
+
+#[inline(always)]
+fn hash(hasher: &foldhash::fast::RandomState, key: &[u8]) -> u64 {
+    let mut hasher = hasher.build_hasher();
+    hasher.write(key);
+    hasher.finish()
+}
+
+impl Cache {
+    #[inline(always)]
+    pub(super) fn find(&self, key: &[u8]) -> Option<usize> {
+        self.table.find_bucket_index(hash(&self.hasher, key), |slot| slot.key() == key)
+    }
+
+    /// The key's bucket, after reading it from disk if need be. `None` means that it has no value.
+    #[inline(always)]
+    pub(super) fn load(&mut self, key: &[u8]) -> Result<Option<usize>> {
+        match (self.find(key), &self.disk) {
+            (None, Some(disk)) => {
+                let value = disk.get(key)?;
+                let flags = if value.is_none() { NOT_IN_LOG | NOT_ON_DISK } else { 0 };
+                Ok(Some(self.insert(Slot::new(key, value.as_deref(), flags))))
+            }
+            (found, _) => Ok(found),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn value(&self, bucket: Option<usize>) -> Option<&[u8]> {
+        self.table.get_bucket(bucket?)?.value()
+    }
+
+    /// Sets or deletes a key, given the bucket that was found for it.
+    #[inline(always)]
+    pub(super) fn write(&mut self, bucket: Option<usize>, key: &[u8], value: Option<&[u8]>) {
+        let Some((bucket, slot)) = bucket.and_then(|bucket| Some((bucket, self.table.get_bucket_mut(bucket)?))) else {
+            return self.write_new(key, value);
+        };
+        if !value.is_some_and(|value| slot.overwrite(value)) {
+            let new = Slot::new(key, value, slot.flags());
+            self.heap_bytes = self.heap_bytes + new.heap_bytes() - slot.heap_bytes();
+            *slot = new;
+        }
+        if !slot.is(DIRTY) {
+            slot.mark(DIRTY | UNSAVED, true);
+            self.dirty.push(bucket);
+        }
+    }
+
+    fn write_new(&mut self, key: &[u8], value: Option<&[u8]>) {
+        let known_absent = if self.disk.is_none() { NOT_IN_LOG | NOT_ON_DISK } else { 0 };
+        if value.is_some() || self.disk.is_some() {
+            let bucket = self.insert(Slot::new(key, value, DIRTY | UNSAVED | known_absent));
+            self.dirty.push(bucket);
+        }
+    }
+
+    fn insert(&mut self, slot: Slot) -> usize {
+        let rehash = |slot: &Slot| hash(&self.hasher, slot.key());
+        if self.table.len() == self.table.capacity() {
+            self.table.reserve(1, rehash);
+            let is_dirty = |bucket: &usize| self.table.get_bucket(*bucket).is_some_and(|slot| slot.is(DIRTY));
+            self.dirty = self.table.iter_buckets().filter(is_dirty).collect();
+        }
+        if let Some(index) = &mut self.index {
+            index.insert(slot.key().into());
+            self.heap_bytes += slot.key().len() + INDEX_OVERHEAD;
+        }
+        self.heap_bytes += slot.heap_bytes();
+        self.table.insert_unique(rehash(&slot), slot, rehash).bucket_index()
+    }
+
+    fn remove(&mut self, bucket: usize) {
+        let Ok(entry) = self.table.get_bucket_entry(bucket) else { return };
+        let (slot, _) = entry.remove();
+        self.heap_bytes -= slot.heap_bytes();
+        if self.index.as_mut().is_some_and(|index| index.remove(slot.key())) {
+            self.heap_bytes -= slot.key().len() + INDEX_OVERHEAD;
+        }
+    }
+
+    /// The entries in a range, in key order: the cache's laid over the disk's.
+    pub(super) fn range(&mut self, range: &KeyRange) -> Entries<'_> {
+        let bounds = (range.0.as_ref().map(Vec::as_slice), range.1.as_ref().map(Vec::as_slice));
+        if let (Bound::Included(from) | Bound::Excluded(from), Bound::Included(to) | Bound::Excluded(to)) = bounds
+            && (from > to || from == to && !matches!(bounds, (Bound::Included(_), Bound::Included(_))))
+        {
+            return Box::new(std::iter::empty());
+        }
+        let index = self.index.take().unwrap_or_else(|| {
+            self.heap_bytes += self.table.iter().map(|slot| slot.key().len() + INDEX_OVERHEAD).sum::<usize>();
+            self.table.iter().map(|slot| slot.key().into()).collect()
+        });
+        let mut cached = self.index.insert(index).range::<[u8], _>(bounds).peekable();
+        let mut saved = self.disk.as_ref().map(|disk| disk.range(range)).into_iter().flatten().peekable();
+        let (table, hasher) = (&self.table, &self.hasher);
+        Box::new(std::iter::from_fn(move || {
+            loop {
+                let next_cached = cached.peek().map(|key| &key[..]);
+                let comes_first = |entry: &Result<DiskEntry>| match (entry, next_cached) {
+                    (Ok((key, _)), Some(cached)) => key[..] < *cached,
+                    _ => true,
+                };
+                if let Some(entry) = saved.next_if(comes_first) {
+                    return Some(entry.map(|(key, value)| (key.into(), value.into())));
+                }
+                let key = &cached.next()?[..];
+                saved.next_if(|entry| entry.as_ref().is_ok_and(|(shadowed, _)| shadowed == key));
+                if let Some(value) = table.find(hash(hasher, key), |slot| slot.key() == key).and_then(Slot::value) {
+                    return Some(Ok((key.into(), value.into())));
+                }
+            }
+        }))
+    }
+
+    /// The cached entries, in no order.
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.table.iter().filter_map(|slot| Some((slot.key(), slot.value()?)))
+    }
+
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        self.table.allocation_size() + self.dirty.capacity() * size_of::<usize>() + self.heap_bytes
+    }
+
+    /// What it will need on top if its table, being nearly full, doubles.
+    pub fn growth_bytes(&self) -> usize {
+        let nearly_full = self.table.len() >= self.table.capacity() / 8 * 7;
+        if nearly_full { 2 * self.table.allocation_size() } else { 0 }
+    }
+
+    /// Whether anything changed since the last commit.
+    pub fn is_dirty(&self) -> bool {
+        !self.dirty.is_empty()
+    }
+
+    /// Hands the next changed key to the changelog, with its value or `None`. Gives `None` when all are done.
+    #[inline]
+    pub fn log_next<T>(&mut self, log: impl FnOnce(&[u8], Option<&[u8]>) -> T) -> Option<T> {
+        let mut log = Some(log);
+        loop {
+            let bucket = self.dirty.pop()?;
+            let slot = self.table.get_bucket_mut(bucket)?;
+            let logged = log.take_if(|_| !slot.is(ABSENT | NOT_IN_LOG)).map(|log| log(slot.key(), slot.value()));
+            slot.mark(DIRTY, false);
+            slot.mark(NOT_IN_LOG, slot.is(ABSENT));
+            if slot.is(ABSENT | NOT_ON_DISK) {
+                self.remove(bucket);
+            }
+            if logged.is_some() {
+                return logged;
+            }
+        }
+    }
+
+    /// Takes in a committed change from the changelog or, if `saved`, an entry of the disk copy.
+    pub fn restore(&mut self, key: &[u8], value: Option<&[u8]>, saved: bool) {
+        if saved {
+            self.insert(Slot::new(key, value, 0));
+        } else {
+            self.write(self.find(key), key, value);
+            // It is in the changelog already.
+            self.log_next(|_, _| ());
+        }
+    }
+
+    /// Hands all that differs from the disk copy to `save`, in key order. Nothing may be dirty.
+    pub fn save(
+        &mut self,
+        save: impl FnOnce(&mut dyn Iterator<Item = (&[u8], Option<&[u8]>)>) -> Result<()>,
+    ) -> Result<()> {
+        let mut unsaved: Vec<&Slot> = self.table.iter().filter(|slot| slot.is(UNSAVED)).collect();
+        unsaved.sort_unstable_by_key(|slot| slot.key());
+        save(&mut unsaved.into_iter().map(|slot| (slot.key(), slot.value())))?;
+        self.table.iter_mut().for_each(|slot| slot.mark(UNSAVED | NOT_ON_DISK, false));
+        let is_absent = |bucket: &usize| self.table.get_bucket(*bucket).is_some_and(|slot| slot.is(ABSENT));
+        self.table
+            .iter_buckets()
+            .filter(is_absent)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|bucket| self.remove(bucket));
+        Ok(())
+    }
+
+    /// Forgets all entries, which must be saved, and reads from the disk copy from now on.
+    pub fn evict(&mut self, disk: Rc<dyn Disk>) {
+        *self = Self { disk: Some(disk), ..Self::default() };
+    }
+}

@@ -1,0 +1,282 @@
+//! A task's key-value stores and timers.
+
+mod cache;
+mod expiry;
+mod scan;
+mod slot;
+mod timers;
+
+use std::marker::PhantomData;
+use std::time::Duration;
+
+pub use cache::{Cache, Disk, DiskEntry, KeyRange};
+use grete_model::batch::RawRecord;
+use grete_model::{Error, Result};
+pub use scan::{Entry, Scan};
+pub use timers::{Clock, Timer, Timers};
+
+use crate::Context;
+use crate::codec::{Codec, Field, encoded};
+use crate::outputs::check_size;
+use crate::record::undecodable;
+
+/// The longest key that a store takes.
+const MAX_KEY_BYTES: usize = 65_000;
+
+/// A key-value store, of which each task has its own. Get one from [`Stage::store`](crate::Stage::store).
+pub struct Store<K, V> {
+    pub(crate) index: usize,
+    pub(crate) codecs: PhantomData<fn() -> (K, V)>,
+}
+
+impl<K, V> Copy for Store<K, V> {}
+
+impl<K, V> Clone for Store<K, V> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+/// What kind of store a stage declared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Plain,
+    Expiring(Duration),
+    Timers(Clock),
+    /// Has no changelog, and is emptied before each commit.
+    Buffer,
+}
+
+/// What a task reaches its stores and timers through, as `cx.state`.
+///
+/// Keys take at most 65,000 bytes, and a key with its value must fit a record of the changelog.
+#[derive(Default)]
+pub struct State {
+    /// By the index in a handle. Other stages' stores are `None`.
+    shelves: Vec<Option<Shelf>>,
+    key: Vec<u8>,
+    value: Vec<u8>,
+    undo: Option<UndoLog>,
+    pub(crate) now: i64,
+    pub(crate) grown: usize,
+    /// The soonest event timer set since the container last looked.
+    pub(crate) soonest_set: i64,
+}
+
+/// While a record may still be undone: the store, key and earlier value of each write.
+type UndoLog = Vec<(usize, Vec<u8>, Option<Vec<u8>>)>;
+
+struct Shelf {
+    name: String,
+    kind: Kind,
+    cache: Cache,
+    max_batch_bytes: usize,
+    front: timers::Front,
+    sweep: expiry::Sweep,
+}
+
+#[inline(always)]
+fn shelf_at(shelves: &mut [Option<Shelf>], index: usize) -> Result<&mut Shelf> {
+    shelves.get_mut(index).and_then(Option::as_mut).ok_or_else(|| {
+        Error::config("the task used a store of another stage").remedy("declare each store in the stage that uses it")
+    })
+}
+
+/// Stores have no null, but a codec with nothing to say needs none.
+#[inline(always)]
+fn not_null<C: Codec>(bytes: Option<&[u8]>) -> Result<&[u8]> {
+    bytes.or((size_of::<C::View<'_>>() == 0).then_some(&[])).ok_or_else(|| Error::permanent("a store cannot hold null"))
+}
+
+#[inline(always)]
+fn decode<'a, C: Codec>(bytes: &'a [u8], what: &str) -> Result<C::View<'a>> {
+    C::decode(Field::of(bytes)).map_err(|error| undecodable::<C>(what, error))
+}
+
+impl State {
+    /// A key's value.
+    #[inline(always)]
+    pub fn get<K: Codec, V: Codec>(&mut self, store: Store<K, V>, key: K::View<'_>) -> Result<Option<V::View<'_>>> {
+        let shelf = shelf_at(&mut self.shelves, store.index)?;
+        let bucket = shelf.load(not_null::<K>(encoded::<K>(&key, false, &mut self.key)?)?, &mut self.grown)?;
+        expiry::live(shelf.kind, shelf.cache.value(bucket), self.now)
+            .map(|value| decode::<V>(value, "stored value"))
+            .transpose()
+    }
+
+    /// Sets a key's value.
+    #[inline(always)]
+    pub fn put<K: Codec, V: Codec>(&mut self, store: Store<K, V>, key: K::View<'_>, value: V::View<'_>) -> Result<()> {
+        let shelf = shelf_at(&mut self.shelves, store.index)?;
+        let key = not_null::<K>(encoded::<K>(&key, false, &mut self.key)?)?;
+        let value = expiry::stamped::<V>(shelf.kind, &value, self.now, &mut self.value)?;
+        let bucket = if self.undo.is_some() { shelf.load(key, &mut self.grown)? } else { shelf.cache.find(key) };
+        shelf.write(Write { store: store.index, bucket, key, value: Some(value) }, &mut self.undo, &mut self.grown)
+    }
+
+    /// Changes a key's value in one lookup, starting from the default if it has none, and returns the new value.
+    #[inline(always)]
+    pub fn update<K: Codec, V: for<'a> Codec<View<'a> = T>, T: Default>(
+        &mut self,
+        store: Store<K, V>,
+        key: K::View<'_>,
+        change: impl FnOnce(&mut T),
+    ) -> Result<T> {
+        self.replace(store, key, |old| {
+            let mut value = old.unwrap_or_default();
+            change(&mut value);
+            Ok(value)
+        })
+    }
+
+    /// Replaces a key's value, or its lack of one, in one lookup, and returns the new value.
+    #[inline(always)]
+    pub fn replace<K: Codec, V: for<'a> Codec<View<'a> = T>, T>(
+        &mut self,
+        store: Store<K, V>,
+        key: K::View<'_>,
+        new: impl FnOnce(Option<T>) -> Result<T>,
+    ) -> Result<T> {
+        let shelf = shelf_at(&mut self.shelves, store.index)?;
+        let key = not_null::<K>(encoded::<K>(&key, false, &mut self.key)?)?;
+        let bucket = shelf.load(key, &mut self.grown)?;
+        let old = expiry::live(shelf.kind, shelf.cache.value(bucket), self.now);
+        let new = new(old.map(|old| decode::<V>(old, "stored value")).transpose()?)?;
+        let value = Some(expiry::stamped::<V>(shelf.kind, &new, self.now, &mut self.value)?);
+        shelf.write(Write { store: store.index, bucket, key, value }, &mut self.undo, &mut self.grown)?;
+        Ok(new)
+    }
+
+    /// Removes a key.
+    pub fn delete<K: Codec, V: Codec>(&mut self, store: Store<K, V>, key: K::View<'_>) -> Result<()> {
+        let shelf = shelf_at(&mut self.shelves, store.index)?;
+        let key = not_null::<K>(encoded::<K>(&key, false, &mut self.key)?)?;
+        let bucket = if self.undo.is_some() { shelf.load(key, &mut self.grown)? } else { shelf.cache.find(key) };
+        shelf.write(Write { store: store.index, bucket, key, value: None }, &mut self.undo, &mut self.grown)
+    }
+
+    pub(crate) fn name_of<K, V>(&mut self, store: Store<K, V>) -> Result<String> {
+        Ok(shelf_at(&mut self.shelves, store.index)?.name.clone())
+    }
+}
+
+struct Write<'a> {
+    store: usize,
+    bucket: Option<usize>,
+    key: &'a [u8],
+    value: Option<&'a [u8]>,
+}
+
+impl Shelf {
+    #[inline(always)]
+    fn load(&mut self, key: &[u8], grown: &mut usize) -> Result<Option<usize>> {
+        if let Some(bucket) = self.cache.find(key) {
+            return Ok(Some(bucket));
+        }
+        self.check_key(key)?;
+        let bucket = self.cache.load(key)?;
+        *grown += key.len() + self.cache.value(bucket).map_or(0, <[u8]>::len);
+        Ok(bucket)
+    }
+
+    #[inline(always)]
+    fn write(
+        &mut self,
+        Write { store, bucket, key, value }: Write<'_>,
+        undo: &mut Option<UndoLog>,
+        grown: &mut usize,
+    ) -> Result<()> {
+        self.check_key(key)?;
+        check_size(&RawRecord { key: Some(key), value, ..RawRecord::default() }, self.max_batch_bytes)
+            .map_err(|error| error.context(format!("the changelog of store {}", self.name)))?;
+        if let Some(undo) = undo {
+            undo.push((store, key.to_vec(), self.cache.value(bucket).map(<[u8]>::to_vec)));
+        }
+        *grown += key.len() + value.map_or(0, <[u8]>::len);
+        self.cache.write(bucket, key, value);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn check_key(&self, key: &[u8]) -> Result<()> {
+        #[cold]
+        fn too_long(store: &str, bytes: usize) -> Error {
+            Error::permanent(format!("a key of {bytes} bytes is over the limit of {MAX_KEY_BYTES} in store {store}"))
+        }
+        if key.len() > MAX_KEY_BYTES { Err(too_long(&self.name, key.len())) } else { Ok(()) }
+    }
+}
+
+impl Context<'_> {
+    /// Empties a [buffer](crate::Stage::buffer), handing over each entry, in no order.
+    pub fn empty<K: Codec, V: Codec>(
+        &mut self,
+        buffer: Store<K, V>,
+        mut take: impl FnMut(K::View<'_>, V::View<'_>, &mut Context) -> Result<()>,
+    ) -> Result<()> {
+        let shelf = shelf_at(&mut self.state.shelves, buffer.index)?;
+        if shelf.kind != Kind::Buffer {
+            return Err(Error::config(format!("{} is a store, and only a buffer can be emptied", shelf.name)));
+        }
+        let cache = std::mem::take(&mut shelf.cache);
+        cache.entries().try_for_each(|(key, value)| take(decode::<K>(key, "key")?, decode::<V>(value, "value")?, self))
+    }
+}
+
+/// The container's side.
+#[doc(hidden)]
+impl State {
+    pub(crate) fn add(&mut self, index: usize, name: &str, kind: Kind) {
+        self.shelves.resize_with(self.shelves.len().max(index + 1), || None);
+        let (cache, front, sweep) = Default::default();
+        self.shelves[index] = Some(Shelf { name: name.into(), kind, cache, max_batch_bytes: usize::MAX, front, sweep });
+    }
+
+    /// Finds a store by name, tells it its changelog's limit, and gives its index.
+    pub fn attach(&mut self, name: &str, max_batch_bytes: usize) -> Result<usize> {
+        let is_named = |shelf: &Option<Shelf>| shelf.as_ref().is_some_and(|shelf| shelf.name == name);
+        let index = self.shelves.iter().position(is_named).unwrap_or(usize::MAX);
+        shelf_at(&mut self.shelves, index)?.max_batch_bytes = max_batch_bytes;
+        Ok(index)
+    }
+
+    pub fn cache(&mut self, index: usize) -> Result<&mut Cache> {
+        Ok(&mut shelf_at(&mut self.shelves, index)?.cache)
+    }
+
+    pub fn caches(&self) -> impl Iterator<Item = &Cache> {
+        self.shelves.iter().flatten().map(|shelf| &shelf.cache)
+    }
+
+    /// Refuses to commit while a buffer holds what a crash would lose.
+    pub fn check_buffers(&self) -> Result<()> {
+        match self.shelves.iter().flatten().find(|shelf| shelf.kind == Kind::Buffer && shelf.cache.is_dirty()) {
+            Some(_) => {
+                Err(Error::config("a buffer was not emptied before the commit")
+                    .remedy("call cx.empty in the task's flush"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn set_now(&mut self, now: i64) {
+        self.now = now;
+    }
+
+    /// Remembers what is written from now on, until it is released.
+    pub fn hold(&mut self) {
+        self.undo = Some(Vec::new());
+    }
+
+    /// Keeps what was written since `hold`, or undoes it.
+    pub fn release(&mut self, keep: bool) -> Result<()> {
+        for (index, key, value) in self.undo.take().filter(|_| !keep).into_iter().flatten().rev() {
+            let cache = self.cache(index)?;
+            cache.write(cache.find(&key), &key, value.as_deref());
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;

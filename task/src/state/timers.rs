@@ -1,0 +1,163 @@
+//! Durable timers. Each set of them is a store whose keys are the time, then the user's key, and whose values are empty.
+
+use std::collections::BTreeSet;
+use std::marker::PhantomData;
+use std::ops::Bound;
+
+use grete_model::{Error, Result};
+
+use super::{Kind, Shelf, State, Write, decode, shelf_at};
+use crate::Context;
+use crate::codec::Codec;
+
+/// How many of the soonest timers are read from the store at a time. Twice as many may gather in memory.
+const FRONT_TIMERS: usize = 4096;
+
+/// What makes timers due.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clock {
+    /// The watermark: a timer fires once all inputs have reached its time.
+    Event,
+    /// The wall clock.
+    Processing,
+}
+
+/// A set of timers with keys `K`. Get one from [`Stage::timers`](crate::Stage::timers).
+pub struct Timers<K> {
+    pub(crate) index: usize,
+    pub(crate) codec: PhantomData<fn() -> K>,
+}
+
+impl<K> Copy for Timers<K> {}
+
+impl<K> Clone for Timers<K> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+/// A timer that is due.
+#[derive(Clone, Copy)]
+pub struct Timer<'a> {
+    /// The time that it was set for, which is also the timestamp of what its callback sends.
+    pub time: i64,
+    index: usize,
+    key: &'a [u8],
+}
+
+impl<'a> Timer<'a> {
+    /// Whether it is one of these timers.
+    pub fn is<K>(&self, timers: Timers<K>) -> bool {
+        self.index == timers.index
+    }
+
+    /// Its key. It must be one of these timers.
+    pub fn key<K: Codec>(&self, timers: Timers<K>) -> Result<K::View<'a>> {
+        if !self.is(timers) {
+            return Err(Error::config("the timer belongs to another set").remedy("check with timer.is(…) first"));
+        }
+        decode::<K>(self.key, "timer's key")
+    }
+}
+
+/// The soonest timers. It may also list cancelled ones; the store has the last word.
+pub(super) struct Front {
+    keys: BTreeSet<Vec<u8>>,
+    /// Timers from this key on are only in the store. `None` means that there are none.
+    rest: Option<Vec<u8>>,
+}
+
+impl Default for Front {
+    fn default() -> Self {
+        Self { keys: BTreeSet::new(), rest: Some(Vec::new()) }
+    }
+}
+
+/// Flipping the sign makes the bytes sort as the times do.
+fn split(stored: &[u8]) -> (i64, &[u8]) {
+    stored.split_first_chunk().map_or((i64::MIN, stored), |(time, key)| (i64::from_be_bytes(*time) ^ i64::MIN, key))
+}
+
+impl Shelf {
+    fn soonest(&mut self) -> Result<Option<i64>> {
+        if self.front.keys.is_empty()
+            && let Some(rest) = self.front.rest.take()
+        {
+            let keys = self.cache.range(&(Bound::Included(rest), Bound::Unbounded)).take(FRONT_TIMERS + 1);
+            self.front.keys = keys.map(|entry| Ok(entry?.0.into_owned())).collect::<Result<_>>()?;
+            if self.front.keys.len() > FRONT_TIMERS {
+                self.front.rest = self.front.keys.pop_last();
+            }
+        }
+        Ok(self.front.keys.first().map(|key| split(key).0))
+    }
+}
+
+impl State {
+    /// Sets a timer for a key and a time in epoch milliseconds. Setting the same one again changes nothing.
+    pub fn set_timer<K: Codec>(&mut self, timers: Timers<K>, key: K::View<'_>, time: i64) -> Result<()> {
+        self.write_timer(timers, &key, time, true)
+    }
+
+    /// Cancels the timer for a key and a time, if there is one.
+    pub fn cancel_timer<K: Codec>(&mut self, timers: Timers<K>, key: K::View<'_>, time: i64) -> Result<()> {
+        self.write_timer(timers, &key, time, false)
+    }
+
+    fn write_timer<K: Codec>(&mut self, timers: Timers<K>, key: &K::View<'_>, time: i64, set: bool) -> Result<()> {
+        let shelf = shelf_at(&mut self.shelves, timers.index)?;
+        self.key.clear();
+        self.key.extend_from_slice(&(time ^ i64::MIN).to_be_bytes());
+        K::encode(key, &mut self.key)?;
+        let key = &self.key;
+        let bucket = if self.undo.is_some() { shelf.load(key, &mut self.grown)? } else { shelf.cache.find(key) };
+        if set && shelf.cache.value(bucket).is_some() {
+            return Ok(());
+        }
+        shelf.write(
+            Write { store: timers.index, bucket, key, value: set.then_some(&[]) },
+            &mut self.undo,
+            &mut self.grown,
+        )?;
+        if set && shelf.front.rest.as_ref().is_none_or(|rest| key < rest) {
+            shelf.front.keys.insert(key.clone());
+            if shelf.front.keys.len() > 2 * FRONT_TIMERS {
+                shelf.front.rest = shelf.front.keys.pop_last();
+            }
+        }
+        if set && shelf.kind == Kind::Timers(Clock::Event) {
+            self.soonest_set = self.soonest_set.min(time);
+        }
+        Ok(())
+    }
+
+    /// The time of the soonest timer by a clock, and its store.
+    #[doc(hidden)]
+    pub fn soonest_timer(&mut self, clock: Clock) -> Result<Option<(i64, usize)>> {
+        let mut soonest = None;
+        for (index, shelf) in self.shelves.iter_mut().enumerate() {
+            if let Some(shelf) = shelf.as_mut().filter(|shelf| shelf.kind == Kind::Timers(clock)) {
+                soonest = soonest.into_iter().chain(shelf.soonest()?.map(|time| (time, index))).min();
+            }
+        }
+        Ok(soonest)
+    }
+}
+
+impl Context<'_> {
+    /// Removes a store's soonest timer and, unless it was cancelled, hands it to `fire`.
+    #[doc(hidden)]
+    pub fn fire_timer(&mut self, index: usize, fire: impl FnOnce(Timer<'_>, &mut Context) -> Result<()>) -> Result<()> {
+        let shelf = shelf_at(&mut self.state.shelves, index)?;
+        let Some(stored) = shelf.front.keys.pop_first() else { return Ok(()) };
+        let bucket = shelf.load(&stored, &mut self.state.grown)?;
+        if shelf.cache.value(bucket).is_none() {
+            return Ok(());
+        }
+        shelf.cache.write(bucket, &stored, None);
+        let (time, key) = split(&stored);
+        self.out.timestamp = time;
+        self.out.source_time = i64::MIN;
+        fire(Timer { time, index, key }, self)
+    }
+}

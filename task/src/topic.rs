@@ -1,0 +1,109 @@
+//! Typed names for streams, and the ways in which a stage can read one.
+
+use std::borrow::Cow;
+use std::marker::PhantomData;
+
+use grete_model::{Result, graph};
+
+use crate::Record;
+use crate::codec::Codec;
+
+/// A stream of keys `K` and values `V`, by the id that the config and the command line know it by.
+pub struct Topic<K, V> {
+    id: Cow<'static, str>,
+    repartition: bool,
+    codecs: PhantomData<fn() -> (K, V)>,
+}
+
+impl<K: Codec, V: Codec> Topic<K, V> {
+    /// An input or an output, which `--input ID=URL`, `--output ID=URL` or `streams.ID.*` binds.
+    pub const fn new(id: &'static str) -> Self {
+        Self { id: Cow::Borrowed(id), repartition: false, codecs: PhantomData }
+    }
+
+    /// A stream of the job's own, which brings all records with one key to one task of the stage that reads it.
+    pub const fn repartition(id: &'static str) -> Self {
+        Self { id: Cow::Borrowed(id), repartition: true, codecs: PhantomData }
+    }
+
+    /// A [repartition](Self::repartition) stream whose id is made at run time.
+    pub fn repartition_named(id: String) -> Self {
+        Self { id: Cow::Owned(id), repartition: true, codecs: PhantomData }
+    }
+
+    /// Its id.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub(crate) fn declaration(&self) -> graph::Stream {
+        let format = format!("{} to {}", K::name(), V::name());
+        graph::Stream { id: self.id.to_string(), repartition: self.repartition, format }
+    }
+}
+
+impl<K, V> Clone for Topic<K, V> {
+    fn clone(&self) -> Self {
+        Self { id: self.id.clone(), repartition: self.repartition, codecs: PhantomData }
+    }
+}
+
+pub(crate) type EventTime<K, V> = Box<dyn Fn(&Record<'_, K, V>) -> Result<i64>>;
+
+/// A topic, and how it is read. Wherever one is wanted, a plain [`Topic`] will do.
+pub struct Input<K: Codec, V: Codec> {
+    pub(crate) declaration: graph::Input,
+    pub(crate) event_time: Option<EventTime<K, V>>,
+    pub(crate) columns: Option<String>,
+}
+
+impl<K: Codec, V: Codec> From<Topic<K, V>> for Input<K, V> {
+    fn from(topic: Topic<K, V>) -> Self {
+        let declaration = graph::Input { stream: topic.declaration(), framing: V::FRAMING, ..graph::Input::default() };
+        Self { declaration, event_time: None, columns: None }
+    }
+}
+
+impl<K: Codec, V: Codec> Input<K, V> {
+    /// Reads a topic in the plain way.
+    pub fn new(topic: Topic<K, V>) -> Self {
+        topic.into()
+    }
+
+    /// Takes each record's event time, in epoch milliseconds, from its content instead of its timestamp.
+    #[must_use]
+    pub fn event_time(mut self, time: impl Fn(&Record<'_, K, V>) -> Result<i64> + 'static) -> Self {
+        self.declaration.timed = true;
+        self.event_time = Some(Box::new(time));
+        self
+    }
+
+    /// Gives every task all of its records.
+    #[must_use]
+    pub fn broadcast(mut self) -> Self {
+        self.declaration.broadcast = true;
+        self
+    }
+
+    /// Reads it to its current end before the stage's other inputs. It takes no part in event time.
+    #[must_use]
+    pub fn bootstrap(mut self) -> Self {
+        self.declaration.bootstrap = true;
+        self
+    }
+
+    /// Lets its records go before those of inputs with a lower priority. The default is 0.
+    #[must_use]
+    pub fn priority(mut self, priority: i32) -> Self {
+        self.declaration.priority = priority;
+        self
+    }
+
+    /// Gives the header row for CSV records that bring none, as lines that others wrote to Kafka do.
+    /// A record that equals it is skipped.
+    #[must_use]
+    pub fn columns(mut self, header: &str) -> Self {
+        self.columns = Some(header.to_owned());
+        self
+    }
+}
