@@ -78,17 +78,21 @@ impl Plan {
         };
         systems.log(&log_system)?;
 
-        let dead_letters = Self::binding(&graph, Self::DEAD_LETTERS, config)?;
+        let dead_letters = StreamName {
+            system: config.optional(&settings::STREAM_SYSTEM.of(Self::DEAD_LETTERS))?.unwrap_or(log_system.clone()),
+            name: (config.optional(&settings::STREAM_NAME.of(Self::DEAD_LETTERS))?).unwrap_or(format!(
+                "grete.{}.{}.{}",
+                job.name,
+                job.id,
+                Self::DEAD_LETTERS
+            )),
+        };
         for stage in &mut graph.stages {
             let policy = |id| config.get(&settings::STREAM_ON_ERROR.of(id));
             let policies: Result<Vec<_>> = stage.inputs.iter().map(|input| policy(&input.stream.id)).collect();
             if policies?.contains(&OnError::DeadLetter) {
                 stage.outputs.push(Stream { id: Self::DEAD_LETTERS.into(), ..Stream::default() });
-                let own = StreamName {
-                    system: log_system.clone(),
-                    name: format!("grete.{}.{}.{}", job.name, job.id, Self::DEAD_LETTERS),
-                };
-                streams.insert(Self::DEAD_LETTERS.into(), dead_letters.clone().unwrap_or(own));
+                streams.insert(Self::DEAD_LETTERS.into(), dead_letters.clone());
             }
         }
 

@@ -31,7 +31,7 @@ impl Stepper {
     pub async fn start(setup: Setup, model: JobModel) -> Result<Self> {
         let shared = Shared::new(setup, watch::Sender::default())?;
         let owner = Owner { run: "test".into(), slot: 0, incarnation: 0 };
-        let grant = Grant { owner: owner.clone(), tasks: model.tasks().collect() };
+        let grant = Grant { owner: owner.clone(), tasks: model.tasks().collect(), revoked: Default::default() };
         let mut writer = shared.log.writer().await?;
         Table::new(shared.log.clone(), &shared.plan.coordinator_stream())
             .put(&mut *writer, &Grant::key(&owner), &grant)

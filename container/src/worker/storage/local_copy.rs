@@ -129,7 +129,7 @@ impl LocalCopy {
             let mut run = self.tree.ingestion()?;
             run.write(TAG_KEY, tag.to_stored()?)?;
             for (key, value) in &mut *changes {
-                let key = lsm_tree::Slice::fused(&[ENTRY], key);
+                let key = [&[ENTRY], key].concat();
                 match value {
                     Some(value) => run.write(key, value)?,
                     None => run.write_tombstone(key)?,
