@@ -31,7 +31,8 @@ impl<T> Setting<T> {
         self.keys().next().unwrap_or_default()
     }
 
-    pub(super) fn keys(&self) -> impl Iterator<Item = String> {
+    /// The key and its aliases.
+    pub fn keys(&self) -> impl Iterator<Item = String> {
         self.patterns.iter().map(|pattern| pattern.replace('*', self.name.as_deref().unwrap_or("*")))
     }
 }

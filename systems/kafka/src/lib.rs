@@ -1,1 +1,158 @@
-//! Grete's Kafka system.
+//! Grete's Kafka system: a client for brokers 2.4 to 4.x that moves record batches without copying them.
+//!
+//! It registers itself as the system `kafka`, with URLs like `kafka://HOST:PORT/TOPIC`. Partitions are assigned by
+//! the application master, so it speaks no group protocol.
+
+mod admin;
+mod cluster;
+mod compression;
+mod coordinator;
+mod format;
+mod metadata;
+mod net;
+mod offsets;
+mod read;
+mod retry;
+mod settings;
+mod write;
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+use std::time::Duration;
+
+use grete_model::config::Value;
+use grete_model::system::{
+    At, Location, Log, Patience, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider,
+    Target, Writer, async_trait,
+};
+use grete_model::{Config, Error, Result, Split, inventory, refusals};
+
+use crate::cluster::Cluster;
+use crate::coordinator::Coordinator;
+use crate::net::Address;
+use crate::read::KafkaReader;
+use crate::settings::Settings;
+use crate::write::{KafkaWriter, Producer};
+
+/// Lag tools are not worth holding up a job for longer.
+const MIRROR_PATIENCE: Duration = Duration::from_secs(2);
+
+inventory::submit!(SystemProvider { factories: &["kafka", "system.kafka.KafkaSystemFactory"], locate, open });
+
+fn locate(url: &str) -> Result<Option<Location>> {
+    let Some(rest) = url.strip_prefix("kafka://") else { return Ok(None) };
+    let is_list = |servers: &str| Vec::<Address>::parse(servers).is_ok_and(|addresses| !addresses.is_empty());
+    let Some((servers, topic)) = rest.split_once('/').filter(|(servers, _)| is_list(servers)) else {
+        return Err(
+            Error::config(format!("{url} is not a valid Kafka URL")).remedy("write it as kafka://HOST:PORT/TOPIC")
+        );
+    };
+    refusals::check_topic_name(topic)?;
+    let settings = vec![("producer.bootstrap.servers".to_owned(), servers.to_owned())];
+    Ok(Some(Location { settings, stream: topic.to_owned() }))
+}
+
+fn open(name: &str, config: &Config, patience: Patience) -> Result<Rc<dyn System>> {
+    let cluster = Rc::new(Cluster::new(Settings::of(name, config, patience)?, patience));
+    Ok(Rc::new(Kafka { cluster, groups: RefCell::default(), mirror_failing: Cell::new(false) }))
+}
+
+struct Kafka {
+    cluster: Rc<Cluster>,
+    groups: RefCell<HashMap<String, Rc<Coordinator>>>,
+    mirror_failing: Cell<bool>,
+}
+
+impl System for Kafka {
+    fn source(self: Rc<Self>) -> Option<Rc<dyn Source>> {
+        Some(self)
+    }
+
+    fn sink(self: Rc<Self>) -> Option<Rc<dyn Sink>> {
+        Some(self)
+    }
+
+    fn log(self: Rc<Self>) -> Option<Rc<dyn Log>> {
+        Some(self)
+    }
+
+    fn is_shared(&self) -> bool {
+        true
+    }
+
+    fn trouble(&self) -> Option<String> {
+        self.cluster.outages.describe()
+    }
+
+    fn ignored_keys(&self) -> Vec<String> {
+        self.cluster.settings.ignored.clone()
+    }
+}
+
+#[async_trait(?Send)]
+impl Source for Kafka {
+    async fn describe(&self, stream: &str) -> Result<Option<StreamInfo>> {
+        refusals::check_topic_name(stream)?;
+        self.cluster.retrying(async || self.cluster.refresh([stream]).await).await?;
+        let topic = self.cluster.topics.get(stream);
+        Ok(topic.map(|topic| StreamInfo { partitions: topic.leaders.len() as u32, identity: topic.identity() }))
+    }
+
+    async fn locate(&self, splits: &[Split], at: At) -> Result<Vec<Position>> {
+        self.cluster.locate(splits, at).await
+    }
+
+    fn reader(&self) -> Box<dyn Reader> {
+        Box::new(KafkaReader::new(self.cluster.clone()))
+    }
+}
+
+#[async_trait(?Send)]
+impl Sink for Kafka {
+    async fn target(&self, stream: &str) -> Result<Option<Target>> {
+        let Some(info) = self.describe(stream).await? else { return Ok(None) };
+        Ok(Some(Target { partitions: Some(info.partitions), max_batch_bytes: self.cluster.batch_limit(stream).await }))
+    }
+
+    async fn create(&self, streams: &[StreamSpec]) -> Result<()> {
+        self.cluster.create(streams).await
+    }
+
+    async fn writer(&self) -> Result<Box<dyn Writer>> {
+        Ok(Box::new(KafkaWriter::new(self.cluster.clone(), Producer::plain(&self.cluster).await?)))
+    }
+}
+
+#[async_trait(?Send)]
+impl Log for Kafka {
+    async fn take(&self, id: &str, timeout: Duration) -> Result<Box<dyn Writer>> {
+        Ok(Box::new(KafkaWriter::new(self.cluster.clone(), Producer::take(&self.cluster, id, timeout).await?)))
+    }
+
+    async fn check(&self, streams: &[StreamSpec]) -> Result<()> {
+        self.cluster.check(streams).await
+    }
+
+    async fn delete(&self, streams: &[String]) -> Result<()> {
+        self.cluster.delete(streams).await
+    }
+
+    async fn trim(&self, before: &BTreeMap<Split, i64>) -> Result<()> {
+        self.cluster.retrying(async || self.cluster.trim(before).await).await
+    }
+
+    /// It never fails: a group that has members refuses, and so may an ACL.
+    async fn mirror(&self, group: &str, offsets: &BTreeMap<Split, i64>) -> Result<()> {
+        let coordinator = {
+            let mut groups = self.groups.borrow_mut();
+            groups.entry(group.to_owned()).or_insert_with(|| Rc::new(Coordinator::of_group(group))).clone()
+        };
+        let commit = tokio::time::timeout(MIRROR_PATIENCE, self.cluster.commit_offsets(&coordinator, group, offsets));
+        let outcome = commit.await.unwrap_or_else(|_| Err(Error::transient("its coordinator does not answer")));
+        if let (false, Err(error)) = (self.mirror_failing.replace(outcome.is_err()), outcome) {
+            tracing::warn!("the consumer group {group} does not show the job's offsets: {}", error.message());
+        }
+        Ok(())
+    }
+}

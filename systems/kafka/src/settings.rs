@@ -1,0 +1,147 @@
+//! A Kafka system's settings, under the names that Samza passes on to Java's clients.
+
+use std::num::{NonZeroU32, NonZeroU64};
+use std::time::Duration;
+
+use grete_model::config::{Setting, Value};
+use grete_model::system::Patience;
+use grete_model::{Config, Error, Result, choices, setting};
+
+use crate::compression::Codec;
+use crate::net::Address;
+
+const DEFAULT_PORT: u16 = 9092;
+
+setting! {
+    /// Some of the cluster's brokers.
+    pub BOOTSTRAP: Vec<Address> =
+        ["systems.*.producer.bootstrap.servers", "systems.*.consumer.bootstrap.servers", "systems.*.bootstrap.servers"];
+    /// The name by which brokers log and throttle us.
+    CLIENT_ID: String = ["systems.*.producer.client.id", "systems.*.consumer.client.id"], default "grete";
+    /// How long a broker may take over a request.
+    REQUEST_TIMEOUT: NonZeroU64 =
+        ["systems.*.producer.request.timeout.ms", "systems.*.consumer.request.timeout.ms"], default "30000";
+    /// How written batches are compressed.
+    COMPRESSION: Codec = ["systems.*.producer.compression.type"], default "none";
+    /// Whether writes outside transactions carry sequence numbers.
+    IDEMPOTENCE: bool = ["systems.*.producer.enable.idempotence"], default "true";
+    /// How many produce requests a broker is sent before it answers. More than five count as five.
+    IN_FLIGHT: NonZeroU32 = ["systems.*.producer.max.in.flight.requests.per.connection"], default "5";
+    /// The size of a fetch from one broker.
+    FETCH_BYTES: NonZeroU32 = ["systems.*.consumer.fetch.max.bytes"], default "4194304";
+    /// One partition's share of a fetch.
+    PARTITION_FETCH_BYTES: NonZeroU32 = ["systems.*.consumer.max.partition.fetch.bytes"], default "1048576";
+    /// How much a broker waits to gather before it answers a fetch.
+    FETCH_MIN_BYTES: NonZeroU32 = ["systems.*.consumer.fetch.min.bytes"], default "1";
+    /// How long it waits for that.
+    FETCH_WAIT: Duration = ["systems.*.consumer.fetch.max.wait.ms"], default "500";
+    /// The replicas of each partition of the topics that Grete creates.
+    REPLICAS: u16 = ["systems.*.default.stream.replication.factor"];
+    /// How connections are protected.
+    PROTOCOL: Protocol = ["systems.*.producer.security.protocol", "systems.*.consumer.security.protocol"], default "PLAINTEXT";
+}
+
+choices! {
+    enum Protocol {
+        Plaintext = "PLAINTEXT",
+    }
+}
+
+pub struct Settings {
+    pub bootstrap: Vec<Address>,
+    pub client_id: String,
+    pub connect_timeout: Duration,
+    pub request_timeout: Duration,
+    pub compression: Codec,
+    pub idempotence: bool,
+    pub in_flight: usize,
+    pub fetch_bytes: i32,
+    pub partition_fetch_bytes: i32,
+    pub fetch_min_bytes: i32,
+    pub fetch_wait: Duration,
+    pub replicas: Option<i16>,
+    /// The producer and consumer keys that none of these was read from.
+    pub ignored: Vec<String>,
+}
+
+/// Reads one system's settings, and keeps track of those that nobody asked for.
+pub struct Reading<'a> {
+    system: &'a str,
+    config: &'a Config,
+    unread: Vec<String>,
+}
+
+impl Reading<'_> {
+    pub fn get<T: Value>(&mut self, setting: &Setting<T>) -> Result<T> {
+        self.config.get(&self.mark(setting))
+    }
+
+    pub fn optional<T: Value>(&mut self, setting: &Setting<T>) -> Result<Option<T>> {
+        self.config.optional(&self.mark(setting))
+    }
+
+    fn bytes(&mut self, setting: &Setting<NonZeroU32>) -> Result<i32> {
+        Ok(self.get(setting)?.get().min(128 << 20) as i32)
+    }
+
+    /// Producer and consumer share their connections, so of two values for one setting the second is ignored.
+    fn mark<T>(&mut self, setting: &Setting<T>) -> Setting<T> {
+        let setting = setting.of(self.system);
+        let used = setting.keys().find_map(|key| self.config.text(&key));
+        self.unread.retain(|key| self.config.text(key) != used || setting.keys().all(|own| own != *key));
+        setting
+    }
+}
+
+impl Settings {
+    pub fn of(system: &str, config: &Config, patience: Patience) -> Result<Self> {
+        let prefixes = ["producer", "consumer"].map(|client| format!("systems.{system}.{client}."));
+        let keys =
+            config.iter().map(|(key, _)| key).filter(|key| prefixes.iter().any(|prefix| key.starts_with(prefix)));
+        let mut read = Reading { system, config, unread: keys.map(str::to_owned).collect() };
+        let bootstrap = read.get(&BOOTSTRAP)?;
+        if bootstrap.is_empty() {
+            return Err(Error::config(format!("{} is empty", BOOTSTRAP.of(system).key())).remedy("set it to HOST:PORT"));
+        }
+        let Protocol::Plaintext = read.get(&PROTOCOL)?;
+        let request_timeout = Duration::from_millis(read.get(&REQUEST_TIMEOUT)?.get().min(i32::MAX as u64));
+        Ok(Self {
+            bootstrap,
+            client_id: read.get(&CLIENT_ID)?,
+            connect_timeout: Duration::from_secs(if patience == Patience::Brief { 5 } else { 10 }),
+            request_timeout,
+            compression: read.get(&COMPRESSION)?,
+            idempotence: read.get(&IDEMPOTENCE)?,
+            // A broker knows a retried batch only among the last five.
+            in_flight: read.get(&IN_FLIGHT)?.get().min(5) as usize,
+            fetch_bytes: read.bytes(&FETCH_BYTES)?,
+            partition_fetch_bytes: read.bytes(&PARTITION_FETCH_BYTES)?,
+            fetch_min_bytes: read.bytes(&FETCH_MIN_BYTES)?,
+            fetch_wait: read.get(&FETCH_WAIT)?.min(request_timeout),
+            replicas: read.optional(&REPLICAS)?.map(|replicas| replicas.min(i16::MAX as u16) as i16),
+            ignored: read.unread,
+        })
+    }
+
+    /// The request timeout, as requests carry it.
+    pub fn timeout_ms(&self) -> i32 {
+        self.request_timeout.as_millis() as i32
+    }
+}
+
+impl Value for Address {
+    fn parse(text: &str) -> Result<Self, String> {
+        // Java's clients take a listener's name in front, too.
+        let text = text.split_once("://").map_or(text, |(_, address)| address);
+        let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
+            Some((host, port)) => (host, port.parse().ok()),
+            None => (text, Some(DEFAULT_PORT)),
+        };
+        let host = host.trim_start_matches('[').trim_end_matches(']');
+        let allowed = |letter: char| letter.is_ascii_alphanumeric() || ".-_:%".contains(letter);
+        match port {
+            Some(port) if !host.is_empty() && host.chars().all(allowed) => Ok(Self { host: host.into(), port }),
+            _ => Err("HOST:PORT, or several with commas between them".into()),
+        }
+    }
+}

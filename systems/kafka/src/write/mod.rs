@@ -1,0 +1,224 @@
+//! Writes batches in order and exactly once, with several requests in flight at each leader.
+//!
+//! It works only inside its own calls. After a failure it waits for every answer that is still due, finds the leaders
+//! again, and goes on from each partition's oldest batch.
+
+mod lane;
+mod link;
+mod producer;
+mod request;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use grete_model::batch::OutBatch;
+use grete_model::system::{Writer, async_trait};
+use grete_model::{Error, ErrorKind, Result, Split};
+
+use self::lane::Lane;
+use self::link::Link;
+pub use self::producer::Producer;
+use crate::cluster::{Cluster, Node};
+use crate::retry::Retry;
+
+/// Less than this waits for more, or for the flush, so that many small batches share a request.
+const SEND_FROM_BYTES: usize = 256 << 10;
+const REQUEST_BYTES: usize = 2 << 20;
+/// With more than this unacknowledged, a write waits.
+const WINDOW_BYTES: usize = 4 << 20;
+
+pub struct KafkaWriter {
+    cluster: Rc<Cluster>,
+    producer: Producer,
+    lanes: BTreeMap<Split, Lane>,
+    links: BTreeMap<Node, Link>,
+    unacknowledged_bytes: usize,
+    /// What was written since the last attempt to send.
+    fresh_bytes: usize,
+    /// Counts transactions from 1.
+    transaction: u64,
+    /// A failure that has not been recovered from.
+    failure: Option<Error>,
+    retry: Retry,
+}
+
+impl KafkaWriter {
+    pub fn new(cluster: Rc<Cluster>, producer: Producer) -> Self {
+        Self {
+            cluster,
+            producer,
+            lanes: BTreeMap::new(),
+            links: BTreeMap::new(),
+            unacknowledged_bytes: 0,
+            fresh_bytes: 0,
+            transaction: 1,
+            failure: None,
+            retry: Retry::default(),
+        }
+    }
+
+    /// Sends what it can, and waits until no more than `limit` bytes are unacknowledged.
+    async fn drive(&mut self, limit: usize) -> Result<()> {
+        self.fresh_bytes = 0;
+        loop {
+            if let Some(failure) = self.failure.take() {
+                self.recover(failure).await?;
+            }
+            match self.prepare(limit > 0).await {
+                Ok(()) => self.send()?,
+                Err(error) => self.note(error)?,
+            }
+            let answered = poll_fn(|context| match self.poll_answers(context) {
+                Ok(false) if self.failure.is_none() && self.unacknowledged_bytes > limit => Poll::Pending,
+                answered => Poll::Ready(answered),
+            });
+            if !answered.await? && self.failure.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Finds what the unsent batches lack: a leader, a place in the transaction, a connection.
+    async fn prepare(&mut self, more_to_come: bool) -> Result<()> {
+        let lost = |lane: &Lane| lane.has_unsent() && lane.leader.is_none();
+        let unknown = |split: &Split| self.retry.is_running() || self.cluster.topics.get(&split.stream).is_none();
+        if self.lanes.iter().any(|(split, lane)| lost(lane) && unknown(split)) {
+            self.cluster
+                .refresh(self.lanes.iter().filter(|(_, lane)| lost(lane)).map(|(split, _)| &*split.stream))
+                .await?;
+        }
+        for (split, lane) in self.lanes.iter_mut().filter(|(_, lane)| lost(lane)) {
+            lane.follow(split, &self.cluster.topics.route(split)?)?;
+        }
+
+        if self.producer.adds_partitions() && self.lanes.values().any(|lane| lane.has_unsent() && !lane.added) {
+            // Those of the last transaction will probably follow, and would each cost a round trip.
+            let since = self.transaction - u64::from(more_to_come);
+            let due = self.lanes.iter().filter(|(_, lane)| !lane.added && lane.written_in >= since);
+            let due: Vec<Split> = due.map(|(split, _)| split.clone()).collect();
+            self.producer.add_partitions(&self.cluster, &due).await?;
+            self.lanes.values_mut().for_each(|lane| lane.added |= lane.written_in >= since);
+        }
+
+        let leaders = self.lanes.values().filter(|lane| lane.has_unsent()).filter_map(|lane| lane.leader);
+        for node in leaders.filter(|node| !self.links.contains_key(node)).collect::<BTreeSet<_>>() {
+            match async { self.cluster.connect(&self.cluster.address_of(node)?).await }.await {
+                Ok(connection) => self.links.insert(node, Link::new(connection)),
+                Err(error) => {
+                    self.lanes.values_mut().for_each(|lane| lane.leader = lane.leader.filter(|leader| *leader != node));
+                    return Err(error);
+                }
+            };
+        }
+        Ok(())
+    }
+
+    fn send(&mut self) -> Result<()> {
+        let (settings, now) = (&self.cluster.settings, Instant::now());
+        let window = if self.producer.id < 0 { 1 } else { settings.in_flight };
+        for (node, link) in &mut self.links {
+            while link.in_flight() < settings.in_flight {
+                let (mut batches, mut bytes) = (Vec::new(), 0);
+                for (split, lane) in self.lanes.iter_mut().filter(|(_, lane)| lane.leader == Some(*node)) {
+                    if bytes < REQUEST_BYTES
+                        && let Some(batch) = lane.send(window, now)
+                    {
+                        bytes += batch.len();
+                        batches.push((split.clone(), batch));
+                    }
+                }
+                if batches.is_empty() {
+                    break;
+                }
+                link.send(batches, &self.producer, settings.timeout_ms())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether any answer has come.
+    fn poll_answers(&mut self, context: &mut Context<'_>) -> Result<bool> {
+        let mut answers = Vec::new();
+        for link in self.links.values_mut() {
+            while let Poll::Ready(more) = link.poll_answers(context) {
+                answers.extend(more);
+            }
+        }
+        let (answered, now) = (!answers.is_empty(), Instant::now());
+        for (split, offset) in answers {
+            match self.lanes.get_mut(&split).map_or(Ok(0), |lane| lane.answer(offset, now)) {
+                Ok(bytes) => self.unacknowledged_bytes -= bytes,
+                Err(error) => self.note(error)?,
+            }
+        }
+        if answered && self.failure.is_none() && self.lanes.values().all(|lane| !lane.is_retrying()) {
+            self.retry = Retry::default();
+        }
+        Ok(answered)
+    }
+
+    /// Keeps a failure that a retry may get past.
+    fn note(&mut self, error: Error) -> Result<()> {
+        if error.kind() != ErrorKind::Transient {
+            return Err(error);
+        }
+        self.failure.get_or_insert(error);
+        Ok(())
+    }
+
+    async fn recover(&mut self, failure: Error) -> Result<()> {
+        let pause = self.retry.after(failure, &self.cluster.outages)?;
+        poll_fn(|context| match self.poll_answers(context) {
+            Ok(_) if self.links.values().any(|link| link.in_flight() > 0) => Poll::Pending,
+            done => Poll::Ready(done),
+        })
+        .await?;
+        self.failure = None;
+        self.release_links();
+        self.lanes.values_mut().for_each(Lane::rewind);
+        self.cluster.ask_another();
+        tokio::time::sleep(pause).await;
+        Ok(())
+    }
+
+    /// The pool notices a connection that the broker has closed while it was idle.
+    fn release_links(&mut self) {
+        std::mem::take(&mut self.links).into_values().for_each(|link| self.cluster.release(link.connection));
+    }
+}
+
+#[async_trait(?Send)]
+impl Writer for KafkaWriter {
+    async fn write(&mut self, to: &Split, batch: OutBatch) -> Result<()> {
+        let lane = self.lanes.entry(to.clone()).or_default();
+        self.fresh_bytes += batch.as_ref().len();
+        self.unacknowledged_bytes += lane.push(batch, &self.producer, self.cluster.settings.compression)?;
+        lane.written_in = self.transaction;
+        if self.fresh_bytes >= SEND_FROM_BYTES { self.drive(WINDOW_BYTES).await } else { Ok(()) }
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        self.drive(0).await?;
+        self.release_links();
+        Ok(())
+    }
+
+    fn end_offset(&self, split: &Split) -> Option<i64> {
+        self.lanes.get(split)?.end_offset
+    }
+
+    async fn commit(&mut self) -> Result<()> {
+        self.flush().await?;
+        if self.lanes.values().any(|lane| lane.written_in == self.transaction) {
+            let (id, epoch) = (self.producer.id, self.producer.epoch);
+            self.producer.commit(&self.cluster).await?;
+            self.transaction += 1;
+            let (new_id, new_epoch) = (self.producer.id != id, self.producer.epoch != epoch);
+            self.lanes.values_mut().for_each(|lane| lane.end_transaction(new_id, new_epoch));
+        }
+        Ok(())
+    }
+}
