@@ -1,0 +1,135 @@
+//! One suite per system trait, each run over every system that implements it.
+
+mod log;
+mod sink;
+mod source;
+
+use std::rc::Rc;
+
+use grete_model::system::{Log, Patience, Purpose, Sink, Source};
+use grete_model::{Config, Result, Split, Systems};
+use tempfile::TempDir;
+
+use crate::support::kafka::{self, unique};
+use crate::support::proxy::Proxy;
+use crate::support::streams::{self, kafka_config};
+
+/// A system under test, and the ways to fill and read it that its traits leave open.
+pub struct Subject {
+    config: Config,
+    system: &'static str,
+    folder: TempDir,
+    _proxy: Option<Proxy>,
+}
+
+impl Subject {
+    fn new(system: &'static str, mut config: Config, proxy: Option<Proxy>) -> Self {
+        let folder = TempDir::new().unwrap();
+        config.set(&grete_embedded::PATH.of("embedded"), folder.path().display());
+        Self { config, system, folder, _proxy: proxy }
+    }
+
+    fn embedded() -> Self {
+        Self::new("embedded", Config::default(), None)
+    }
+
+    fn files() -> Self {
+        Self::new("files", Config::default(), None)
+    }
+
+    fn kafka() -> Self {
+        Self::new("kafka", kafka_config(&format!("127.0.0.1:{}", kafka::port()), &[]), None)
+    }
+
+    fn kafka_with_v1_transactions() -> Self {
+        let proxy = Proxy::new(&[kafka::port()]).hide_v2();
+        Self::new("kafka", kafka_config(&proxy.bootstrap(), &[]), Some(proxy))
+    }
+
+    /// Each call opens the system anew, as another container would.
+    fn open(&self) -> Systems {
+        Systems::new(&self.config, Patience::Brief)
+    }
+
+    fn source(&self) -> Rc<dyn Source> {
+        self.open().source(self.system).unwrap()
+    }
+
+    fn sink(&self) -> Rc<dyn Sink> {
+        self.open().sink(self.system).unwrap()
+    }
+
+    fn log(&self) -> Rc<dyn Log> {
+        self.open().log(self.system).unwrap()
+    }
+
+    fn is_log(&self) -> bool {
+        self.open().log(self.system).is_ok()
+    }
+
+    fn new_name(&self) -> String {
+        if self.is_log() { unique("stream") } else { self.folder.path().join(unique("stream")).display().to_string() }
+    }
+
+    /// Replaces a stream with one that has these values in its partitions.
+    async fn fill(&self, name: &str, partitions: &[Vec<String>]) -> Result<Vec<Split>> {
+        let splits: Vec<_> = (0..partitions.len() as u32).map(|partition| Split::new(name, partition)).collect();
+        let spec = grete_model::system::StreamSpec {
+            name: name.into(),
+            partitions: splits.len() as u32,
+            purpose: Purpose::Data,
+        };
+        if self.is_log() {
+            self.log().delete(&[name.into()]).await?;
+        }
+        self.sink().create(&[spec]).await?;
+        let mut writer = self.sink().writer().await?;
+        for (split, values) in splits.iter().zip(partitions) {
+            if self.is_log() {
+                streams::write_texts(&mut *writer, split, values).await?;
+            } else {
+                let lines: String = values.iter().map(|value| format!("{value}\n")).collect();
+                std::fs::write(format!("{name}/{:03}.txt", split.partition), lines)?;
+            }
+        }
+        writer.commit().await?;
+        Ok(splits)
+    }
+
+    /// The values that others can see in a partition that was written.
+    async fn visible(&self, split: &Split) -> Result<Vec<String>> {
+        if self.is_log() {
+            return streams::read_texts(&*self.source(), split).await;
+        }
+        let prefix = format!("part-{:05}-", split.partition);
+        let mut parts: Vec<_> = std::fs::read_dir(&*split.stream)?.flatten().collect();
+        parts.retain(|part| part.file_name().to_string_lossy().starts_with(&prefix));
+        parts.sort_by_key(|part| part.file_name());
+        let text: String = parts.iter().map(|part| std::fs::read_to_string(part.path()).unwrap()).collect();
+        Ok(text.lines().map(str::to_owned).collect())
+    }
+}
+
+/// Makes a test of each case for each subject.
+macro_rules! suite {
+    ($($(#[$attribute:meta])* $subject:ident),+ => $cases:tt) => {
+        $(suite!(@subject [$(#[$attribute])*] $subject $cases);)+
+    };
+    (@subject $attributes:tt $subject:ident [$($case:ident),+ $(,)?]) => {
+        mod $subject {
+            $(super::suite!(@case $attributes $subject $case);)+
+        }
+    };
+    (@case [$($attribute:tt)*] $subject:ident $case:ident) => {
+        #[test]
+        $($attribute)*
+        fn $case() {
+            $crate::support::streams::run(super::$case(&super::Subject::$subject()));
+        }
+    };
+}
+use suite;
+
+fn numbered(prefix: &str, count: usize) -> Vec<String> {
+    (0..count).map(|number| format!("{prefix}-{number:0100}")).collect()
+}

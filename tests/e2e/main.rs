@@ -1,0 +1,8 @@
+//! End-to-end tests, in one binary. Those that need servers are ignored, and `tests/run` runs them.
+
+#![allow(clippy::unwrap_used)]
+
+use {grete_files as _, grete_kafka as _};
+
+mod conformance;
+mod support;

@@ -1,0 +1,5 @@
+//! What the tests share.
+
+pub mod kafka;
+pub mod proxy;
+pub mod streams;
