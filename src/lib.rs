@@ -1,1 +1,56 @@
-//! Grete.
+//! Stateful, exactly-once stream processing on Hadoop YARN, with no JVM.
+//!
+//! A job is a function that declares stages. [`main`] makes it a program that is the job's client, application
+//! master and container.
+//!
+//! ```no_run
+//! use grete::prelude::*;
+//!
+//! const UPLOADS: Topic<Utf8, Raw> = Topic::new("uploads");
+//! const USAGE: Topic<Utf8, U64> = Topic::new("usage");
+//!
+//! #[derive(Clone)]
+//! struct Usage {
+//!     totals: Store<Utf8, U64>,
+//!     usage: Output<Utf8, U64>,
+//! }
+//!
+//! impl Task<Utf8, Raw> for Usage {
+//!     fn process(&mut self, upload: Record<'_, Utf8, Raw>, cx: &mut Context) -> Result<()> {
+//!         let total = cx.state.update(self.totals, upload.key, |sum| *sum += upload.value.len() as u64)?;
+//!         cx.out.send(self.usage, upload.key, total)
+//!     }
+//! }
+//!
+//! fn usage(job: &Job) {
+//!     job.task(UPLOADS, |stage| Usage { totals: stage.store("totals"), usage: stage.output(USAGE) });
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     grete::main("usage", usage)
+//! }
+//! ```
+
+mod app;
+mod builtin;
+mod cli;
+mod test_kit;
+
+pub use app::{App, main};
+pub use grete_model::batch::{HeaderList, Headers};
+pub use grete_model::{Config, Error, ErrorKind, Result, ResultExt};
+pub use grete_task::{
+    Clock, Context, Counter, Entry, Gauge, Histogram, Input, Job, Output, Outputs, Record, Scan, Stage, State, Step,
+    Store, Task, TaskStage, Timer, Timers, Topic, codec,
+};
+pub use test_kit::{Records, TestJob};
+// Systems register themselves, but only a crate that is named is linked.
+use {grete_embedded as _, grete_files as _, grete_kafka as _};
+
+/// All that a typical job needs, with `use grete::prelude::*`.
+pub mod prelude {
+    pub use crate::codec::{Codec, Csv, F64, I32, I64, Json, Raw, Text, U32, U64, Unit, Utf8};
+    pub use crate::{
+        Clock, Context, Error, Input, Job, Output, Record, Result, Step, Store, Task, TestJob, Timer, Timers, Topic,
+    };
+}

@@ -32,5 +32,5 @@ pub mod engine {
     pub use crate::feed::{Cursor, Halt};
     pub use crate::job::{Hook, Program, StageProgram};
     pub use crate::outputs::{Lane, Route};
-    pub use crate::state::{Cache, Disk, DiskEntry, KeyRange};
+    pub use crate::state::{Cache, Disk, DiskEntry, KeyRange, stored_prefix_bytes};
 }

@@ -11,7 +11,7 @@ use super::Job;
 use super::program::{Hook, StageDraft, StoreDraft};
 use crate::codec::Codec;
 use crate::feed::{Decoding, Feed};
-use crate::state::Kind;
+use crate::state::{EXPIRING, Kind};
 use crate::{
     Clock, Context, Counter, Gauge, Histogram, Input, Output, Record, Step, Store, Task, Timer, Timers, Topic,
 };
@@ -51,7 +51,7 @@ impl Stage {
 
     /// Declares a store whose entries vanish when they have not been written for this long, by the wall clock.
     pub fn expiring_store<K: Codec, V: Codec>(&self, name: &str, time_to_live: Duration) -> Store<K, V> {
-        self.add_store(name, Kind::Expiring(time_to_live), "expiring ")
+        self.add_store(name, Kind::Expiring(time_to_live), EXPIRING)
     }
 
     /// Declares a store without a changelog, for combining records between commits. Its task must

@@ -3,13 +3,21 @@
 use std::ops::Bound;
 use std::time::Duration;
 
-use grete_model::Result;
+use grete_model::{Result, graph};
 
 use super::{Kind, State, not_null};
 use crate::codec::{Codec, encoded};
 
 const SWEEP_STRIDE: usize = 2048;
 const LONGEST_BETWEEN_SWEEPS: Duration = Duration::from_secs(3600);
+
+/// What the format of such a store starts with.
+pub(crate) const EXPIRING: &str = "expiring ";
+
+/// How many bytes precede each value in a store's changelog.
+pub fn stored_prefix_bytes(store: &graph::Store) -> usize {
+    if store.format.starts_with(EXPIRING) { size_of::<i64>() } else { 0 }
+}
 
 /// The pass that deletes expired entries, a stride at a time.
 #[derive(Default)]

@@ -10,6 +10,8 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 pub use cache::{Cache, Disk, DiskEntry, KeyRange};
+pub(crate) use expiry::EXPIRING;
+pub use expiry::stored_prefix_bytes;
 use grete_model::batch::RawRecord;
 use grete_model::{Error, Result};
 pub use scan::{Entry, Scan};

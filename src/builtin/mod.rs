@@ -1,0 +1,15 @@
+//! The jobs in the `grete` program.
+
+mod word_count;
+
+use grete_task::codec::Raw;
+use grete_task::{Job, Topic};
+pub(crate) use word_count::word_count;
+
+/// Copies keys, values, headers and timestamps unchanged, and keeps the order within each partition.
+pub(crate) fn copy(job: &Job) {
+    type Any = Topic<Option<Raw>, Option<Raw>>;
+    let stage = job.stage();
+    let output = stage.output(Any::new("output"));
+    stage.on_record(Any::new("input"), move |record, cx| cx.out.forward(output, &record));
+}

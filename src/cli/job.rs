@@ -1,0 +1,166 @@
+//! The arguments that say which job is meant and what it reads and writes.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use grete_model::graph::{Graph, Stream};
+use grete_model::settings::{CONTAINER_COUNT, JOB_CLASS, JOB_NAME, READ_UNTIL, ReadUntil};
+use grete_model::system::Patience;
+use grete_model::{Config, Error, JobModel, Plan, Result, Systems, batch};
+use grete_task::Definition;
+
+use crate::App;
+
+#[derive(clap::Args)]
+pub struct JobArguments {
+    /// Which of the program's jobs, if it has several and app.class does not say
+    pub job: Option<String>,
+    /// A Java properties file, as a path or a file: URL; later ones win
+    #[arg(long, value_name = "FILE")]
+    config_path: Vec<String>,
+    /// One setting, which wins over the files
+    #[arg(long, value_name = "KEY=VALUE")]
+    config: Vec<String>,
+    /// Samza's config factory; only the properties one exists
+    #[arg(long, value_name = "CLASS")]
+    config_factory: Option<String>,
+    /// Binds an input to a path, -, kafka://HOST:PORT/TOPIC or embedded:TOPIC
+    #[arg(long, value_name = "[ID=]URL")]
+    input: Vec<String>,
+    /// Binds an output; a path names a folder of part files
+    #[arg(long, value_name = "[ID=]URL")]
+    output: Vec<String>,
+    /// The job's name, under which it keeps its checkpoint and state
+    #[arg(long)]
+    name: Option<String>,
+    /// How many containers run it
+    #[arg(long, value_name = "N")]
+    containers: Option<NonZeroU32>,
+    /// Stops at the offsets that are newest now; the job can resume later
+    #[arg(long, conflicts_with = "bounded")]
+    until_caught_up: bool,
+    /// Takes the offsets that are newest now as the end of the input, in a one-off with its own state
+    #[arg(long)]
+    bounded: bool,
+}
+
+/// A job with its config, before its streams are all bound.
+pub struct Configured {
+    pub definition: Definition,
+    pub graph: Graph,
+    pub config: Config,
+}
+
+/// A job whose config and streams have been checked.
+pub struct Prepared {
+    pub definition: Definition,
+    pub config: Config,
+    pub plan: Arc<Plan>,
+    pub model: JobModel,
+}
+
+impl JobArguments {
+    /// The config files, with the settings on top that need no knowledge of the job.
+    pub fn load(&self) -> Result<Config> {
+        let mut config = grete_client::load_config(&self.config_path, self.config_factory.as_deref())?;
+        for setting in &self.config {
+            // The text is not repeated, because it may be a secret.
+            let malformed =
+                || Error::config("a --config has no key and equals sign").remedy("write --config KEY=VALUE");
+            let (key, value) = setting.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or_else(malformed)?;
+            config.insert(key.trim(), value);
+        }
+        self.job.iter().for_each(|job| config.set(&JOB_CLASS, job));
+        self.name.iter().for_each(|name| config.set(&JOB_NAME, name));
+        self.containers.iter().for_each(|count| config.set(&CONTAINER_COUNT, count));
+        if self.bounded || self.until_caught_up {
+            config.set(&READ_UNTIL, if self.bounded { ReadUntil::Bounded } else { ReadUntil::CaughtUp });
+        }
+        config.check()?;
+        Ok(config)
+    }
+
+    /// Finds the job, binds the streams that the arguments name, and names it.
+    pub fn configure(&self, app: &App) -> Result<Configured> {
+        let mut config = self.load()?;
+        let definition = app.find(config.optional(&JOB_CLASS)?.as_deref().map(str::trim))?;
+        config.set(&JOB_CLASS, definition.name());
+        let graph = definition.graph(&config)?;
+        bind(&mut config, "--input", &self.input, &graph.inputs())?;
+        bind(&mut config, "--output", &self.output, &graph.outputs())?;
+        if config.optional(&JOB_NAME)?.is_none() {
+            let name = if app.is_builtin() {
+                name_after_bindings(&definition, &graph, &config)?
+            } else {
+                definition.name().into()
+            };
+            config.set(&JOB_NAME, name);
+        }
+        Ok(Configured { definition, graph, config })
+    }
+}
+
+fn bind(config: &mut Config, flag: &str, bindings: &[String], streams: &[&Stream]) -> Result<()> {
+    let ids: Vec<&str> = streams.iter().map(|stream| stream.id.as_str()).collect();
+    let mut bound = Vec::new();
+    for binding in bindings {
+        let is_id = |id: &str| ids.contains(&id) || id == Plan::DEAD_LETTERS && flag == "--output";
+        // A path may hold an equals sign too, as Hive's partition folders do.
+        let is_path = |id: &str| Plan::check_name(id).is_err() || std::path::Path::new(binding).exists();
+        let (id, url) = match (binding.split_once('='), &ids[..]) {
+            (Some((id, url)), _) if is_id(id) => (id, url),
+            (named, [only]) if named.is_none_or(|(id, _)| is_path(id)) => (*only, binding.as_str()),
+            _ => {
+                return Err(Error::config(format!("{flag} {binding} names none of the job's {}s", &flag[2..]))
+                    .remedy(format!("write {flag} ID=URL, where ID is one of: {}", ids.join(", "))));
+            }
+        };
+        if bound.contains(&id) {
+            return Err(Error::config(format!("{flag} is given twice for {id}"))
+                .remedy("give it once; a folder or a quoted glob names several files"));
+        }
+        bound.push(id);
+        let stream = config.locate(url)?;
+        config.bind(id, &stream);
+    }
+    Ok(())
+}
+
+/// Two uses of a built-in job must not share a checkpoint unless they read and write the same streams.
+fn name_after_bindings(definition: &Definition, graph: &Graph, config: &Config) -> Result<String> {
+    const READABLE: usize = 60;
+    let (mut readable, mut exact) = (definition.name().to_owned(), String::new());
+    for stream in graph.inputs().into_iter().chain(graph.outputs()) {
+        let Some(name) = Plan::binding(graph, &stream.id, config)? else { continue };
+        readable = format!("{readable}-{}", name.name.rsplit('/').next().unwrap_or_default());
+        let servers =
+            config.under(&format!("systems.{}.", name.system)).filter(|(key, _)| key.ends_with("bootstrap.servers"));
+        exact += &format!("{} {name} {:?}\n", stream.id, servers.map(|(_, servers)| servers).next());
+    }
+    let readable: String =
+        readable.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(READABLE).collect();
+    Ok(format!("{readable}-{:08x}", batch::partition_for(exact.as_bytes(), u32::MAX)))
+}
+
+impl Configured {
+    /// Checks the config and the streams, and changes nothing. Streams for YARN must be reachable from other hosts.
+    pub async fn prepare(self, for_yarn: bool) -> Result<Prepared> {
+        let Self { definition, graph, config } = self;
+        let plan = Plan::new(graph, &config)?;
+        grete_container::worker::check_config(&config, &plan)?;
+        grete_am::check_config(&config)?;
+        let systems = Systems::new(&config, Patience::Brief);
+        let own = ("the job's own streams".to_owned(), &plan.log_system);
+        for (what, system) in plan.streams.iter().map(|(id, name)| (format!("stream {id}"), &name.system)).chain([own])
+        {
+            if for_yarn && !systems.get(system)?.is_shared() {
+                return Err(Error::config(format!(
+                    "containers on YARN cannot reach {what} in the local system {system}"
+                ))
+                .remedy("use kafka://HOST:PORT/TOPIC, or run the job here with `run`"));
+            }
+        }
+        let model = grete_am::preview(&plan, &config, &systems).await?;
+        Ok(Prepared { definition, config, plan: Arc::new(plan), model })
+    }
+}

@@ -1,0 +1,60 @@
+//! `run`: a job here, in the foreground.
+
+use std::io::IsTerminal;
+use std::sync::Arc;
+
+use grete_client::JobRunner;
+use grete_model::Result;
+
+use super::follow::follow;
+use super::job::{JobArguments, Prepared};
+use super::printer::Printer;
+use crate::App;
+
+/// Runs a job here, in the foreground; Ctrl-C commits and stops
+#[derive(clap::Args)]
+#[command(after_help = "An output that is not bound is printed.
+
+Examples:
+  grete run word-count --input book.txt
+  grete run copy --input kafka://broker:9092/clicks --output embedded:clicks --until-caught-up")]
+pub struct Run {
+    #[command(flatten)]
+    pub job: JobArguments,
+}
+
+impl Run {
+    pub async fn run(self, app: &App) -> Result<()> {
+        let mut configured = self.job.configure(app)?;
+        let printer = Printer::attach(&mut configured)?;
+        let Prepared { definition, config, plan, .. } = configured.prepare(false).await?;
+        if let Some(printer) = &printer {
+            printer.create(&config).await?;
+        }
+        let container = {
+            let (config, plan) = (config.clone(), plan.clone());
+            Arc::new(move |assignment| {
+                grete_container::run(definition.clone(), config.clone(), plan.clone(), assignment)
+            })
+        };
+        let job = JobRunner::new(config.clone(), plan, container).run_here().await?;
+        let Some(printer) = printer else { return follow(&*job, true).await.map(drop) };
+
+        let (running, over) = tokio::sync::oneshot::channel::<()>();
+        let follow = async {
+            let _running = running;
+            // A progress line would be torn by records on the same terminal.
+            follow(&*job, !std::io::stdout().is_terminal()).await
+        };
+        let print = async {
+            let printed = printer.print(&config, async { drop(over.await) }).await;
+            if printed.is_err() {
+                // The job may have ended by itself, and it is the printing that failed.
+                let _ = job.stop(false).await;
+            }
+            printed
+        };
+        let (outcome, printed) = tokio::join!(follow, print);
+        outcome.and(printed)
+    }
+}

@@ -1,0 +1,339 @@
+//! Tests a job without servers or threads, on the task loop that production runs.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::time::Duration;
+
+use grete_container::worker::{Setup, Stepper};
+use grete_model::batch::{BATCH_BYTES, Batch, BatchBuilder, OutBatch, RawRecord, partition_for};
+use grete_model::messages::{CustomMetric, WorkerReport};
+use grete_model::settings::{CONTAINER_MEMORY_MB, DEFAULT_SYSTEM, JOB_NAME, READ_UNTIL, ReadUntil};
+use grete_model::system::{At, Framing, Log, Patience, Position, Purpose, StreamSpec};
+use grete_model::{Config, Error, JobModel, Plan, Result, Split, Systems};
+use grete_task::codec::Codec;
+use grete_task::{Definition, Job, Record, Topic};
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+use tokio::task::LocalSet;
+
+const SYSTEM: &str = "embedded";
+
+/// A job under test, with a manual clock that starts at 0.
+///
+/// Its methods panic with the job's error if the job fails; [`try_commit`](Self::try_commit) returns that instead.
+///
+/// ```
+/// use grete::prelude::*;
+///
+/// const WORDS: Topic<Utf8, Unit> = Topic::new("words");
+/// const COUNTS: Topic<Utf8, U64> = Topic::new("counts");
+///
+/// fn count(job: &Job) {
+///     let stage = job.stage();
+///     let (totals, counts) = (stage.store::<Utf8, U64>("totals"), stage.output(COUNTS));
+///     stage.on_record(WORDS, move |word, cx| {
+///         let total = cx.state.update(totals, word.key, |total| *total += 1)?;
+///         cx.out.send(counts, word.key, total)
+///     });
+/// }
+///
+/// let mut job = TestJob::new(count).partitions(4);
+/// job.send(WORDS, "tick", ());
+/// job.commit();
+/// job.send(WORDS, "tick", ());
+/// job.crash_and_restart();
+/// job.expect(COUNTS, [("tick", 1), ("tick", 2)]);
+/// assert_eq!(job.store::<Utf8, U64>("totals").pairs(), [("tick", 2)]);
+/// ```
+pub struct TestJob {
+    definition: Definition,
+    config: Config,
+    partitions: u32,
+    now: i64,
+    /// Records that were sent, and that the job has not been given yet.
+    unsent: BTreeMap<Split, (BatchBuilder, Vec<OutBatch>)>,
+    keyless_sent: u32,
+    /// How far each output has been looked at.
+    seen: BTreeMap<Split, i64>,
+    report: WorkerReport,
+    started: Option<Started>,
+    // Tasks on the set go before the runtime, and both before the folder.
+    local: LocalSet,
+    runtime: Runtime,
+    folder: TempDir,
+}
+
+struct Started {
+    setup: Setup,
+    model: JobModel,
+    log: std::rc::Rc<dyn Log>,
+    worker: Stepper,
+}
+
+/// Records that were read from a job under test.
+pub struct Records<K, V> {
+    batches: Vec<Batch>,
+    topic: std::marker::PhantomData<fn() -> (K, V)>,
+}
+
+#[track_caller]
+fn or_panic<T>(result: Result<T>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}
+
+impl TestJob {
+    /// A job whose streams have one partition each.
+    pub fn new(declare: impl Fn(&Job) + Send + Sync + 'static) -> Self {
+        let folder = or_panic(TempDir::with_prefix("grete-test-").map_err(Error::from));
+        let mut config = Config::default();
+        config.set(&JOB_NAME, "test");
+        config.set(&DEFAULT_SYSTEM, SYSTEM);
+        config.set(&grete_embedded::PATH.of(SYSTEM), folder.path().display());
+        Self {
+            definition: Definition::new("test", declare),
+            config,
+            partitions: 1,
+            now: 0,
+            unsent: BTreeMap::new(),
+            keyless_sent: 0,
+            seen: BTreeMap::new(),
+            report: WorkerReport::default(),
+            started: None,
+            local: LocalSet::new(),
+            runtime: or_panic(tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::from)),
+            folder,
+        }
+    }
+
+    /// Gives every stream so many partitions.
+    #[must_use]
+    pub fn partitions(mut self, partitions: u32) -> Self {
+        self.partitions = partitions;
+        self
+    }
+
+    /// Adds a setting.
+    #[must_use]
+    pub fn config(mut self, key: &str, value: impl ToString) -> Self {
+        self.config.insert(key, value.to_string());
+        self
+    }
+
+    /// Makes the job a bounded one, as it is over files. Its inputs end with [`end`](Self::end).
+    #[must_use]
+    pub fn bounded(self) -> Self {
+        self.config(&READ_UNTIL.key(), ReadUntil::Bounded)
+    }
+
+    /// Sends a record with the clock's time. Its key picks the partition; records without keys take turns.
+    pub fn send<K: Codec, V: Codec>(&mut self, topic: Topic<K, V>, key: K::View<'_>, value: V::View<'_>) {
+        self.send_at(self.now, topic, key, value);
+    }
+
+    /// Sends a record with a timestamp in epoch milliseconds.
+    pub fn send_at<K: Codec, V: Codec>(
+        &mut self,
+        timestamp: i64,
+        topic: Topic<K, V>,
+        key: K::View<'_>,
+        value: V::View<'_>,
+    ) {
+        let (key, value) = (or_panic(encode::<K>(&key)), or_panic(encode::<V>(&value)));
+        self.keyless_sent += u32::from(key.is_none());
+        let partition =
+            key.as_ref().map_or(self.keyless_sent % self.partitions, |key| partition_for(key, self.partitions));
+        let (open, full) = self.unsent.entry(Split::new(topic.id(), partition)).or_default();
+        let record = RawRecord { timestamp, key: key.as_deref(), value: value.as_deref(), ..RawRecord::default() };
+        full.extend(open.push(&record, BATCH_BYTES));
+    }
+
+    /// Processes all that was sent, through every stage, and commits.
+    #[track_caller]
+    pub fn commit(&mut self) {
+        or_panic(self.try_commit());
+    }
+
+    /// Like [`commit`](Self::commit), but returns the job's error. After one, the job restarts from its last commit.
+    pub fn try_commit(&mut self) -> Result<()> {
+        self.drive(async |worker, now| worker.run(now, true).await)
+    }
+
+    /// Commits, moves the clock on, and lets processing-time timers, windows and idleness take effect.
+    #[track_caller]
+    pub fn advance_clock(&mut self, by: Duration) {
+        self.commit();
+        self.now += by.as_millis() as i64;
+        self.commit();
+    }
+
+    /// Commits, and ends all inputs: all timers fire, all windows close, and [`Task::end`](crate::Task::end) runs.
+    #[track_caller]
+    pub fn end(&mut self) {
+        or_panic(self.drive(async |worker, now| worker.end(now).await));
+    }
+
+    /// Processes what was sent without committing, loses all that is not committed, and starts again.
+    #[track_caller]
+    pub fn crash_and_restart(&mut self) {
+        or_panic(self.drive(async |worker, now| worker.run(now, false).await));
+        let Some(mut started) = self.started.take() else { return };
+        started.worker = or_panic(self.local.block_on(&self.runtime, async {
+            started.worker.crash().await;
+            Stepper::start(started.setup.clone(), started.model.clone()).await
+        }));
+        self.started = Some(started);
+    }
+
+    /// Commits, and takes the records that an output has got since it was last looked at, partition by partition.
+    #[track_caller]
+    pub fn output<K: Codec, V: Codec>(&mut self, topic: Topic<K, V>) -> Records<K, V> {
+        self.commit();
+        let mut seen = std::mem::take(&mut self.seen);
+        let batches = or_panic(self.read(|plan| Some(plan.streams.get(topic.id())?.name.clone()), &mut seen));
+        self.seen = seen;
+        Records { batches, topic: Default::default() }
+    }
+
+    /// Asserts that an output has got exactly these keys and values since it was last looked at. The order counts
+    /// among records with the same key.
+    #[track_caller]
+    pub fn expect<'a, K: Codec, V: Codec>(
+        &mut self,
+        topic: Topic<K, V>,
+        expected: impl IntoIterator<Item = (K::View<'a>, V::View<'a>)>,
+    ) where
+        for<'b> K::View<'b>: Debug,
+        for<'b> V::View<'b>: Debug,
+    {
+        fn by_key(pairs: impl Iterator<Item = (impl Debug, impl Debug)>) -> Vec<String> {
+            let mut pairs: Vec<_> = pairs.map(|(key, value)| (format!("{key:?}"), value)).collect();
+            pairs.sort_by(|(a, _), (b, _)| a.cmp(b));
+            pairs.into_iter().map(|(key, value)| format!("{key} => {value:?}")).collect()
+        }
+        let id = topic.id().to_owned();
+        let (found, expected) = (by_key(self.output(topic).pairs().into_iter()), by_key(expected.into_iter()));
+        assert!(
+            found == expected,
+            "output {id} has:\n  {}\nexpected:\n  {}",
+            found.join("\n  "),
+            expected.join("\n  ")
+        );
+    }
+
+    /// Commits, and gives a store's entries over all tasks, in the order of their keys' bytes.
+    #[track_caller]
+    pub fn store<K: Codec, V: Codec>(&mut self, name: &str) -> Records<K, V> {
+        self.commit();
+        let changes = or_panic(self.read(|plan| Some(plan.changelog_stream(name)), &mut BTreeMap::new()));
+        let mut stores = self.started.iter().flat_map(|started| &started.model.stages).flat_map(|stage| &stage.stores);
+        let prefix = stores.find(|store| store.name == name).map_or(0, grete_task::engine::stored_prefix_bytes);
+        let mut entries = BTreeMap::new();
+        for record in changes.iter().flat_map(Batch::records).map(or_panic) {
+            entries.insert(record.key, record.value.and_then(|value| value.get(prefix..)));
+        }
+        let live = entries.into_iter().filter(|(_, value)| value.is_some());
+        let batches =
+            live.map(|(key, value)| OutBatch::of(&RawRecord { key, value, ..RawRecord::default() }).into_batch(0));
+        Records { batches: batches.collect(), topic: Default::default() }
+    }
+
+    /// Commits, and gives a counter's value since the last restart.
+    #[track_caller]
+    pub fn counter(&mut self, name: &str) -> u64 {
+        self.commit();
+        match self.report.custom.get(name) {
+            Some(CustomMetric::Counter(count)) => *count,
+            _ => panic!("the job has no counter named {name}"),
+        }
+    }
+
+    fn drive(&mut self, act: impl AsyncFnOnce(&Stepper, i64) -> Result<WorkerReport>) -> Result<()> {
+        if self.started.is_none() {
+            self.started = Some(self.local.block_on(&self.runtime, self.start())?);
+        }
+        let Some(Started { setup, log, worker, .. }) = &self.started else { return Ok(()) };
+        self.report = self.local.block_on(&self.runtime, async {
+            let mut writer = log.writer().await?;
+            for (split, (mut open, full)) in std::mem::take(&mut self.unsent) {
+                if setup.plan.graph.inputs().iter().all(|input| *input.id != *split.stream) {
+                    return Err(Error::config(format!("the job has no input named {}", split.stream)));
+                }
+                for batch in full.into_iter().chain(open.finish()) {
+                    writer.write(&split, batch).await?;
+                }
+            }
+            writer.commit().await?;
+            act(worker, self.now).await
+        })?;
+        Ok(())
+    }
+
+    async fn start(&self) -> Result<Started> {
+        self.config.check()?;
+        let plan = Plan::new(self.definition.graph(&self.config)?, &self.config)?;
+        let systems = Systems::new(&self.config, Patience::Brief);
+        let log = systems.log(SYSTEM)?;
+        let spec = |id: &String| StreamSpec {
+            name: plan.streams[id].name.clone(),
+            partitions: self.partitions,
+            purpose: Purpose::Data,
+        };
+        log.create(&plan.graph.inputs().iter().map(|input| spec(&input.id)).collect::<Vec<_>>()).await?;
+        let mut model = JobModel::discover(&plan, &self.config, &systems, None).await?;
+        model.streams.values_mut().for_each(|stream| stream.until = None);
+        model.create_streams(&plan, &systems).await?;
+        let setup = Setup {
+            job: self.definition.clone(),
+            config: self.config.clone(),
+            plan: Arc::new(plan),
+            memory_bytes: (self.config.get(&CONTAINER_MEMORY_MB)?.get() as usize) << 20,
+            state_dir: self.folder.path().join("state"),
+            activity: Default::default(),
+        };
+        Ok(Started { worker: Stepper::start(setup.clone(), model.clone()).await?, setup, model, log })
+    }
+
+    /// Reads a stream from the offsets `seen` to its end, and moves them there.
+    fn read(&self, name: impl FnOnce(&Plan) -> Option<String>, seen: &mut BTreeMap<Split, i64>) -> Result<Vec<Batch>> {
+        let missing = || Error::config("the job has no such output or store");
+        let Started { setup, log, .. } = self.started.as_ref().ok_or_else(missing)?;
+        let name = name(&setup.plan).ok_or_else(missing)?;
+        self.local.block_on(&self.runtime, async {
+            let partitions = log.describe(&name).await?.ok_or_else(missing)?.partitions;
+            let splits: Vec<Split> = (0..partitions).map(|partition| Split::new(name.as_str(), partition)).collect();
+            let mut batches = Vec::new();
+            for (end, split) in log.locate(&splits, At::Newest).await?.into_iter().zip(splits) {
+                let (mut reader, next) = (log.reader(), seen.entry(split.clone()).or_default());
+                reader.subscribe(0, split, Position { offset: *next, ..end }, Framing::Lines);
+                while *next < end.offset {
+                    let chunk = reader.next().await?;
+                    *next = chunk.next;
+                    batches.extend(chunk.batches);
+                }
+            }
+            Ok(batches)
+        })
+    }
+}
+
+fn encode<C: Codec>(view: &C::View<'_>) -> Result<Option<Vec<u8>>> {
+    let mut bytes = Vec::new();
+    C::encode(view, &mut bytes)?;
+    Ok((!C::is_null(view)).then_some(bytes))
+}
+
+impl<K: Codec, V: Codec> Records<K, V> {
+    /// The records, with their timestamps and headers.
+    pub fn iter(&self) -> impl Iterator<Item = Record<'_, K, V>> {
+        self.batches.iter().flat_map(Batch::records).map(|record| or_panic(record.and_then(|raw| Record::decode(&raw))))
+    }
+
+    /// Their keys and values.
+    pub fn pairs(&self) -> Vec<(K::View<'_>, V::View<'_>)> {
+        self.iter().map(|record| (record.key, record.value)).collect()
+    }
+}
