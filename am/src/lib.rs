@@ -1,1 +1,23 @@
-//! Grete's application master: one state machine and its drivers.
+//! Grete's application master: one state machine, and the drivers that connect it to threads, processes and YARN.
+//!
+//! [`local::start`] runs one in this process, and [`yarn::run`] is the entry of one that YARN has started.
+
+mod exits;
+mod ledger;
+mod liveness;
+pub mod local;
+mod machine;
+mod master;
+mod parcel;
+mod server;
+mod state_dir;
+pub mod yarn;
+
+pub use ledger::{already_running, live_run, preview};
+pub use liveness::process_exists;
+pub use master::{Handle, check_config};
+pub use parcel::Parcel;
+
+/// What to do about a binary that a node cannot execute.
+pub const WRONG_BINARY_REMEDY: &str =
+    "build the package for the nodes' architecture and C library, with `grete package --target`";

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use hadoop_native::security::user::SerializedFormat;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::{Credentials, Error, Result, proto};
@@ -22,7 +23,7 @@ pub struct Resources {
 }
 
 /// Who shares a NodeManager's cached copy of a resource.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Visibility {
     /// Every user.
     Public = 1,
@@ -33,7 +34,7 @@ pub enum Visibility {
 }
 
 /// A file that the NodeManager fetches before the launch.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LocalResource {
     /// Where it is. YARN drops a query string.
     pub url: Url,
@@ -94,7 +95,35 @@ pub fn json_for_environment(name: &str, json: &str) -> Option<String> {
         in_string ^= character == '"' && !escaped;
         escaped = character == '\\' && !escaped;
     }
-    (name.len() + text.len() + 2 <= MAX_VARIABLE_BYTES).then_some(text)
+    fit(name, text)
+}
+
+/// Quotes text so that a launched process finds it unchanged in the variable `name`, if it is short enough.
+pub fn text_for_environment(name: &str, text: &str) -> Option<String> {
+    let mut quoted = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '"' | '\\' | '$' | '`' => quoted.extend(['\\', character]),
+            // An empty pair of quotes hides a marker from the NodeManager.
+            '{' | '}' | '<' => quoted.extend([character, '"', '"']),
+            _ => quoted.push(character),
+        }
+    }
+    fit(name, quoted)
+}
+
+fn fit(name: &str, value: String) -> Option<String> {
+    (name.len() + value.len() + 2 <= MAX_VARIABLE_BYTES).then_some(value)
+}
+
+/// The part of YARN's diagnostics that a person needs: the tail of `stderr` if there is one, and no stack traces.
+pub fn gist_of(diagnostics: &str) -> String {
+    const LINES: usize = 12;
+    let is_telling = |line: &&str| !line.trim().is_empty() && !line.starts_with("\tat ") && !line.starts_with("\t... ");
+    let is_trailer = |line: &&str| line.starts_with("For more detailed output") || line.starts_with(". Failing the");
+    let text = diagnostics.rsplit_once(" bytes of stderr :").map_or(diagnostics, |(_, tail)| tail);
+    let lines: Vec<&str> = text.lines().filter(is_telling).take_while(|line| !is_trailer(line)).collect();
+    lines[lines.len().saturating_sub(LINES)..].join("\n")
 }
 
 impl From<Resources> for proto::Resource {
@@ -153,15 +182,20 @@ impl From<&Launch> for proto::LaunchContext {
 mod tests {
     use super::*;
 
+    const AWKWARD: &str = "\"q\" 'q' $(echo no) ${HOME} `echo no` {{x}} <LOG_DIR> \\ \\\" \n 流处理 🦀 \\";
+
+    fn deliver(sent: &str) -> String {
+        assert!(!["{{", "}}", "<L"].iter().any(|marker| sent.contains(marker)), "{sent}");
+        let script = format!("export V=\"{sent}\"; printf %s \"$V\"");
+        String::from_utf8(std::process::Command::new("bash").args(["-c", &script]).output().unwrap().stdout).unwrap()
+    }
+
     #[test]
-    fn json_survives_the_replacements_and_the_shell() {
-        let awkward = "\"q\" 'q' $(echo no) ${HOME} `echo no` {{x}} <LOG_DIR> \\ \\\" \n 流处理 🦀 \\";
-        let value = serde_json::json!({ awkward: { "inner": { "key": awkward } } });
-        let sent = json_for_environment("V", &value.to_string()).unwrap();
-        assert!(!["{{", "}}", "<"].iter().any(|marker| sent.contains(marker)), "{sent}");
-        let script = format!("export V=\"{sent}\"; printenv V");
-        let output = std::process::Command::new("bash").args(["-c", &script]).output().unwrap();
-        assert_eq!(serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap(), value);
+    fn values_survive_the_replacements_and_the_shell() {
+        let value = serde_json::json!({ AWKWARD: { "inner": { "key": AWKWARD } } });
+        let received = deliver(&json_for_environment("V", &value.to_string()).unwrap());
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&received).unwrap(), value);
+        assert_eq!(deliver(&text_for_environment("V", AWKWARD).unwrap()), AWKWARD);
     }
 
     #[test]

@@ -20,7 +20,10 @@ mod site;
 pub use error::{Error, Result};
 pub use hadoop_native::security::user::{Credentials, Token};
 pub use ids::{ApplicationId, ContainerId};
-pub use launch::{Launch, LocalResource, Resources, Visibility, inherited_credentials, json_for_environment};
-pub use resource_manager::{Application, ContainerLogs, Node, Phase, ResourceManager, Submission};
+pub use launch::{
+    Launch, LocalResource, Resources, Visibility, gist_of, inherited_credentials, json_for_environment,
+    text_for_environment,
+};
+pub use resource_manager::{Application, Node, Phase, ResourceManager, Submission};
 pub use scheduler::{Allocation, Ask, Completion, FinalStatus, Registration, Scheduler, Update};
 pub use site::Site;

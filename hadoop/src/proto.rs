@@ -206,14 +206,6 @@ pub struct Container {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct ContainerReport {
-    #[prost(message, required, tag = "1")]
-    pub id: ContainerId,
-    #[prost(string, required, tag = "11")]
-    pub node_http_address: String,
-}
-
-#[derive(Clone, PartialEq, Message)]
 pub struct ContainerStatus {
     #[prost(message, required, tag = "1")]
     pub id: ContainerId,
@@ -227,8 +219,6 @@ pub struct ContainerStatus {
 pub struct NodeReport {
     #[prost(message, required, tag = "1")]
     pub id: NodeId,
-    #[prost(string, required, tag = "2")]
-    pub http_address: String,
     #[prost(string, required, tag = "3")]
     pub rack: String,
     #[prost(int32, required, tag = "7")]
@@ -305,18 +295,6 @@ pub struct NodesRequest {
 pub struct NodesResponse {
     #[prost(message, repeated, tag = "1")]
     pub reports: Vec<NodeReport>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct ContainersRequest {
-    #[prost(message, required, tag = "1")]
-    pub attempt: AttemptId,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct ContainersResponse {
-    #[prost(message, repeated, tag = "1")]
-    pub reports: Vec<ContainerReport>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::channel::Channel;
-use crate::{ApplicationId, ContainerId, Error, Launch, Resources, Result, Site, proto};
+use crate::{ApplicationId, Error, Launch, Resources, Result, Site, proto};
 
 /// An application to submit. Its running containers are kept when its master is restarted.
 #[derive(Clone, Debug)]
@@ -86,17 +86,6 @@ pub struct Node {
     pub host: String,
     /// Its rack.
     pub rack: String,
-    /// The `host:port` of its web server.
-    pub http_address: String,
-}
-
-/// Where the logs of a running container are.
-#[derive(Clone, Debug)]
-pub struct ContainerLogs {
-    /// The container.
-    pub id: ContainerId,
-    /// The URL of its NodeManager's web server.
-    pub node_url: String,
 }
 
 /// A client of the ResourceManager.
@@ -171,19 +160,8 @@ impl ResourceManager {
     pub async fn nodes(&mut self) -> Result<Vec<Node>> {
         let request = proto::NodesRequest { states: vec![crate::scheduler::NODE_RUNNING] };
         let response: proto::NodesResponse = self.0.call("getClusterNodes", &request).await?;
-        let node =
-            |node: proto::NodeReport| Node { host: node.id.host, rack: node.rack, http_address: node.http_address };
+        let node = |node: proto::NodeReport| Node { host: node.id.host, rack: node.rack };
         Ok(response.reports.into_iter().map(node).collect())
-    }
-
-    /// The running containers of an application, its master included.
-    pub async fn containers(&mut self, application: &Application) -> Result<Vec<ContainerLogs>> {
-        let attempt = proto::AttemptId { application: application.id.into(), attempt: application.attempt };
-        let response: proto::ContainersResponse =
-            self.0.call("getContainers", &proto::ContainersRequest { attempt }).await?;
-        let logs =
-            |report: proto::ContainerReport| ContainerLogs { id: report.id.into(), node_url: report.node_http_address };
-        Ok(response.reports.into_iter().map(logs).collect())
     }
 }
 

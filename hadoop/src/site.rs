@@ -81,6 +81,34 @@ impl Site {
         self.get("hadoop.security.authentication").is_some_and(|method| !method.eq_ignore_ascii_case("simple"))
     }
 
+    /// The user that this process acts as.
+    pub fn user(&self) -> Option<String> {
+        let user = hadoop_native::security::user::User::get_user_info(None, self.is_secure());
+        user.effective_user.or(user.real_user)
+    }
+
+    /// The scheme of the daemons' web servers.
+    pub fn web_scheme(&self) -> &'static str {
+        if self.get("yarn.http.policy").is_some_and(|policy| policy == "HTTPS_ONLY") { "https" } else { "http" }
+    }
+
+    /// The `host:port` of each ResourceManager's web server.
+    pub fn web_addresses(&self) -> Result<Vec<String>> {
+        match self.web_scheme() {
+            "https" => self.resource_managers("webapp.https.address", 8090),
+            _ => self.resource_managers("webapp.address", 8088),
+        }
+    }
+
+    /// Who must be named as the renewer of an application's delegation tokens.
+    pub fn token_renewer(&self) -> Result<String> {
+        let principal = self.get(&format!("{RM}.principal"));
+        let principal = principal.ok_or_else(|| Error::Setup(format!("yarn-site.xml does not set {RM}.principal")))?;
+        let addresses = self.resource_managers("address", 8032)?;
+        let host = addresses.first().and_then(|address| address.rsplit_once(':')).map_or("", |(host, _)| host);
+        Ok(principal.replace("_HOST", &host.to_lowercase()))
+    }
+
     /// The `host:port` of one service of each ResourceManager: `address` or `scheduler.address`.
     pub(crate) fn resource_managers(&self, service: &str, default_port: u16) -> Result<Vec<String>> {
         let address = |suffix: &str| {

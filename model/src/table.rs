@@ -85,12 +85,17 @@ impl Table {
 
     /// Writes a value in the writer's transaction. This copy sees it after the next catch-up.
     pub async fn put<T: Stored>(&self, writer: &mut dyn Writer, key: &str, value: &T) -> Result<()> {
-        writer.write(&self.split, entry(key, Some(&value.to_stored()?))).await
+        self.write(writer, key, Some(&value.to_stored()?)).await
     }
 
     /// Deletes a key in the writer's transaction.
     pub async fn delete(&self, writer: &mut dyn Writer, key: &str) -> Result<()> {
-        writer.write(&self.split, entry(key, None)).await
+        self.write(writer, key, None).await
+    }
+
+    /// Writes a value that is in its stored form already, or a deletion.
+    pub async fn write(&self, writer: &mut dyn Writer, key: &str, value: Option<&[u8]>) -> Result<()> {
+        writer.write(&self.split, entry(key, value)).await
     }
 
     /// The stream's only partition.

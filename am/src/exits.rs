@@ -1,0 +1,34 @@
+//! Puts the end of a container's process into words.
+
+use grete_model::Error;
+use grete_model::settings::CONTAINER_MEMORY_MB;
+use nix::sys::signal::Signal;
+
+use crate::machine::Exit;
+
+/// `status` is a shell's (128 and a signal's number, for a signal) or one of YARN's negative codes.
+pub fn explain(status: i32, details: &str) -> Exit {
+    let because =
+        |what: &str| Error::transient(if details.is_empty() { what.to_owned() } else { format!("{what}: {details}") });
+    match (status, Signal::try_from(status - 128)) {
+        (0, _) | (_, Ok(Signal::SIGTERM)) => Exit::Clean,
+        (-100, _) => Exit::Taken(because("its node was lost")),
+        (-101, _) => Exit::Taken(because("its node's disks failed")),
+        (-102, _) => Exit::Taken(because("it was preempted")),
+        (-108..=-105, _) => Exit::Taken(because("YARN killed it")),
+        (-103 | -104, _) => Exit::Failed(
+            because("it used more memory than it was given").remedy(format!("raise {}", CONTAINER_MEMORY_MB.key())),
+        ),
+        (-1000, _) => {
+            Exit::Failed(because("its node could not start it").remedy("check that every node can read the package"))
+        }
+        (126 | 127, _) => {
+            Exit::Failed(because("its node cannot execute the job's binary").remedy(crate::WRONG_BINARY_REMEDY))
+        }
+        (_, Ok(signal @ (Signal::SIGABRT | Signal::SIGSEGV | Signal::SIGBUS | Signal::SIGILL | Signal::SIGFPE))) => {
+            Exit::Crashed(because(&format!("it crashed with {signal}")))
+        }
+        (_, Ok(signal)) => Exit::Failed(Error::transient(format!("it was killed by {signal}"))),
+        _ => Exit::Failed(because(&format!("it exited with status {status}"))),
+    }
+}

@@ -1,0 +1,242 @@
+//! A container's life: launched, heard from, retired, fenced.
+
+use std::collections::BTreeSet;
+
+use grete_model::control::{AllocationId, Heartbeat, Reply};
+use grete_model::coordinator::Placement;
+use grete_model::messages::{Orders, Phase, Stall, WorkerReport};
+use grete_model::{Error, Owner, TaskId};
+
+use super::policy::WARM_ENOUGH;
+use super::{Action, Exit, Machine, News, Request, Time};
+
+pub struct Container {
+    pub allocation: AllocationId,
+    pub host: String,
+    pub seat: u32,
+    pub incarnation: u32,
+    pub life: Life,
+    pub workers: Vec<Worker>,
+    pub stall: Option<Stall>,
+    pub started: Time,
+    /// Whether it has ever run, for this attempt or an earlier one.
+    pub has_run: bool,
+    /// The sequence number of its latest heartbeat.
+    pub heard: Option<u64>,
+    /// It is given up unless it is heard from by then.
+    silent_at: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Life {
+    Serving,
+    /// The cluster wants it back, so it serves only until it has a successor.
+    Evicted,
+    /// It has been told to stop, and is given up at this time.
+    Stopping(Time),
+    /// Given up. Its grants are to be revoked.
+    Retired,
+    Fencing,
+    Fenced,
+}
+
+pub struct Worker {
+    pub owner: Owner,
+    pub orders: Option<Orders>,
+    pub report: WorkerReport,
+}
+
+impl Worker {
+    /// Whether it has let go of every task that its orders leave out.
+    pub fn has_obeyed(&self) -> bool {
+        self.orders.as_ref().is_some_and(|orders| self.report.obeyed == Some(orders.version))
+    }
+
+    /// The tasks whose state it has nearly up to date.
+    pub fn warm_tasks(&self) -> BTreeSet<&TaskId> {
+        self.report.tasks.iter().filter(|task| is_warm(task.phase)).map(|task| &task.id).collect()
+    }
+
+    /// The phases of the tasks that it has been told to run, as far as it has reported them.
+    pub fn active_phases(&self) -> impl Iterator<Item = Phase> {
+        let is_active = |task| self.orders.as_ref().is_some_and(|orders| orders.active.contains(task));
+        self.report.tasks.iter().filter(move |task| is_active(&task.id)).map(|task| task.phase)
+    }
+}
+
+fn is_warm(phase: Phase) -> bool {
+    matches!(phase, Phase::Standby { behind: Some(behind) } if behind <= WARM_ENOUGH)
+}
+
+/// The part of a report that decisions depend on.
+fn gist(report: &WorkerReport) -> (Option<u64>, bool, usize, usize) {
+    let count = |wanted: fn(Phase) -> bool| report.tasks.iter().filter(|task| wanted(task.phase)).count();
+    (report.obeyed, report.wants_stop, count(is_warm), count(|phase| phase == Phase::Finished))
+}
+
+impl Container {
+    pub fn is_retired(&self) -> bool {
+        self.life >= Life::Retired
+    }
+
+    pub fn placement(&self) -> Placement {
+        Placement {
+            allocation: self.allocation.clone(),
+            host: self.host.clone(),
+            seat: self.seat,
+            incarnation: self.incarnation,
+            retired: self.is_retired(),
+        }
+    }
+
+    pub fn owners(&self) -> Vec<Owner> {
+        self.workers.iter().map(|worker| worker.owner.clone()).collect()
+    }
+
+    pub fn finished_tasks(&self) -> usize {
+        self.workers.iter().flat_map(Worker::active_phases).filter(|phase| *phase == Phase::Finished).count()
+    }
+
+    pub fn reply(&self) -> Option<Reply> {
+        self.workers.iter().map(|worker| worker.orders.clone()).collect::<Option<_>>().map(Reply::Orders)
+    }
+}
+
+impl Machine {
+    pub(super) fn adopt(&mut self) {
+        for placement in self.recorded.placements.clone().into_values() {
+            let (allocation, retired) = (placement.allocation.clone(), placement.retired);
+            self.add_container(placement, true, Time::ZERO);
+            if retired {
+                self.retire(&allocation);
+            }
+        }
+    }
+
+    pub(super) fn add_container(&mut self, placement: Placement, has_run: bool, now: Time) {
+        let Placement { allocation, host, seat, incarnation, .. } = placement;
+        let worker = |index| Worker {
+            owner: Owner { run: self.run.clone(), slot: seat * self.policy.workers + index, incarnation },
+            orders: None,
+            report: WorkerReport::default(),
+        };
+        let container = Container {
+            allocation: allocation.clone(),
+            host,
+            seat,
+            incarnation,
+            life: Life::Serving,
+            workers: (0..self.policy.workers).map(worker).collect(),
+            stall: None,
+            started: now,
+            has_run,
+            heard: None,
+            silent_at: now + if has_run { self.policy.heartbeat_timeout } else { self.policy.launch_timeout },
+        };
+        self.containers.insert(allocation, container);
+    }
+
+    pub(super) fn handle_heartbeat(&mut self, heartbeat: Heartbeat, now: Time) {
+        let Heartbeat { allocation, sequence, received, workers: reports, stall, exit } = heartbeat;
+        let Some(container) = self.containers.get_mut(&allocation).filter(|container| !container.is_retired()) else {
+            return self.actions.push(Action::Tell(allocation, Reply::Dismissed));
+        };
+        if container.heard >= Some(sequence) {
+            return;
+        }
+        let mut matters = exit.is_some() || container.heard.replace(sequence).is_none();
+        if !std::mem::replace(&mut container.has_run, true) {
+            self.hosts.launch_succeeded(&container.host);
+        }
+        container.silent_at = now + self.policy.heartbeat_timeout;
+        container.stall = stall;
+        for (worker, report) in container.workers.iter_mut().zip(reports) {
+            matters |= gist(&worker.report) != gist(&report);
+            worker.report = report;
+        }
+        if matters {
+            self.next_look = now;
+        }
+        let is_newer = |worker: &Worker| worker.orders.as_ref().is_some_and(|orders| orders.version > received);
+        if let Some(exit) = exit {
+            self.lose(&allocation, exit.map_or_else(Exit::Failed, |()| Exit::Clean), now);
+        } else if container.workers.iter().any(is_newer) {
+            self.actions.extend(container.reply().map(|reply| Action::Tell(allocation, reply)));
+        }
+    }
+
+    pub(super) fn handle_news(&mut self, news: News, now: Time) {
+        match news {
+            News::Allocated { allocation, .. } | News::Inherited(allocation)
+                if self.containers.contains_key(&allocation) => {}
+            News::Allocated { ask, allocation, host } => self.handle_allocated(ask, allocation, host, now),
+            // Its AM died before recording it, so it was never granted anything.
+            News::Inherited(allocation) => self.request(Request::Release(allocation)),
+            News::Exited(allocation, exit) => self.lose(&allocation, exit, now),
+            News::Preempted(allocation) => self.evict(|container| container.allocation == allocation),
+            News::HostUnusable(host) => {
+                self.evict(|container| container.host == host);
+                self.hosts.suspect(&host, now);
+            }
+            News::Hosts(hosts) => self.hosts.learn(hosts),
+        }
+    }
+
+    pub(super) fn handle_fenced(&mut self, allocation: &AllocationId) {
+        if let Some(container) = self.containers.get_mut(allocation).filter(|container| container.life == Life::Fencing)
+        {
+            container.life = Life::Fenced;
+        }
+    }
+
+    pub(super) fn check_deadlines(&mut self, now: Time) {
+        let mut overdue = Vec::new();
+        for container in self.containers.values().filter(|container| !container.is_retired()) {
+            let is_stuck = |stall: &&Stall| self.policy.callback_timeout.is_some_and(|limit| stall.duration > limit);
+            let cause = if let Some(Stall { place, duration }) = container.stall.as_ref().filter(is_stuck) {
+                Error::transient(format!("{place}: the callback has not returned after {} s", duration.as_secs())).remedy(
+                    "if it needs that long, raise task.transaction.timeout.ms, and task.callback.timeout.ms if it is set",
+                )
+            } else if now >= container.silent_at && container.has_run {
+                self.hosts.suspect(&container.host, now);
+                Error::transient(format!("no heartbeat for {} s", self.policy.heartbeat_timeout.as_secs()))
+            } else if now >= container.silent_at {
+                Error::transient(format!(
+                    "no heartbeat within {} s of its launch",
+                    self.policy.launch_timeout.as_secs()
+                ))
+                .remedy("see its log, and check that the nodes can reach the AM's port")
+            } else if matches!(container.life, Life::Stopping(deadline) if now >= deadline) {
+                Error::transient("it did not stop within task.shutdown.ms")
+            } else {
+                continue;
+            };
+            overdue.push((container.allocation.clone(), cause));
+        }
+        for (allocation, cause) in overdue {
+            self.lose(&allocation, Exit::Failed(cause), now);
+        }
+    }
+
+    fn evict(&mut self, is_affected: impl Fn(&Container) -> bool) {
+        for container in self.containers.values_mut().filter(|container| is_affected(container)) {
+            container.life = container.life.max(Life::Evicted);
+        }
+    }
+
+    /// Gives a container up, and lets its seat decide what follows.
+    fn lose(&mut self, allocation: &AllocationId, exit: Exit, now: Time) {
+        if self.containers.get(allocation).is_some_and(|container| !container.is_retired()) {
+            self.judge(allocation, exit, now);
+            self.retire(allocation);
+        }
+    }
+
+    pub(super) fn retire(&mut self, allocation: &AllocationId) {
+        let Some(container) = self.containers.get_mut(allocation) else { return };
+        container.life = Life::Retired;
+        container.workers.iter_mut().for_each(|worker| worker.orders = None);
+        self.actions.push(Action::Tell(allocation.clone(), Reply::Dismissed));
+        self.request(Request::Release(allocation.clone()));
+    }
+}

@@ -1,0 +1,112 @@
+//! The AM's I/O on the job's streams, done beside the state machine so that an outage never holds it up.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use grete_model::control::{AllocationId, Secret};
+use grete_model::settings::ReadUntil;
+use grete_model::{Config, Error, ErrorKind, JobModel, Owner, Plan, Result, Systems, setting};
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::Handle;
+use crate::ledger::{Claim, Ledger, fence};
+use crate::liveness::RENEWAL;
+use crate::machine::{Event, Write};
+
+setting! {
+    MONITOR_INTERVAL_MS: i64 = ["job.coordinator.monitor-partition-change.frequency.ms"], default "5000";
+}
+
+pub enum LedgerChore {
+    Commit(Vec<Write>),
+    TakeOver,
+}
+
+pub async fn keep_ledger(
+    ledger: &mut Ledger<'_>,
+    mut chores: UnboundedReceiver<LedgerChore>,
+    predecessor: Option<&Secret>,
+    master: &Handle,
+) -> Result<Infallible> {
+    let mut renew_at = Instant::now() + RENEWAL;
+    loop {
+        if Instant::now() >= renew_at {
+            ledger.renew().await?;
+            renew_at = Instant::now() + RENEWAL;
+        }
+        match (timeout_at(renew_at, chores.recv()).await, predecessor) {
+            (Ok(Some(LedgerChore::Commit(writes))), _) => {
+                ledger.record(writes).await?;
+                master.report(Event::Committed);
+            }
+            (Ok(Some(LedgerChore::TakeOver)), Some(secret)) => match ledger.take_over(secret).await? {
+                Claim::Held(records) => master.report(Event::TookOver(records)),
+                Claim::Waiting(_) | Claim::Over(_) => return Err(Error::permanent("the job could not be taken over")),
+            },
+            (Ok(_), _) => return std::future::pending().await,
+            (Err(_), _) => {}
+        }
+    }
+}
+
+pub async fn keep_fencing(
+    plan: &Plan,
+    systems: &Systems,
+    mut requests: UnboundedReceiver<(AllocationId, Vec<Owner>)>,
+    master: &Handle,
+) -> Result<Infallible> {
+    let log = &*systems.log(&plan.log_system)?;
+    let mut fences = FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            Some((allocation, owners)) = requests.recv() => {
+                fences.push(async move { fence(plan, log, &owners).await.map(|()| allocation) });
+            }
+            Some(fenced) = fences.next() => master.report(Event::Fenced(fenced?)),
+            else => return std::future::pending().await,
+        }
+    }
+}
+
+/// Looks for new input partitions.
+pub async fn watch_inputs(
+    plan: &Plan,
+    config: &Config,
+    systems: &Systems,
+    mut model: Arc<JobModel>,
+    master: &Handle,
+) -> Result<Infallible> {
+    let interval = u64::try_from(config.get(&MONITOR_INTERVAL_MS)?).unwrap_or(0);
+    if interval == 0 || plan.bounded || plan.read_until != ReadUntil::Stopped {
+        return std::future::pending().await;
+    }
+    loop {
+        sleep(Duration::from_millis(interval)).await;
+        match grown_model(plan, config, systems, &model).await {
+            Ok(None) => {}
+            Ok(Some(grown)) => {
+                tracing::info!("the job's inputs have new partitions");
+                model = Arc::new(grown);
+                master.report(Event::Remodelled(model.clone()));
+            }
+            Err(error) if error.kind() == ErrorKind::Config => master.report(Event::Failed(error)),
+            Err(error) => tracing::warn!("cannot look for new partitions: {error}"),
+        }
+    }
+}
+
+async fn grown_model(plan: &Plan, config: &Config, systems: &Systems, model: &JobModel) -> Result<Option<JobModel>> {
+    for stream in model.streams.values().filter(|stream| stream.format.is_none()) {
+        let now = systems.source(&stream.name.system)?.describe(&stream.name.name).await?;
+        if now.is_some_and(|now| now.partitions > stream.partitions) {
+            let grown = JobModel::discover(plan, config, systems, Some(model)).await?;
+            grown.create_streams(plan, systems).await?;
+            return Ok(Some(grown));
+        }
+    }
+    Ok(None)
+}

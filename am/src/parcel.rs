@@ -1,0 +1,149 @@
+//! What the client hands to the AM, and the AM to each container, and how it travels.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use grete_hadoop::{ContainerId, Credentials, Launch, LocalResource, json_for_environment, text_for_environment};
+use grete_model::control::{AllocationId, Assignment, Endpoint, Hosting, Secret};
+use grete_model::{Config, Error, Plan, Result, ResultExt, setting};
+use serde::{Deserialize, Serialize};
+
+use crate::state_dir::state_dir;
+
+setting! {
+    MASTER_OPTIONS: String = ["yarn.am.opts"];
+    CONTAINER_OPTIONS: String = ["task.opts"];
+    VIEW_ACL: String = ["yarn.job.view.acl"];
+    MODIFY_ACL: String = ["yarn.job.modify.acl"];
+}
+
+const CONFIG: &str = "SAMZA_CONFIG";
+const COORDINATOR_URL: &str = "SAMZA_COORDINATOR_URL";
+const ALLOCATION: &str = "EXECUTION_ENV_CONTAINER_ID";
+/// Names the file that holds the parcel of a local process.
+pub(crate) const PARCEL_FILE: &str = "GRETE_PARCEL";
+/// The name of the private part among Hadoop's credentials.
+const SECRET_ALIAS: &str = "grete.parcel";
+
+/// A setting whose key or value holds one of these is taken for a secret. A false alarm costs nothing.
+const SECRET_MARKS: [&str; 12] =
+    ["sensitive", "secret", "pass", "pwd", "token", "credential", "jaas", "auth", "private", "key", "sig", "@"];
+
+/// Everything that a launched process needs.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Parcel {
+    /// The run's name.
+    pub run: String,
+    /// The job's config.
+    pub config: Config,
+    /// The run's secret.
+    pub secret: Secret,
+    /// For the AM: the secret of the run to be replaced.
+    pub predecessor: Option<Secret>,
+    /// For the AM: where the ResourceManager is, in case the node does not say.
+    pub site: BTreeMap<String, String>,
+    /// For the AM: the files that each container needs.
+    pub resources: BTreeMap<String, LocalResource>,
+}
+
+impl Parcel {
+    /// A parcel with nothing for the AM in it.
+    pub fn new(run: String, config: Config, secret: Secret) -> Self {
+        Self { run, config, secret, predecessor: None, site: BTreeMap::new(), resources: BTreeMap::new() }
+    }
+
+    /// The parcel that this process was launched with.
+    pub fn inherited() -> Result<Self> {
+        if let Some(path) = std::env::var_os(PARCEL_FILE) {
+            let bytes = std::fs::read(&path).context(|| format!("cannot read {}", Path::new(&path).display()))?;
+            return Ok(serde_json::from_slice(&bytes)?);
+        }
+        let credentials = grete_hadoop::inherited_credentials()?;
+        let private = credentials.secret_key(SECRET_ALIAS);
+        let mut parcel: Self = serde_json::from_slice(private.ok_or_else(|| not_launched("the run's secret"))?)?;
+        let public: BTreeMap<String, String> = serde_json::from_str(&variable(CONFIG)?).context(|| CONFIG)?;
+        parcel.config.extend(public);
+        Ok(parcel)
+    }
+
+    /// What the container that was launched with this parcel is to do.
+    pub fn assignment(&self, plan: &Plan) -> Result<Assignment> {
+        let hosting = if std::env::var_os(PARCEL_FILE).is_some() { Hosting::Process } else { Hosting::Yarn };
+        Ok(Assignment {
+            run: self.run.clone(),
+            allocation: AllocationId::new(variable(ALLOCATION)?),
+            master: Endpoint::new(variable(COORDINATOR_URL)?, self.secret.clone())?,
+            hosting,
+            state_dir: state_dir(&self.config, plan, hosting)?,
+        })
+    }
+
+    /// How YARN starts the AM.
+    pub fn master_launch(&self, credentials: Credentials) -> Result<Launch> {
+        let mut launch = self.launch("run-am.sh", self.config.optional(&MASTER_OPTIONS)?, credentials)?;
+        launch.environment.insert("SAMZA_CONTAINER_NAME".into(), "application-master".into());
+        Ok(launch)
+    }
+
+    /// How YARN starts a container, but for [`container_environment`].
+    pub(crate) fn container_launch(&self, credentials: Credentials) -> Result<Launch> {
+        let parcel = Self { predecessor: None, ..self.clone() };
+        parcel.launch("run-container.sh", self.config.optional(&CONTAINER_OPTIONS)?, credentials)
+    }
+
+    /// Every reader of the logs sees the environment, so secrets go with the credentials. So does a large config.
+    fn launch(&self, script: &str, options: Option<String>, mut credentials: Credentials) -> Result<Launch> {
+        let (private, public): (Vec<_>, Vec<_>) =
+            self.config.iter().partition(|(key, value)| is_secret(key) || is_secret(value));
+        let (private, public) = match json_for_environment(CONFIG, &serde_json::to_string(&Config::from_iter(public))?)
+        {
+            Some(public) => (Config::from_iter(private), public),
+            None => (self.config.clone(), "{}".to_owned()),
+        };
+        credentials.add_secret_key(SECRET_ALIAS, serde_json::to_vec(&Self { config: private, ..self.clone() })?);
+        let options = options
+            .filter(|options| !is_secret(options))
+            .and_then(|options| text_for_environment("JAVA_OPTS", &options));
+        let environment = [(CONFIG, Some(public)), ("JAVA_OPTS", options)];
+        Ok(Launch {
+            resources: self.resources.clone(),
+            environment: environment.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect(),
+            command: format!(
+                "export SAMZA_LOG_DIR=<LOG_DIR> && ln -sfn <LOG_DIR> logs && \
+                 exec ./__package/bin/{script} 1>logs/stdout 2>logs/stderr"
+            ),
+            credentials,
+            view_acl: self.config.optional(&VIEW_ACL)?,
+            modify_acl: self.config.optional(&MODIFY_ACL)?,
+        })
+    }
+}
+
+/// The variables that tell one container from another.
+pub(crate) fn container_environment(url: &str, allocation: &AllocationId, seat: u32) -> [(String, String); 4] {
+    [
+        (COORDINATOR_URL, url.to_owned()),
+        (ALLOCATION, allocation.to_string()),
+        ("SAMZA_CONTAINER_ID", seat.to_string()),
+        ("SAMZA_CONTAINER_NAME", format!("samza-container-{seat}")),
+    ]
+    .map(|(name, value)| (name.to_owned(), value))
+}
+
+/// The allocation that YARN started this process in.
+pub(crate) fn own_allocation() -> Result<ContainerId> {
+    Ok(variable("CONTAINER_ID")?.parse()?)
+}
+
+pub(crate) fn variable(name: &str) -> Result<String> {
+    std::env::var(name).map_err(|_| not_launched(name))
+}
+
+fn not_launched(missing: &str) -> Error {
+    Error::config(format!("{missing} is missing")).remedy("this command is for Grete to start; use `run` or `submit`")
+}
+
+fn is_secret(text: &str) -> bool {
+    let text = text.to_lowercase();
+    SECRET_MARKS.iter().any(|mark| text.contains(mark))
+}
