@@ -1,1 +1,22 @@
 //! Grete's client: the job runner, job factories and packaging.
+//!
+//! A [`JobRunner`] finds the [`StreamJobFactory`] that its config asks for, and submits the [`StreamJob`] that it
+//! makes. [`find_job`] and [`list_jobs`] reach the jobs that were submitted earlier.
+
+mod directory;
+mod factory;
+mod job;
+mod local;
+pub mod package;
+mod properties;
+mod registry;
+mod runner;
+mod yarn;
+
+pub use directory::{find_job, list_jobs};
+pub use factory::{FACTORY_CLASS, JobFuture, StreamJobFactory, needs_shared_systems};
+pub use grete_am::local::RunContainer;
+pub use job::{JobStatus, Standing, StreamJob};
+pub use properties::load_config;
+pub use runner::JobRunner;
+pub use yarn::{LogFile, PACKAGE_PATH, YarnLogs};

@@ -77,6 +77,7 @@ mod tests {
         let stage = |(number, tasks): (usize, &u32)| StageModel {
             name: number.to_string().into(),
             tasks: *tasks,
+            keyed: false,
             inputs: vec![],
             stores: vec![],
         };

@@ -1,0 +1,104 @@
+//! Finds out what is to run a job.
+
+use futures_util::future::LocalBoxFuture;
+use grete_hadoop::Site;
+use grete_model::{Config, Error, Result, inventory, setting};
+
+use crate::{JobRunner, StreamJob};
+
+setting! {
+    /// The factory that `submit` hands the job to.
+    pub FACTORY_CLASS: String = ["job.factory.class"];
+    FRAMEWORK: String = ["mapreduce.framework.name"];
+}
+
+/// What a factory returns.
+pub type JobFuture = LocalBoxFuture<'static, Result<Box<dyn StreamJob>>>;
+
+/// A way to run jobs. Register one from any crate with `inventory::submit!`.
+pub struct StreamJobFactory {
+    /// The values of `job.factory.class` that choose it, without `org.apache.` or `samza.`; the short one first.
+    pub classes: &'static [&'static str],
+    /// The values of `mapreduce.framework.name` that it accepts when no class is named.
+    pub frameworks: &'static [&'static str],
+    /// Factories are asked in rising order of this, and then of their short names. Grete's own have 100.
+    pub rank: u32,
+    /// Whether its containers run on the client's machine, so that `run` may use it.
+    pub is_local: bool,
+    /// Makes a job that is ready to be submitted, or says why it cannot.
+    pub job: fn(JobRunner) -> JobFuture,
+}
+
+inventory::collect!(StreamJobFactory);
+
+impl StreamJobFactory {
+    fn name(&self) -> &'static str {
+        self.classes.first().copied().unwrap_or_default()
+    }
+}
+
+fn factories() -> Vec<&'static StreamJobFactory> {
+    let mut factories: Vec<_> = inventory::iter::<StreamJobFactory>.into_iter().collect();
+    factories.sort_by_key(|factory| (factory.rank, factory.classes));
+    factories
+}
+
+pub(crate) fn named(class: &str) -> Result<&'static StreamJobFactory> {
+    let short = class.trim().trim_start_matches("org.apache.").trim_start_matches("samza.");
+    let is_named = |factory: &&StreamJobFactory| factory.classes.iter().any(|name| name.eq_ignore_ascii_case(short));
+    factories()
+        .into_iter()
+        .find(is_named)
+        .ok_or_else(|| Error::config(format!("there is no job factory {class}")).remedy(remedy()))
+}
+
+fn remedy() -> String {
+    let names: Vec<_> = factories().into_iter().map(StreamJobFactory::name).collect();
+    format!("set {} to one of {}", FACTORY_CLASS.key(), names.join(", "))
+}
+
+/// The config's framework, or else the one in `mapred-site.xml`.
+fn framework(config: &Config) -> Result<String> {
+    let framework = match (config.optional(&FRAMEWORK)?, Site::directory()) {
+        (None, Some(directory)) => Site::load(&directory).map_err(Error::config)?.get(&FRAMEWORK.key()),
+        (framework, _) => framework,
+    };
+    let framework = framework.ok_or_else(|| Error::config("no job factory class defined").remedy(remedy()))?;
+    Ok(framework.trim().to_lowercase())
+}
+
+/// Whether `submit` would run the job on other machines, which reach only shared systems.
+pub fn needs_shared_systems(config: &Config) -> Result<bool> {
+    if let Some(class) = config.optional(&FACTORY_CLASS)? {
+        return Ok(!named(&class)?.is_local);
+    }
+    let framework = framework(config)?;
+    Ok(factories().iter().any(|factory| factory.frameworks.contains(&framework.as_str()) && !factory.is_local))
+}
+
+/// The job of the factory that the config names, or else of the first that accepts its framework and can serve.
+pub(crate) async fn make_job(runner: JobRunner) -> Result<Box<dyn StreamJob>> {
+    if let Some(class) = runner.config.optional(&FACTORY_CLASS)? {
+        return (named(&class)?.job)(runner).await;
+    }
+    let framework = framework(&runner.config)?;
+    let for_cluster = needs_shared_systems(&runner.config)?;
+    let mut reasons = String::new();
+    for factory in factories() {
+        let reason = if !factory.frameworks.contains(&framework.as_str()) {
+            format!("does not serve {framework}")
+        } else if for_cluster && factory.is_local {
+            "would run a cluster's job on this machine".to_owned()
+        } else {
+            match (factory.job)(runner.clone()).await {
+                Ok(job) => return Ok(job),
+                Err(error) => {
+                    tracing::info!("job factory {} cannot serve: {error}", factory.name());
+                    error.to_string().replace('\n', "\n  ")
+                }
+            }
+        };
+        reasons += &format!("\n  {}: {reason}", factory.name());
+    }
+    Err(Error::config(format!("Cannot initialize Cluster for {} = {framework}:{reasons}", FRAMEWORK.key())))
+}

@@ -1,0 +1,137 @@
+//! A job as its client sees it, wherever it runs.
+
+use std::fmt::{self, Display};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use grete_model::control::{Command, Outcome, Status};
+use grete_model::{Error, Result};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// One run of a job.
+#[async_trait(?Send)]
+pub trait StreamJob {
+    /// Starts it. A job that was looked up has been started already.
+    async fn submit(&mut self) -> Result<()> {
+        Err(Error::permanent("the job has been submitted already"))
+    }
+
+    /// How it is doing.
+    async fn status(&self) -> Result<JobStatus>;
+
+    /// Gives its AM a command, without waiting for the effect.
+    async fn command(&self, command: Command) -> Result<()>;
+
+    /// Ends it at once. What it has not committed is done again by the next run.
+    async fn kill(&self) -> Result<()>;
+
+    /// Whether it goes on after this process has exited.
+    fn is_detached(&self) -> bool {
+        true
+    }
+
+    /// Asks it to commit and end, after emptying its repartition streams if `drain` is set.
+    async fn stop(&self, drain: bool) -> Result<()> {
+        self.command(if drain { Command::Drain } else { Command::Stop }).await
+    }
+
+    /// Waits until its status is as wanted, or it has ended.
+    async fn wait_for_status(&self, wanted: &dyn for<'a> Fn(&'a JobStatus) -> bool) -> Result<JobStatus> {
+        loop {
+            let status = self.status().await?;
+            if wanted(&status) || status.result().is_some() {
+                return Ok(status);
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    /// Waits for its end. A job that failed, was killed or has vanished is an error.
+    async fn wait_for_finish(&self) -> Result<Outcome> {
+        let result = self.wait_for_status(&|_| false).await?.result();
+        result.unwrap_or_else(|| Err(Error::transient("the job has not ended")))
+    }
+}
+
+/// How a run is doing.
+#[derive(Clone, Debug)]
+pub struct JobStatus {
+    /// The job, as `name_id`.
+    pub job: String,
+    /// The run's name: on YARN, its application id.
+    pub run: String,
+    /// How far it has come.
+    pub standing: Standing,
+    /// When it was submitted, in epoch milliseconds.
+    pub started_ms: i64,
+    /// Its page.
+    pub url: String,
+    /// Its AM's view, if that could be had.
+    pub master: Option<Status>,
+    /// Why there is no such view of a run that has not ended.
+    pub note: Option<String>,
+}
+
+/// How far a run has come.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// Its AM is not running yet, or is being restarted.
+    Pending,
+    /// Its AM is running.
+    Running,
+    /// It ended well.
+    Ended(Outcome),
+    /// It failed.
+    Failed(Error),
+    /// It was killed.
+    Killed,
+    /// Whatever ran it no longer knows it.
+    NotFound,
+}
+
+impl JobStatus {
+    /// How it ended, if it has.
+    pub fn result(&self) -> Option<Result<Outcome>> {
+        match &self.standing {
+            Standing::Pending | Standing::Running => None,
+            Standing::Ended(outcome) => Some(Ok(*outcome)),
+            Standing::Failed(error) => Some(Err(error.clone())),
+            Standing::Killed => Some(Err(Error::permanent(format!("job {} was killed", self.job)))),
+            Standing::NotFound => Some(Err(Error::permanent(format!("run {} was not found", self.run)))),
+        }
+    }
+
+    /// Its state in one word.
+    pub fn state(&self) -> String {
+        self.master.as_ref().map_or_else(|| self.standing.to_string(), |master| master.state.to_string())
+    }
+
+    /// What it is waiting for, or what is wrong.
+    pub fn trouble(&self) -> Option<String> {
+        match &self.standing {
+            Standing::Failed(error) => Some(error.to_string()),
+            _ => self.master.as_ref().and_then(|master| master.trouble.clone()).or_else(|| self.note.clone()),
+        }
+    }
+}
+
+impl From<Result<Outcome>> for Standing {
+    fn from(result: Result<Outcome>) -> Self {
+        result.map_or_else(Self::Failed, Self::Ended)
+    }
+}
+
+impl Display for Standing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Pending => "pending",
+            Self::Running => "running",
+            Self::Ended(Outcome::Finished) => "succeeded",
+            Self::Ended(Outcome::Stopped) => "stopped",
+            Self::Failed(_) => "failed",
+            Self::Killed => "killed",
+            Self::NotFound => "not-found",
+        })
+    }
+}

@@ -1,0 +1,65 @@
+//! The owner-only files in which a user's runs keep their secrets.
+
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+
+use grete_model::control::Secret;
+use grete_model::coordinator::Run;
+use grete_model::stored::Stored;
+use grete_model::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+/// What it takes to control a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub job: String,
+    pub run: String,
+    pub secret: Secret,
+    pub started_ms: i64,
+    /// For a local run, where it is. YARN knows that of the others.
+    pub local: Option<Run>,
+}
+
+impl Stored for Entry {
+    const VERSION: u32 = 1;
+    const WHAT: &'static str = "record of a run";
+}
+
+fn directory() -> Result<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let state = variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
+    Ok(state.ok_or_else(|| Error::config("neither XDG_STATE_HOME nor HOME is set"))?.join("grete/runs"))
+}
+
+impl Entry {
+    /// A run without its entry still runs, so a failure is only a warning.
+    pub fn save(&self) {
+        let save = || -> Result<()> {
+            let directory = directory()?;
+            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&directory)?;
+            let mut file = tempfile::NamedTempFile::new_in(&directory)?;
+            file.write_all(&self.to_stored()?)?;
+            Ok(file.persist(directory.join(&self.run)).map(drop)?)
+        };
+        if let Err(error) = save() {
+            tracing::warn!(
+                "other commands may not be able to control this run, as its secret cannot be saved: {error}"
+            );
+        }
+    }
+}
+
+pub fn get(run: &str) -> Option<Entry> {
+    Entry::from_stored(&std::fs::read(directory().ok()?.join(run)).ok()?).ok()
+}
+
+pub fn all() -> Vec<Entry> {
+    let files = directory().ok().and_then(|directory| std::fs::read_dir(directory).ok()).into_iter().flatten();
+    files.filter_map(|file| get(file.ok()?.file_name().to_str()?)).collect()
+}
+
+/// An entry that stays behind does no harm: its secret opens nothing.
+pub fn remove(run: &str) {
+    let _ = directory().map(|directory| std::fs::remove_file(directory.join(run)));
+}

@@ -1,0 +1,127 @@
+//! Turns the package's and other files' locations into what a NodeManager can fetch.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
+
+use grete_hadoop::{Credentials, LocalResource, Site, Visibility};
+use grete_model::control::http_client;
+use grete_model::{Config, Error, ErrorKind, Result, ResultExt, choices, setting};
+use url::Url;
+
+use super::staging::{self, Hdfs};
+use crate::properties::local_path;
+
+const PACKAGE_NAME: &str = "__package";
+const ARCHIVE_SUFFIXES: [&str; 4] = [".tar.gz", ".tgz", ".tar", ".zip"];
+const HTTP_TIMEOUT: Duration = Duration::from_secs(10);
+
+setting! {
+    PATH: String = ["yarn.resources.*.path"];
+    NAME: String = ["yarn.resources.*.local.name"];
+    KIND: Kind = ["yarn.resources.*.local.type"], default "file";
+    SHARING: Sharing = ["yarn.resources.*.local.visibility"], default "application";
+}
+
+choices! {
+    enum Kind {
+        File = "file",
+        Archive = "archive",
+    }
+}
+
+choices! {
+    enum Sharing {
+        Public = "public",
+        Private = "private",
+        Application = "application",
+    }
+}
+
+/// The package and the job's `yarn.resources.*`, by their names in a container's working directory.
+pub async fn resolve(package: &str, config: &Config, site: &Site) -> Result<BTreeMap<String, LocalResource>> {
+    let suffix = ARCHIVE_SUFFIXES
+        .iter()
+        .position(|suffix| package.split('?').next().unwrap_or(package).to_lowercase().ends_with(suffix));
+    match suffix {
+        None => {
+            return Err(Error::config(format!("YARN would not unpack the package {package}"))
+                .remedy(format!("give it a name that ends in one of {}", ARCHIVE_SUFFIXES.join(", "))));
+        }
+        Some(0 | 1) if Url::parse(package).map_or(true, |url| url.scheme() == "file") => {
+            crate::package::check(&local_path(package))?
+        }
+        Some(_) => {}
+    }
+    let located = locate(package, site).await.map_err(|error| error.context("cannot read the package"))?;
+    let mut resources = BTreeMap::from([(PACKAGE_NAME.to_owned(), LocalResource { archive: true, ..located })]);
+    for (id, path) in config.under("yarn.resources.").filter_map(|(key, path)| Some((key.strip_suffix(".path")?, path)))
+    {
+        let located = locate(path.trim(), site).await.context(|| format!("cannot read {}", PATH.of(id).key()))?;
+        let visibility = match config.get(&SHARING.of(id))? {
+            Sharing::Public => Visibility::Public,
+            Sharing::Private => Visibility::Private,
+            Sharing::Application => Visibility::Application,
+        };
+        let resource = LocalResource { archive: config.get(&KIND.of(id))? == Kind::Archive, visibility, ..located };
+        resources.insert(config.optional(&NAME.of(id))?.unwrap_or_else(|| id.to_owned()), resource);
+    }
+    Ok(resources)
+}
+
+/// Under Kerberos, the tokens with which the nodes read from HDFS.
+pub async fn credentials(resources: &BTreeMap<String, LocalResource>, site: &Site) -> Result<Credentials> {
+    let on_hdfs = resources.values().filter(|resource| site.is_secure() && resource.url.scheme() == "hdfs");
+    let mut credentials = Credentials::new();
+    for root in on_hdfs.map(|resource| resource.url.join("/")).collect::<Result<BTreeSet<_>, _>>()? {
+        credentials.merge(Hdfs::open(&root, site)?.delegation_tokens(&site.token_renewer()?).await?);
+    }
+    Ok(credentials)
+}
+
+/// A plain path is uploaded; a URL is left where it is.
+async fn locate(location: &str, site: &Site) -> Result<LocalResource> {
+    let (url, visibility) = match Url::parse(location) {
+        Ok(url) => (url, Visibility::Application),
+        // What an upload's name stands for never changes, so the nodes may keep it for the next run.
+        Err(_) => (staging::upload(Path::new(location), site).await?, Visibility::Private),
+    };
+    let described = match url.scheme() {
+        "file" => describe_file(&local_path(location)).map(|found| (url.clone(), found)),
+        "hdfs" => async { Hdfs::open(&url, site)?.describe(&url).await }.await,
+        "http" | "https" => check_served(&url).await.map(|()| (url.clone(), (None, 0))),
+        other => Err(Error::config(format!("Grete does not know the scheme {other}"))
+            .remedy("use http, https, hdfs, file or a path")),
+    };
+    let (url, (size, modified_ms)) = described.map_err(|error| {
+        let shown = &url[..url::Position::AfterPath];
+        error
+            .context(shown)
+            .with_kind(ErrorKind::Config)
+            .remedy("check the location, or pass --package FILE to upload one")
+    })?;
+    Ok(LocalResource { url, size, modified_ms, archive: false, visibility })
+}
+
+fn describe_file(path: &Path) -> Result<(Option<u64>, u64)> {
+    let metadata = std::fs::metadata(path)?;
+    Ok((Some(metadata.len()), metadata.modified()?.duration_since(UNIX_EPOCH)?.as_millis() as u64))
+}
+
+async fn check_served(url: &Url) -> Result<()> {
+    if url.query().is_some() || !url.username().is_empty() {
+        return Err(Error::config("YARN drops a URL's query and login").remedy("serve the file under a plain path"));
+    }
+    let client = http_client();
+    let client = if url.scheme() == "http" { client.tls_certs_only([]) } else { client };
+    match client.timeout(HTTP_TIMEOUT).build()?.get(url.clone()).send().await {
+        Ok(response) if !response.status().is_success() => {
+            Err(Error::config(format!("the server answers {}", response.status())))
+        }
+        Ok(_) => Ok(()),
+        Err(error) => {
+            tracing::warn!("perhaps the nodes can fetch what this machine cannot: {}", Error::from(error));
+            Ok(())
+        }
+    }
+}
