@@ -5,4 +5,5 @@
 use {grete_files as _, grete_kafka as _};
 
 mod conformance;
+mod kafka;
 mod support;

@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, RwLock};
 use std::thread;
 use std::time::Duration;
 
@@ -38,6 +38,8 @@ struct Shared {
     rule: Mutex<Box<Rule>>,
     hides_v2: AtomicBool,
     closed: AtomicBool,
+    /// Shared by the requests that haunt, until they are answered.
+    ghosts: RwLock<()>,
 }
 
 pub struct Proxy(Arc<Shared>);
@@ -54,6 +56,7 @@ impl Proxy {
             rule: Mutex::new(Box::new(|_, _| Fate::Pass)),
             hides_v2: AtomicBool::new(false),
             closed: AtomicBool::new(false),
+            ghosts: RwLock::default(),
         });
         for (broker, listener) in listeners {
             let shared = shared.clone();
@@ -73,6 +76,11 @@ impl Proxy {
 
     pub fn set_rule(&self, rule: impl FnMut(i16, &mut [u8]) -> Fate + Send + 'static) {
         *self.0.rule.lock().unwrap() = Box::new(rule);
+    }
+
+    /// Waits until the brokers have answered every request that haunts them.
+    pub fn await_ghosts(&self) {
+        drop(self.0.ghosts.write());
     }
 
     /// Makes the brokers seem to know only the first transaction protocol.
@@ -98,6 +106,7 @@ impl Shared {
             let mut request = read_frame(&mut client)?;
             let api = i16::from_be_bytes([request[4], request[5]]);
             let fate = self.rule.lock().unwrap()(api, &mut request);
+            let _ghost = matches!(fate, Fate::Haunt(_)).then(|| self.ghosts.read());
             match fate {
                 Fate::Lose => return Ok(()),
                 Fate::Delay(time) => thread::sleep(time),

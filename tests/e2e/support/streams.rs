@@ -36,6 +36,13 @@ pub fn run(test: impl Future<Output = Result<()>>) {
     block_on(async { tokio::time::timeout(PATIENCE, test).await.expect("the test hangs") }).unwrap();
 }
 
+/// `GRETE_SEED`, or a new one. A failing test shows it.
+pub fn seed() -> u64 {
+    let seed = std::env::var("GRETE_SEED").map_or_else(|_| rand::random(), |seed| seed.parse().unwrap());
+    println!("GRETE_SEED={seed}");
+    seed
+}
+
 pub fn kafka_config(bootstrap: &str, settings: &[(&str, &str)]) -> Config {
     let settings = [&[("producer.bootstrap.servers", bootstrap)], settings].concat();
     settings.into_iter().map(|(key, value)| (format!("systems.kafka.{key}"), value)).collect()

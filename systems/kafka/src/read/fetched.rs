@@ -106,3 +106,67 @@ impl Fetched {
         Ok(false)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use grete_model::batch::{OutBatch, RawRecord};
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::compression::Codec;
+
+    /// A batch of one record, as a broker stores it.
+    fn stored(offset: i64, producer_id: i64, attributes: u16, key: &[u8], epoch: i32) -> Vec<u8> {
+        let batch = OutBatch::of(&RawRecord { key: Some(key), ..RawRecord::default() });
+        let header =
+            BatchHeader { base_offset: offset, leader_epoch: epoch, producer_id, attributes, ..*batch.header() };
+        format::seal(batch, header, Codec::None).unwrap().to_vec()
+    }
+
+    /// The offsets that are delivered, the next offset, and the epoch that a caller ends up with.
+    fn read(bytes: Vec<u8>, aborted: Vec<Aborted>, from: i64) -> Result<(Vec<i64>, i64, Option<i32>)> {
+        let mut next = from;
+        let batches = Fetched::new(bytes.into(), aborted)?.take(&mut next, &mut None)?;
+        let offsets = batches.iter().flat_map(Batch::records).map(|record| record.unwrap().offset);
+        Ok((offsets.collect(), next, batches.last().and_then(Batch::epoch)))
+    }
+
+    proptest! {
+        /// Each step is a producer, and whether it writes (twice as likely), commits, aborts or writes plainly.
+        #[test]
+        fn only_committed_records_are_delivered(steps in vec((0..3usize, 0..5u8), 1..60), from in 0..60i64, cut in 0..60usize) {
+            let (mut log, mut open, mut aborted, mut committed) = (Vec::new(), [const { Vec::new() }; 3], Vec::new(), Vec::new());
+            let steps = Vec::from_iter(steps.into_iter().chain((0..3).map(|producer| (producer, 2))));
+            for (offset, &(producer, action)) in (0..).zip(&steps) {
+                let (attributes, key) = match action {
+                    0 | 1 => { open[producer].push(offset); (TRANSACTIONAL, [0; 4]) }
+                    2 => { committed.append(&mut open[producer]); (TRANSACTIONAL | CONTROL, [0, 0, 0, 1]) }
+                    3 => {
+                        aborted.extend(open[producer].drain(..).next().map(|first| (first, producer as i64)));
+                        (TRANSACTIONAL | CONTROL, [0; 4])
+                    }
+                    _ => { committed.push(offset); (0, [0; 4]) }
+                };
+                log.extend(stored(offset, producer as i64, attributes, &key, offset as i32 / 4));
+            }
+            let end = steps.len() as i64;
+            log.extend(&stored(end, 0, 0, b"cut off", 99)[..cut]);
+
+            let from = from % end;
+            committed.retain(|offset| *offset >= from);
+            committed.sort();
+            prop_assert_eq!(read(log, aborted, from).unwrap(), (committed, end, Some((end as i32 - 1) / 4)));
+        }
+    }
+
+    #[test]
+    fn a_damaged_or_ancient_batch_is_named() {
+        for (at, byte, problem) in [(MAGIC_AT, 1, "before Kafka 0.11"), (11, 3, "malformed"), (66, b'x', "checksum")] {
+            let mut bytes = stored(7, -1, 0, b"key", 0);
+            bytes[at] = byte;
+            let message = read(bytes, Vec::new(), 7).unwrap_err().to_string();
+            assert!(message.contains("offset 7") && message.contains(problem), "{message}");
+        }
+    }
+}

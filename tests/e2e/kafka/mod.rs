@@ -1,0 +1,39 @@
+//! What only the Kafka system has to get right.
+
+mod interop;
+mod mishaps;
+mod refusals;
+mod replicated;
+
+mod long {
+    use std::process::Command;
+
+    use crate::support::kafka::Brokers;
+
+    /// Runs this binary's tests of the Kafka system again, with another release as the shared broker.
+    fn passes_on(release: &str) {
+        let brokers = Brokers::start(1, &[("KAFKA_VERSION", release)]);
+        let mut tests = Command::new(std::env::current_exe().unwrap());
+        tests.args(["--ignored", "conformance::", "kafka::interop::", "kafka::mishaps::", "kafka::refusals::"]);
+        tests.args(["--skip", "_v2_"]).env("KAFKA_PORT", brokers.ports[0].to_string());
+        assert!(tests.status().unwrap().success());
+    }
+
+    #[test]
+    #[ignore = "needs Java and Maven"]
+    fn kafka_2_4() {
+        passes_on("2.4.1");
+    }
+
+    #[test]
+    #[ignore = "needs Java and Maven"]
+    fn kafka_2_8() {
+        passes_on("2.8.2");
+    }
+
+    #[test]
+    #[ignore = "needs Java and Maven"]
+    fn kafka_3_6() {
+        passes_on("3.6.2");
+    }
+}
