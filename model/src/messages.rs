@@ -140,6 +140,23 @@ pub enum Phase {
     Finished,
 }
 
+impl Phase {
+    /// Whether a standby is so nearly up to date that it could take over without a noticeable pause.
+    pub fn is_warm(self) -> bool {
+        const NEARLY: u64 = 10_000;
+        matches!(self, Self::Standby { behind: Some(behind) } if behind <= NEARLY)
+    }
+}
+
+impl WorkerReport {
+    /// The part that the AM acts on, so that a change of it must not wait for the next heartbeat.
+    pub fn gist(&self) -> impl PartialEq + use<> {
+        let count = |wanted: fn(Phase) -> bool| self.tasks.iter().filter(|task| wanted(task.phase)).count();
+        let phases = [Phase::is_warm, |phase| phase == Phase::Running, |phase| phase == Phase::Finished].map(count);
+        (self.obeyed, self.wants_stop, phases)
+    }
+}
+
 /// A callback that has not returned.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stall {

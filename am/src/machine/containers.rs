@@ -7,7 +7,6 @@ use grete_model::coordinator::Placement;
 use grete_model::messages::{Orders, Phase, Stall, WorkerReport};
 use grete_model::{Error, Owner, TaskId};
 
-use super::policy::WARM_ENOUGH;
 use super::{Action, Exit, Machine, News, Request, Time};
 
 pub struct Container {
@@ -54,7 +53,7 @@ impl Worker {
 
     /// The tasks whose state it has nearly up to date.
     pub fn warm_tasks(&self) -> BTreeSet<&TaskId> {
-        self.report.tasks.iter().filter(|task| is_warm(task.phase)).map(|task| &task.id).collect()
+        self.report.tasks.iter().filter(|task| task.phase.is_warm()).map(|task| &task.id).collect()
     }
 
     /// The phases of the tasks that it has been told to run, as far as it has reported them.
@@ -62,16 +61,6 @@ impl Worker {
         let is_active = |task| self.orders.as_ref().is_some_and(|orders| orders.active.contains(task));
         self.report.tasks.iter().filter(move |task| is_active(&task.id)).map(|task| task.phase)
     }
-}
-
-fn is_warm(phase: Phase) -> bool {
-    matches!(phase, Phase::Standby { behind: Some(behind) } if behind <= WARM_ENOUGH)
-}
-
-/// The part of a report that decisions depend on.
-fn gist(report: &WorkerReport) -> (Option<u64>, bool, usize, usize) {
-    let count = |wanted: fn(Phase) -> bool| report.tasks.iter().filter(|task| wanted(task.phase)).count();
-    (report.obeyed, report.wants_stop, count(is_warm), count(|phase| phase == Phase::Finished))
 }
 
 impl Container {
@@ -151,7 +140,7 @@ impl Machine {
         container.silent_at = now + self.policy.heartbeat_timeout;
         container.stall = stall;
         for (worker, report) in container.workers.iter_mut().zip(reports) {
-            matters |= gist(&worker.report) != gist(&report);
+            matters |= worker.report.gist() != report.gist();
             worker.report = report;
         }
         if matters {

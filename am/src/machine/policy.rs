@@ -29,9 +29,7 @@ setting! {
 pub const TICK: Duration = Duration::from_millis(500);
 /// After so long without any allocation, the tasks of empty seats go to the containers that there are.
 pub const STARVATION: Duration = Duration::from_secs(15);
-/// A task moves once its new worker is within so many changelog offsets of the end.
-pub const WARM_ENOUGH: u64 = 10_000;
-/// It moves anyway after this long.
+/// A task moves after this long even if its state is not warm.
 pub const WARMING_LIMIT: Duration = Duration::from_secs(600);
 /// How long a host is avoided.
 pub const AVOIDANCE: Duration = Duration::from_secs(300);

@@ -1,0 +1,148 @@
+//! Keeps a container in touch with its AM, from a thread that no task can hold up.
+
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use grete_model::control::{Assignment, Heartbeat, Hosting, Reply};
+use grete_model::coordinator::{Placement, Run};
+use grete_model::messages::{Mode, WorkerReport};
+use grete_model::system::Patience;
+use grete_model::{Config, Error, Result, Systems, Table, setting};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::crew::Crew;
+use crate::worker::Setup;
+
+setting! {
+    ABSENCE_TIMEOUT: Duration = ["job.coordinator.absence.timeout.ms"], default "1800000";
+}
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(200);
+const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(3);
+/// A local AM is never restarted, so a few failed heartbeats in a row mean that the run is over.
+const LOCAL_FAILURES: u32 = 3;
+
+pub async fn run(setup: Setup, mut assignment: Assignment) -> Result<()> {
+    let hosting = assignment.hosting;
+    if hosting == Hosting::Yarn {
+        tokio::spawn(crate::abandoned_state::keep_clearing(setup.state_dir.clone()));
+    }
+    let mut terminated = (hosting != Hosting::Thread).then(|| signal(SignalKind::terminate())).transpose()?;
+    // Ctrl-C reaches every process of a local run, and it is for the AM to act on it.
+    let _interrupted = (hosting == Hosting::Process).then(|| signal(SignalKind::interrupt())).transpose()?;
+    let mut absence = Absence::new(&setup)?;
+    let mut crew = Crew::new(setup);
+    let mut unanswered = FuturesUnordered::new();
+    let (mut sequence, mut told) = (0, Vec::new());
+    loop {
+        let exit = crew.exit();
+        let workers = crew.reports();
+        let gist: Vec<_> = workers.iter().map(WorkerReport::gist).collect();
+        // A second heartbeat makes the AM answer the first, so news never waits and no connection is dropped.
+        if exit.is_some() || unanswered.is_empty() || (gist != told && absence.failures == 0) {
+            (sequence, told) = (sequence + 1, gist);
+            let (allocation, master) = (assignment.allocation.clone(), assignment.master.clone());
+            let heartbeat = Heartbeat { allocation, sequence, received: crew.received(), workers, stall: crew.stall(), exit };
+            if let Some(exit) = heartbeat.exit.clone() {
+                let delivered = master.call(&heartbeat).await.is_ok();
+                // A local AM prints the failure itself, on the same terminal.
+                return if delivered && hosting != Hosting::Yarn { Ok(()) } else { exit };
+            }
+            unanswered.push(async move { master.call(&heartbeat).await });
+        }
+        tokio::select! {
+            Some(answer) = unanswered.next() => match answer {
+                Ok(reply) => {
+                    absence.end();
+                    match reply {
+                        Reply::Unchanged => {}
+                        Reply::Orders(orders) => crew.obey(orders),
+                        Reply::Dismissed => crew.end(Mode::Abandon, Err(dismissed())),
+                    }
+                }
+                Err(error) => {
+                    if let Err((mode, reason)) = absence.endure(error, &mut assignment).await {
+                        crew.end(mode, Err(reason));
+                    }
+                }
+            },
+            () = crew.changed() => {}
+            Some(()) = async { terminated.as_mut()?.recv().await } => crew.end(Mode::Stop, Ok(())),
+        }
+    }
+}
+
+fn dismissed() -> Error {
+    Error::transient("this container is no longer part of the job")
+}
+
+/// What a container does while its AM does not answer. Its workers go on meanwhile.
+struct Absence {
+    failures: u32,
+    since: Instant,
+    limit: Duration,
+    config: Config,
+    system: String,
+    stream: String,
+    coordinator: Option<Table>,
+}
+
+impl Absence {
+    fn new(Setup { config, plan, .. }: &Setup) -> Result<Self> {
+        Ok(Self {
+            failures: 0,
+            since: Instant::now(),
+            limit: config.get(&ABSENCE_TIMEOUT)?,
+            config: config.clone(),
+            system: plan.log_system.clone(),
+            stream: plan.coordinator_stream(),
+            coordinator: None,
+        })
+    }
+
+    fn end(&mut self) {
+        if self.coordinator.take().is_some() {
+            tracing::info!("the AM answers again");
+        }
+        self.failures = 0;
+    }
+
+    /// Looks for a new AM after a failed heartbeat, or says how and why the container must end.
+    async fn endure(&mut self, error: Error, assignment: &mut Assignment) -> Result<(), (Mode, Error)> {
+        self.failures += 1;
+        if self.failures == 1 {
+            self.since = Instant::now();
+        }
+        sleep(RETRY_INTERVAL).await;
+        if assignment.hosting != Hosting::Yarn {
+            return if self.failures < LOCAL_FAILURES { Ok(()) } else { Err((Mode::Abandon, error)) };
+        }
+        if self.failures == 1 {
+            tracing::warn!("{error}; the job goes on");
+        }
+        match timeout(LOOK_UP_TIMEOUT, self.look_up(assignment)).await {
+            Ok(Ok(Some(url))) => assignment.master.url = url,
+            Ok(Ok(None)) => return Err((Mode::Abandon, dismissed())),
+            Ok(Err(_)) | Err(_) => {}
+        }
+        if self.since.elapsed() > self.limit {
+            return Err((Mode::Stop, error.context(format!("{} has passed", ABSENCE_TIMEOUT.key()))));
+        }
+        Ok(())
+    }
+
+    /// Where the run's latest AM serves, unless the run is over or has given this container up.
+    async fn look_up(&mut self, assignment: &Assignment) -> Result<Option<String>> {
+        let coordinator = match self.coordinator.take() {
+            Some(coordinator) => coordinator,
+            None => Table::new(Systems::new(&self.config, Patience::Brief).log(&self.system)?, &self.stream),
+        };
+        let coordinator = self.coordinator.insert(coordinator);
+        coordinator.look().await?;
+        let placement: Option<Placement> = coordinator.get(&Placement::key(&assignment.allocation))?;
+        let run = coordinator.get::<Run>(Run::KEY)?.filter(|run| run.id == assignment.run && run.ended.is_none());
+        Ok(run.filter(|_| placement.is_some_and(|placement| !placement.retired)).map(|run| run.url))
+    }
+}
