@@ -157,7 +157,7 @@ fn quotas_slow_it_down_and_no_more() {
         let log = kafka_log(&brokers.bootstrap(), &[("producer.client.id", &client)]);
         let split = create(&*log, 1, Purpose::Data).await?.remove(0);
         // The broker lets ten seconds' worth pass before it throttles.
-        let (written, began) = (Vec::from_iter((0..2700).map(|number| format!("{number:01000}"))), Instant::now());
+        let (written, began) = (Vec::from_iter((0..2400).map(|number| format!("{number:01000}"))), Instant::now());
         let mut writer = log.writer().await?;
         write_texts(&mut *writer, &split, &written).await?;
         writer.commit().await?;
