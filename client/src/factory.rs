@@ -58,21 +58,20 @@ fn remedy() -> String {
 }
 
 /// The config's framework, or else the one in `mapred-site.xml`.
-fn framework(config: &Config) -> Result<String> {
+fn framework(config: &Config) -> Result<Option<String>> {
     let framework = match (config.optional(&FRAMEWORK)?, Site::directory()) {
         (None, Some(directory)) => Site::load(&directory).map_err(Error::config)?.get(&FRAMEWORK.key()),
         (framework, _) => framework,
     };
-    let framework = framework.ok_or_else(|| Error::config("no job factory class defined").remedy(remedy()))?;
-    Ok(framework.trim().to_lowercase())
+    Ok(framework.map(|framework| framework.trim().to_lowercase()))
 }
 
 /// Whether `submit` would run the job on other machines, which reach only shared systems.
-pub fn needs_shared_systems(config: &Config) -> Result<bool> {
+pub fn is_for_yarn(config: &Config) -> Result<bool> {
     if let Some(class) = config.optional(&FACTORY_CLASS)? {
         return Ok(!named(&class)?.is_local);
     }
-    let framework = framework(config)?;
+    let framework = framework(config)?.unwrap_or_default();
     Ok(factories().iter().any(|factory| factory.frameworks.contains(&framework.as_str()) && !factory.is_local))
 }
 
@@ -81,8 +80,9 @@ pub(crate) async fn make_job(runner: JobRunner) -> Result<Box<dyn StreamJob>> {
     if let Some(class) = runner.config.optional(&FACTORY_CLASS)? {
         return (named(&class)?.job)(runner).await;
     }
-    let framework = framework(&runner.config)?;
-    let for_cluster = needs_shared_systems(&runner.config)?;
+    let undefined = || Error::config("no job factory class defined").remedy(remedy());
+    let framework = framework(&runner.config)?.ok_or_else(undefined)?;
+    let for_cluster = is_for_yarn(&runner.config)?;
     let mut reasons = String::new();
     for factory in factories() {
         let reason = if !factory.frameworks.contains(&framework.as_str()) {

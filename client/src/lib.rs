@@ -14,9 +14,9 @@ mod runner;
 mod yarn;
 
 pub use directory::{find_job, list_jobs};
-pub use factory::{FACTORY_CLASS, JobFuture, StreamJobFactory, needs_shared_systems};
+pub use factory::{FACTORY_CLASS, JobFuture, StreamJobFactory, is_for_yarn};
 pub use grete_am::local::RunContainer;
 pub use job::{JobStatus, Standing, StreamJob};
-pub use properties::load_config;
+pub use properties::{load_config, local_path};
 pub use runner::JobRunner;
 pub use yarn::{LogFile, PACKAGE_PATH, YarnLogs};

@@ -35,7 +35,7 @@ fn parse(text: &str, config: &mut Config) -> Result<(), java_properties::Propert
 }
 
 /// The file that a path or a `file:` URL names.
-pub(crate) fn local_path(path: &str) -> PathBuf {
+pub fn local_path(path: &str) -> PathBuf {
     let url = Url::parse(path).ok().filter(|url| url.scheme() == "file");
     url.and_then(|url| url.to_file_path().ok()).unwrap_or_else(|| path.strip_prefix("file://").unwrap_or(path).into())
 }

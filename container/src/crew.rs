@@ -44,7 +44,9 @@ impl Crew {
         for (index, orders) in orders.into_iter().enumerate() {
             match self.members.get(index) {
                 _ if self.ending.is_some() => return,
-                Some(member) if orders.version > member.orders.borrow().version => drop(member.orders.send_replace(orders)),
+                Some(member) if orders.version > member.orders.borrow().version => {
+                    drop(member.orders.send_replace(orders))
+                }
                 Some(_) => {}
                 None => self.hire(orders),
             }
@@ -67,7 +69,9 @@ impl Crew {
         let (earliest, _) = self.ending.get_or_insert((deadline, reason));
         *earliest = deadline.min(*earliest);
         for member in &self.members {
-            member.orders.send_if_modified(|orders| orders.mode != Mode::Abandon && std::mem::replace(&mut orders.mode, mode) != mode);
+            member.orders.send_if_modified(|orders| {
+                orders.mode != Mode::Abandon && std::mem::replace(&mut orders.mode, mode) != mode
+            });
         }
     }
 

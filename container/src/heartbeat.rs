@@ -44,7 +44,8 @@ pub async fn run(setup: Setup, mut assignment: Assignment) -> Result<()> {
         if exit.is_some() || unanswered.is_empty() || (gist != told && absence.failures == 0) {
             (sequence, told) = (sequence + 1, gist);
             let (allocation, master) = (assignment.allocation.clone(), assignment.master.clone());
-            let heartbeat = Heartbeat { allocation, sequence, received: crew.received(), workers, stall: crew.stall(), exit };
+            let heartbeat =
+                Heartbeat { allocation, sequence, received: crew.received(), workers, stall: crew.stall(), exit };
             if let Some(exit) = heartbeat.exit.clone() {
                 let delivered = master.call(&heartbeat).await.is_ok();
                 // A local AM prints the failure itself, on the same terminal.

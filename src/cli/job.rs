@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
+use grete_client::JobRunner;
 use grete_model::graph::{Graph, Stream};
 use grete_model::settings::{CONTAINER_COUNT, JOB_CLASS, JOB_NAME, READ_UNTIL, ReadUntil};
 use grete_model::system::Patience;
@@ -133,8 +134,8 @@ fn name_after_bindings(definition: &Definition, graph: &Graph, config: &Config) 
     for stream in graph.inputs().into_iter().chain(graph.outputs()) {
         let Some(name) = Plan::binding(graph, &stream.id, config)? else { continue };
         readable = format!("{readable}-{}", name.name.rsplit('/').next().unwrap_or_default());
-        let servers =
-            config.under(&format!("systems.{}.", name.system)).filter(|(key, _)| key.ends_with("bootstrap.servers"));
+        let prefix = format!("systems.{}.", name.system);
+        let servers = config.under(&prefix).filter(|(key, _)| key.ends_with("bootstrap.servers"));
         exact += &format!("{} {name} {:?}\n", stream.id, servers.map(|(_, servers)| servers).next());
     }
     let readable: String =
@@ -162,5 +163,18 @@ impl Configured {
         }
         let model = grete_am::preview(&plan, &config, &systems).await?;
         Ok(Prepared { definition, config, plan: Arc::new(plan), model })
+    }
+}
+
+impl Prepared {
+    pub fn runner(self) -> JobRunner {
+        let Self { definition, config, plan, .. } = self;
+        JobRunner::new(
+            config.clone(),
+            plan.clone(),
+            Arc::new(move |assignment| {
+                grete_container::run(definition.clone(), config.clone(), plan.clone(), assignment)
+            }),
+        )
     }
 }

@@ -1,9 +1,29 @@
 //! The command line, which every job's program shares. Results go to stdout, and all else to stderr.
 
+mod cargo;
+mod follow;
+mod hand_over;
+mod job;
+mod kill;
+mod launched;
+mod list;
+mod logging;
+mod logs;
+mod new;
+mod package;
+mod plan;
+mod printer;
+mod run;
+mod scale;
+mod status;
+mod stop;
+mod submit;
+mod table;
+
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use grete_model::{ErrorKind, Result, block_on};
 
 use crate::App;
@@ -17,18 +37,66 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    New(new::New),
+    Run(run::Run),
+    Plan(plan::ShowPlan),
+    Package(package::MakePackage),
+    Submit(submit::Submit),
+    List(list::List),
+    Status(status::Status),
+    Logs(logs::Logs),
+    Scale(scale::Scale),
+    Stop(stop::Stop),
+    Kill(kill::Kill),
+    #[command(hide = true)]
+    Am,
+    #[command(hide = true)]
+    Container,
+}
 
 impl Command {
-    async fn run(self, _app: &App) -> Result<()> {
-        match self {}
+    fn run(self, app: &App, arguments: &[OsString]) -> Result<ExitCode> {
+        let needs_code = match &self {
+            Self::Run(run::Run { job, .. }) | Self::Plan(plan::ShowPlan { job, .. }) => Some((job, None)),
+            Self::Submit(submit) => Some((&submit.job, submit.package.as_deref())),
+            _ => None,
+        };
+        if let Some((job, package)) = needs_code
+            && let Some(status) = hand_over::hand_over(app, job, package, arguments)?
+        {
+            return Ok(status);
+        }
+        match self {
+            Self::New(command) => command.run(),
+            Self::Run(command) => block_on(command.run(app)),
+            Self::Plan(command) => block_on(command.run(app)),
+            Self::Package(command) => command.run(),
+            Self::Submit(command) => block_on(command.run(app)),
+            Self::List(command) => block_on(command.run()),
+            Self::Status(command) => block_on(command.run()),
+            Self::Logs(command) => block_on(command.run()),
+            Self::Scale(command) => block_on(command.run()),
+            Self::Stop(command) => block_on(command.run()),
+            Self::Kill(command) => block_on(command.run()),
+            Self::Am => block_on(launched::master(app)),
+            Self::Container => launched::container(app),
+        }
+        .map(|()| ExitCode::SUCCESS)
     }
 }
 
+fn definition(app: &App) -> clap::Command {
+    let only_in_grete = |command: clap::Command| command.hide(!app.is_builtin());
+    Arguments::command().mut_subcommand("new", only_in_grete).mut_subcommand("package", only_in_grete)
+}
+
 pub(crate) fn main(app: &App, arguments: Vec<OsString>) -> ExitCode {
-    let command = Arguments::parse_from(arguments).command;
-    match block_on(command.run(app)) {
-        Ok(()) => ExitCode::SUCCESS,
+    let parsed = Arguments::from_arg_matches(&definition(app).get_matches_from(&arguments));
+    let command = parsed.unwrap_or_else(|error| error.exit()).command;
+    logging::start();
+    match command.run(app, &arguments) {
+        Ok(status) => status,
         Err(error) if grete_files::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");

@@ -1,13 +1,11 @@
 //! `run`: a job here, in the foreground.
 
 use std::io::IsTerminal;
-use std::sync::Arc;
 
-use grete_client::JobRunner;
 use grete_model::Result;
 
 use super::follow::follow;
-use super::job::{JobArguments, Prepared};
+use super::job::JobArguments;
 use super::printer::Printer;
 use crate::App;
 
@@ -27,17 +25,12 @@ impl Run {
     pub async fn run(self, app: &App) -> Result<()> {
         let mut configured = self.job.configure(app)?;
         let printer = Printer::attach(&mut configured)?;
-        let Prepared { definition, config, plan, .. } = configured.prepare(false).await?;
+        let runner = configured.prepare(false).await?.runner();
+        let config = runner.config.clone();
         if let Some(printer) = &printer {
             printer.create(&config).await?;
         }
-        let container = {
-            let (config, plan) = (config.clone(), plan.clone());
-            Arc::new(move |assignment| {
-                grete_container::run(definition.clone(), config.clone(), plan.clone(), assignment)
-            })
-        };
-        let job = JobRunner::new(config.clone(), plan, container).run_here().await?;
+        let job = runner.run_here().await?;
         let Some(printer) = printer else { return follow(&*job, true).await.map(drop) };
 
         let (running, over) = tokio::sync::oneshot::channel::<()>();

@@ -1,0 +1,131 @@
+//! Keeps a person informed while they wait for a job.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use grete_client::{JobStatus, StreamJob};
+use grete_model::control::{Outcome, State};
+use grete_model::messages::WorkerReport;
+use grete_model::{ErrorKind, Result};
+use indicatif::{HumanCount, ProgressBar};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{Instant, sleep};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// A job that fails on its first record does so within this time of starting.
+const SETTLING_TIME: Duration = Duration::from_millis(600);
+
+/// Waits for a job's end. For one that runs in this process, a first Ctrl-C or SIGTERM stops it and a second kills it.
+pub async fn follow(job: &dyn StreamJob, show_progress: bool) -> Result<Outcome> {
+    let mut narrator = Narrator::new(show_progress);
+    let bar = narrator.bar.clone();
+    let narrate = async {
+        loop {
+            sleep(POLL_INTERVAL).await;
+            if let Ok(status) = job.status().await {
+                narrator.tell(&status);
+            }
+        }
+    };
+    let obey_signals = async {
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut next = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
+        next().await;
+        bar.set_prefix("stopping (Ctrl-C again to give up the last commit): ");
+        job.stop(false).await?;
+        next().await;
+        job.kill().await
+    };
+    tokio::select! {
+        outcome = job.wait_for_finish() => outcome,
+        Err(error) = obey_signals, if !job.is_detached() => Err(error),
+        never = narrate => never,
+    }
+}
+
+/// Waits until all of a job's tasks run where they belong. Gives its outcome if it ends first.
+pub async fn until_running(job: &dyn StreamJob) -> Result<Option<Outcome>> {
+    let mut narrator = Narrator::new(true);
+    let mut running_since = None;
+    loop {
+        let status = job.status().await?;
+        if let Some(result) = status.result() {
+            return result.map(Some);
+        }
+        narrator.tell(&status);
+        let runs = match &status.master {
+            Some(master) => master.state == State::Running,
+            // Where the AM's port is closed to clients, the ResourceManager's word must do.
+            None => status.standing == grete_client::Standing::Running && narrator.is_cut_off(),
+        };
+        running_since = runs.then(|| running_since.unwrap_or_else(Instant::now));
+        if running_since.is_some_and(|since| since.elapsed() >= SETTLING_TIME) {
+            return Ok(None);
+        }
+        sleep(POLL_INTERVAL).await;
+    }
+}
+
+/// Shows a line of progress on a terminal, and says each failure and each cause of waiting once, anywhere.
+struct Narrator {
+    bar: ProgressBar,
+    said: HashSet<String>,
+    last_answer: Instant,
+}
+
+impl Narrator {
+    fn new(show_progress: bool) -> Self {
+        let bar = if show_progress { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
+        let style = indicatif::ProgressStyle::with_template("{spinner} {elapsed} {prefix}{wide_msg}");
+        let bar = bar.with_style(style.unwrap_or_else(|_| indicatif::ProgressStyle::default_spinner()));
+        Self { bar, said: HashSet::new(), last_answer: Instant::now() }
+    }
+
+    /// Whether a running AM has not answered for so long that it is not merely starting or ending.
+    fn is_cut_off(&self) -> bool {
+        self.last_answer.elapsed() > Duration::from_secs(10)
+    }
+
+    fn tell(&mut self, status: &JobStatus) {
+        if status.master.is_some() || status.standing != grete_client::Standing::Running {
+            self.last_answer = Instant::now();
+        }
+        let failures = status.master.iter().flat_map(|master| &master.failures);
+        // The others end the job, and are printed as its error.
+        for failure in
+            failures.filter(|failure| matches!(failure.cause.kind(), ErrorKind::Transient | ErrorKind::Fenced))
+        {
+            self.say_once(failure.cause.message(), format_args!("warning: restarting {failure}"));
+        }
+        let is_notable =
+            status.master.is_some() || status.standing == grete_client::Standing::Pending || self.is_cut_off();
+        let trouble = status.trouble().filter(|_| is_notable);
+        if let Some(trouble) = trouble.as_ref().filter(|trouble| !trouble.starts_with("restoring")) {
+            self.say_once(trouble, format_args!("{}: {trouble}", status.job));
+        }
+        let total = WorkerReport::total(status.master.iter().flat_map(|master| master.workers()));
+        let lag = total.lag().map(|lag| format!(", lag {}", HumanCount(lag))).unwrap_or_default();
+        self.bar.set_message(trouble.unwrap_or_else(|| {
+            format!(
+                "{}: {} records, {}/s{lag}",
+                status.state(),
+                HumanCount(total.records_in),
+                HumanCount(total.rate_in as u64)
+            )
+        }));
+        self.bar.tick();
+    }
+
+    /// Numbers in a message, such as the length of an outage, do not make it a new one.
+    fn say_once(&mut self, topic: &str, line: std::fmt::Arguments<'_>) {
+        if self.said.insert(topic.replace(|character: char| character.is_ascii_digit(), "")) {
+            self.bar.suspend(|| eprintln!("{line}"));
+        }
+    }
+}
+
+impl Drop for Narrator {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}

@@ -1,0 +1,21 @@
+//! `kill`: ends a job at once.
+
+use grete_model::Result;
+
+/// Ends a job at once; its next run resumes from its last commit
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  grete kill application_1700000000000_0042")]
+pub struct Kill {
+    /// A job's name, its NAME_ID, or an application id
+    pub job: String,
+}
+
+impl Kill {
+    pub async fn run(self) -> Result<()> {
+        let job = grete_client::find_job(&self.job).await?;
+        job.kill().await?;
+        let ended = job.wait_for_status(&|_| false).await?;
+        eprintln!("{} has ended.", ended.job);
+        Ok(())
+    }
+}

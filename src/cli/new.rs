@@ -1,0 +1,99 @@
+//! `new`: a job crate to start from.
+
+use std::path::{Path, PathBuf};
+
+use grete_model::{Error, Plan, Result, ResultExt};
+
+/// The name that the template has as a member of Grete's workspace.
+const PLACEHOLDER: &str = "package-template";
+
+/// Cargo leaves other crates out of a published one, so the template's files are reached through links.
+const FILES: [(&str, &str); 5] = [
+    ("Cargo.toml", include_str!("template/manifest")),
+    ("README.md", include_str!("template/readme")),
+    ("src/main.rs", include_str!("template/main")),
+    ("config/package-template.properties", include_str!("template/config")),
+    (".gitignore", "/target\n/.grete\n"),
+];
+
+/// Makes a job crate that builds, tests, runs and packages as it is
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  grete new clicks && cd clicks && cargo test")]
+pub struct New {
+    /// The folder to make; its name becomes the job's
+    folder: PathBuf,
+    /// Where the crate gets Grete from: a git URL or a path [default: where this program came from]
+    #[arg(long, value_name = "URL|PATH")]
+    grete: Option<String>,
+}
+
+impl New {
+    pub fn run(self) -> Result<()> {
+        let name = Plan::check_name(&self.folder.file_name().unwrap_or_default().to_string_lossy())?;
+        // Cargo refuses the last four as a program's name.
+        let is_taken = ["grete", "serde", "test", "build", "deps", "examples", "incremental"].contains(&name.as_str());
+        if is_taken || !name.starts_with(|first: char| first.is_ascii_alphabetic()) {
+            return Err(Error::config(format!("a crate cannot be named {name}"))
+                .remedy("choose another name, starting with a letter"));
+        }
+        if self.folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+            return Err(Error::config(format!("{} is not empty", self.folder.display())).remedy("name a new folder"));
+        }
+        let source = match self.grete {
+            Some(url) if url.contains("://") => format!("git = {}", quoted(&url)),
+            Some(path) => from_path(Path::new(&path))?,
+            None => own_source()?,
+        };
+        for (path, text) in FILES {
+            let mut text = text.replace(PLACEHOLDER, &name);
+            if path == "Cargo.toml" {
+                // The empty table keeps the crate out of any workspace above it.
+                text = text.replace("path = \"..\"", &source) + "\n[workspace]\n";
+            }
+            let path = self.folder.join(path.replace(PLACEHOLDER, &name));
+            let written = std::fs::create_dir_all(path.with_file_name("")).and_then(|()| std::fs::write(&path, text));
+            written.context(|| format!("cannot write {}", path.display()))?;
+        }
+        eprintln!("Made {0}. Next: cd {0} && cargo test", self.folder.display());
+        Ok(())
+    }
+}
+
+/// Cargo notes beside the `bin` folder where it installed each program from.
+fn own_source() -> Result<String> {
+    let notes = std::env::current_exe()?.with_file_name("../.crates.toml");
+    let installed = std::fs::read_to_string(notes).ok().and_then(|notes| git_source(&notes));
+    installed.map_or_else(|| from_path(Path::new(env!("CARGO_MANIFEST_DIR"))), Ok)
+}
+
+fn git_source(notes: &str) -> Option<String> {
+    let source = notes.lines().find_map(|line| line.strip_prefix("\"grete ")?.split_once(" (git+"))?.1;
+    let (url, revision) = source.split_once(")\"")?.0.rsplit_once('#')?;
+    Some(format!("git = {}, rev = {}", quoted(url.split('?').next()?), quoted(revision)))
+}
+
+fn from_path(path: &Path) -> Result<String> {
+    let folder = path.canonicalize().ok().filter(|folder| folder.join("Cargo.toml").is_file()).ok_or_else(|| {
+        Error::config(format!("Grete's source is not in {}", path.display()))
+            .remedy("pass --grete with its git URL or path")
+    })?;
+    Ok(format!("path = {}", quoted(&folder.to_string_lossy())))
+}
+
+/// A JSON string is a TOML string too.
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_installed_program_depends_on_its_own_commit() {
+        let notes = "[v1]\n\"grete-x 1.0.0 (git+https://other#1)\" = [\"x\"]\n\
+                     \"grete 0.1.0 (git+file:///src/grete?branch=main#abc)\" = [\"grete\"]\n";
+        assert_eq!(git_source(notes).unwrap(), r#"git = "file:///src/grete", rev = "abc""#);
+        assert_eq!(git_source("\"grete 0.1.0 (path+file:///src/grete)\" = [\"grete\"]"), None);
+    }
+}

@@ -1,0 +1,74 @@
+//! `package`: builds the archive that YARN runs.
+
+use std::path::{Path, PathBuf};
+
+use grete_client::package::Package;
+use grete_model::{Error, Result, ResultExt};
+
+use super::cargo::JobCrate;
+
+macro_rules! scripts {
+    ($($name:literal),+) => { [$((concat!("bin/", $name), include_str!(concat!("../../bin/", $name)))),+] };
+}
+
+const SCRIPTS: &[(&str, &str)] = &scripts!["run-am.sh", "run-class.sh", "run-container.sh", "run-job.sh"];
+
+/// Builds the current crate into target/grete/NAME-VERSION-dist.tar.gz, with bin/, config/ and lib/
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  grete package\n  grete package --self --output grete.tar.gz")]
+pub struct MakePackage {
+    /// Packages this grete program, with its built-in jobs
+    #[arg(long = "self", conflicts_with_all = ["binary", "bin", "target", "profile"])]
+    itself: bool,
+    /// Packages a job's program that has been built already
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["bin", "target", "profile"])]
+    binary: Option<PathBuf>,
+    /// Which of the crate's programs
+    #[arg(long, value_name = "NAME")]
+    bin: Option<String>,
+    /// Builds for the nodes' platform, where that is not this machine's
+    #[arg(long, value_name = "TRIPLE")]
+    target: Option<String>,
+    /// Cargo's profile
+    #[arg(long, value_name = "NAME", default_value = "release")]
+    profile: String,
+    /// Writes the package here
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl MakePackage {
+    pub fn run(self) -> Result<()> {
+        let mut package = Package::default();
+        SCRIPTS.iter().try_for_each(|(path, script)| package.add(path, script.as_bytes(), true))?;
+        let (program, name, usual_path) = if self.itself {
+            (
+                std::env::current_exe()?,
+                "grete".into(),
+                concat!("grete-", env!("CARGO_PKG_VERSION"), "-dist.tar.gz").into(),
+            )
+        } else if let Some(program) = self.binary {
+            let name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            (program, name.clone(), format!("{name}-dist.tar.gz").into())
+        } else {
+            let job = JobCrate::here()?.ok_or_else(|| {
+                Error::config("this folder is not in a crate that depends on grete")
+                    .remedy("make one with `grete new NAME`, or package the built-in jobs with --self")
+            })?;
+            let options = [("profile", Some(self.profile)), ("bin", self.bin), ("target", self.target)].into_iter();
+            let program = job
+                .build(&options.filter_map(|(flag, value)| Some(format!("--{flag}={}", value?))).collect::<Vec<_>>())?;
+            for folder in ["config", "lib"] {
+                package.add_folder(Path::new(folder), &job.manifest.with_file_name(folder))?;
+            }
+            let path = job.target_directory.join(format!("grete/{}-{}-dist.tar.gz", job.name, job.version));
+            (program, job.name, path)
+        };
+        let binary = std::fs::read(&program).context(|| format!("cannot read {}", program.display()))?;
+        package.add(format!("lib/{name}"), &binary, true)?;
+        let path = self.output.unwrap_or(usual_path);
+        package.save(&path)?;
+        println!("{}", path.display());
+        Ok(())
+    }
+}
