@@ -37,11 +37,13 @@ mod cli;
 mod test_kit;
 
 pub use app::{App, main};
-pub use grete_model::batch::{HeaderList, Headers};
-pub use grete_model::{Config, Error, ErrorKind, Result, ResultExt};
+pub use grete_operators::{
+    Aggregate, Emit, Join, Lookup, Read, Stream, Table, TableJoin, Window, Windowed, WindowedStream, Windows,
+};
 pub use grete_task::{
-    Clock, Context, Counter, Entry, Gauge, Histogram, Input, Job, Output, Outputs, Record, Scan, Stage, State, Step,
-    Store, Task, TaskStage, Timer, Timers, Topic, codec,
+    Clock, Config, Context, Counter, Entry, Error, ErrorKind, Gauge, HeaderList, Headers, Histogram, Input, Job,
+    Output, Outputs, Record, Result, ResultExt, Scan, Stage, State, Step, Store, Task, TaskStage, Timer, Timers, Topic,
+    codec,
 };
 pub use test_kit::{Records, TestJob};
 // Systems register themselves, but only a crate that is named is linked.
@@ -49,8 +51,9 @@ use {grete_embedded as _, grete_files as _, grete_kafka as _};
 
 /// All that a typical job needs, with `use grete::prelude::*`.
 pub mod prelude {
-    pub use crate::codec::{Codec, Csv, F64, I32, I64, Json, Raw, Text, U32, U64, Unit, Utf8};
+    pub use crate::codec::{Codec, Csv, F64, I32, I64, Json, List, Raw, Text, U32, U64, Unit, Utf8};
     pub use crate::{
-        Clock, Context, Error, Input, Job, Output, Record, Result, Step, Store, Task, TestJob, Timer, Timers, Topic,
+        Aggregate, Clock, Context, Error, Input, Job, Output, Read, Record, Result, Step, Store, Stream, Task, TestJob,
+        Timer, Timers, Topic, Window, Windowed, Windows,
     };
 }

@@ -11,7 +11,7 @@ use grete_model::messages::{CustomMetric, WorkerReport};
 use grete_model::settings::{CONTAINER_MEMORY_MB, DEFAULT_SYSTEM, JOB_NAME, READ_UNTIL, ReadUntil};
 use grete_model::system::{At, Framing, Log, Patience, Position, Purpose, StreamSpec};
 use grete_model::{Config, Error, JobModel, Plan, Result, Split, Systems};
-use grete_task::codec::Codec;
+use grete_task::codec::{self, Codec};
 use grete_task::{Definition, Job, Record, Topic};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
@@ -321,9 +321,7 @@ impl TestJob {
 }
 
 fn encode<C: Codec>(view: &C::View<'_>) -> Result<Option<Vec<u8>>> {
-    let mut bytes = Vec::new();
-    C::encode(view, &mut bytes)?;
-    Ok((!C::is_null(view)).then_some(bytes))
+    Ok(codec::encode::<C>(view, &mut Vec::new())?.map(<[u8]>::to_vec))
 }
 
 impl<K: Codec, V: Codec> Records<K, V> {

@@ -50,6 +50,8 @@ pub struct Input {
     pub priority: i32,
     /// Whether its records' times drive the watermark.
     pub timed: bool,
+    /// Whether those times come from the records' content, not their timestamps.
+    pub has_event_time: bool,
 }
 
 /// A key-value store, of which each of a stage's tasks has its own.

@@ -35,6 +35,8 @@ pub struct Scope {
     pub config: std::rc::Rc<Config>,
     /// The task's partition number.
     pub partition: u32,
+    /// How many tasks its stage has.
+    pub partitions: u32,
     /// Whether the job's inputs end.
     pub bounded: bool,
     /// Whether they have ended for this task.
@@ -57,7 +59,7 @@ impl<'a> Context<'a> {
     #[doc(hidden)]
     pub fn new(state: &'a mut State, out: &'a mut Outputs, scope: &'a mut Scope) -> Self {
         (state.grown, state.soonest_set) = (0, i64::MAX);
-        (out.timestamp, out.source_time) = (state.now, i64::MIN);
+        (out.timestamp, out.source_time) = (state.now, scope.watermark.unwrap_or(i64::MIN));
         Self { state, out, scope, started: tick() }
     }
 
@@ -87,6 +89,16 @@ impl<'a> Context<'a> {
         self.scope.partition
     }
 
+    /// How many tasks its stage has.
+    pub fn partitions(&self) -> u32 {
+        self.scope.partitions
+    }
+
+    /// Whether any of this task's [calls](Self::call) is unanswered.
+    pub fn is_calling(&self) -> bool {
+        self.scope.calls.count() > 0
+    }
+
     /// Whether the job's inputs end, so that [`Task::end`](crate::Task::end) will run.
     pub fn is_bounded(&self) -> bool {
         self.scope.bounded
@@ -110,10 +122,11 @@ impl<'a> Context<'a> {
     /// The event time by which to judge whether the record at hand is late.
     ///
     /// It is the newest time in the record's own input partition up to that record, also after a repartition, so
-    /// it does not depend on how partitions interleave. It is never behind the watermark.
+    /// it does not depend on how partitions interleave. For a record it is never behind the watermark.
+    /// In an event timer's callback it is the timer's time.
     #[inline]
     pub fn stream_time(&self) -> i64 {
-        self.out.source_time.max(self.scope.watermark.unwrap_or(i64::MIN))
+        self.out.source_time
     }
 
     /// Asks for a commit as soon as this callback has returned.

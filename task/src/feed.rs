@@ -71,7 +71,7 @@ impl<K: Codec, V: Codec> Decoding<K, V> {
         cx: &mut Context,
         mut process: impl FnMut(Record<'_, K, V>, &mut Context) -> Result<()>,
     ) -> Result<Halt> {
-        let mut records = batch.records();
+        let (mut records, watermark) = (batch.records(), cx.watermark().unwrap_or(i64::MIN));
         while let Some(raw) = records.next() {
             let mut raw = raw?;
             if raw.offset >= cursor.until {
@@ -115,7 +115,7 @@ impl<K: Codec, V: Codec> Decoding<K, V> {
                 }
                 source_time = *time;
             }
-            (cx.out.timestamp, cx.out.source_time) = (record.timestamp, source_time);
+            (cx.out.timestamp, cx.out.source_time) = (record.timestamp, source_time.max(watermark));
             process(record, cx)?;
             consume(cursor);
             cursor.records += 1;

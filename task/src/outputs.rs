@@ -2,7 +2,9 @@
 
 use std::marker::PhantomData;
 
-use grete_model::batch::{BATCH_BYTES, BatchBuilder, HEADER_BYTES, HeaderList, OutBatch, RawRecord, partition_for};
+use grete_model::batch::{
+    BATCH_BYTES, BatchBuilder, HEADER_BYTES, HeaderList, Headers, OutBatch, RawRecord, partition_for,
+};
 use grete_model::{Error, Result};
 
 use crate::codec::{Codec, encoded};
@@ -56,7 +58,7 @@ pub struct Outputs {
     pub(crate) batches: Batches,
     /// The timestamp of the record or timer at hand.
     pub(crate) timestamp: i64,
-    /// The event time that its source had reached.
+    /// The event time by which it is judged late or not.
     pub(crate) source_time: i64,
 }
 
@@ -89,6 +91,18 @@ impl Outputs {
     #[inline(always)]
     pub fn send_record<K: Codec, V: Codec>(&mut self, to: Output<K, V>, record: &Record<'_, K, V>) -> Result<()> {
         self.emit(to, &record.key, &record.value, frame_of(record), false)
+    }
+
+    /// Sends a key and a value that are only borrowed, with a timestamp and headers.
+    #[inline(always)]
+    pub fn send_parts<K: Codec, V: Codec>(
+        &mut self,
+        to: Output<K, V>,
+        (key, value): (&K::View<'_>, &V::View<'_>),
+        timestamp: i64,
+        headers: Headers<'_>,
+    ) -> Result<()> {
+        self.emit(to, key, value, RawRecord { timestamp, headers, ..RawRecord::default() }, false)
     }
 
     /// Like [`send_record`](Self::send_record), but if the output has as many partitions as the stage has tasks, the

@@ -73,7 +73,7 @@ impl<K: Codec, V: Codec> Input<K, V> {
     /// Takes each record's event time, in epoch milliseconds, from its content instead of its timestamp.
     #[must_use]
     pub fn event_time(mut self, time: impl Fn(&Record<'_, K, V>) -> Result<i64> + 'static) -> Self {
-        self.declaration.timed = true;
+        (self.declaration.timed, self.declaration.has_event_time) = (true, true);
         self.event_time = Some(Box::new(time));
         self
     }

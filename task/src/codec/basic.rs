@@ -1,4 +1,4 @@
-//! Bytes, text, numbers, null, and pairs of any two codecs.
+//! Bytes, text, numbers, null, and pairs and lists of any codecs.
 
 use std::fmt::Display;
 use std::io::Write;
@@ -197,6 +197,38 @@ impl<A: Codec, B: Codec> Codec for (A, B) {
         A::encode_text(first, into)?;
         into.push(b'\t');
         B::encode_text(second, into)
+    }
+}
+
+/// Any number of values, seen as a `Vec`, and encoded and shown like a pair's.
+pub struct List<C>(PhantomData<C>);
+
+impl<C: Codec> Codec for List<C> {
+    type View<'a> = Vec<C::View<'a>>;
+
+    fn name() -> String {
+        format!("[{}]", C::name())
+    }
+
+    fn decode(field: Field<'_>) -> Result<Self::View<'_>> {
+        let (mut rest, mut items) = (field.required()?, Vec::new());
+        while !rest.is_empty() {
+            let item = take_part(&mut rest)
+                .ok_or_else(|| Error::permanent("it is not a list of values with their lengths"))?;
+            items.push(C::decode(item)?);
+        }
+        Ok(items)
+    }
+
+    fn encode(items: &Self::View<'_>, into: &mut Vec<u8>) -> Result<()> {
+        items.iter().try_for_each(|item| put_part::<C>(item, into))
+    }
+
+    fn encode_text(items: &Self::View<'_>, into: &mut Vec<u8>) -> Result<()> {
+        items.iter().enumerate().try_for_each(|(place, item)| {
+            into.extend((place > 0).then_some(b'\t'));
+            C::encode_text(item, into)
+        })
     }
 }
 

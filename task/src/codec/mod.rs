@@ -4,7 +4,7 @@ mod basic;
 mod csv;
 mod json;
 
-pub use basic::{F64, I32, I64, Raw, Text, U32, U64, Unit, Utf8};
+pub use basic::{F64, I32, I64, List, Raw, Text, U32, U64, Unit, Utf8};
 pub use grete_model::system::Framing;
 pub use json::Json;
 
@@ -69,6 +69,16 @@ pub trait Codec: 'static {
     }
 }
 
+/// A codec whose views borrow nothing, as those of numbers, [`Json`], [`Csv`] and [`Text`].
+pub trait Owned: for<'a> Codec<View<'a> = <Self as Owned>::Value> {
+    /// The decoded form.
+    type Value: 'static;
+}
+
+impl<C: for<'a> Codec<View<'a> = T>, T: 'static> Owned for C {
+    type Value = T;
+}
+
 /// A key or a value that is to be decoded.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Field<'a> {
@@ -99,7 +109,12 @@ impl<'a> Field<'a> {
     }
 }
 
-/// The encoding of a view, in `scratch` unless the view holds it already.
+/// The encoding of a view, in `scratch` unless the view holds it already. Null is `None`.
+#[inline(always)]
+pub fn encode<'a, C: Codec>(view: &'a C::View<'_>, scratch: &'a mut Vec<u8>) -> Result<Option<&'a [u8]>> {
+    encoded::<C>(view, false, scratch)
+}
+
 #[inline(always)]
 pub(crate) fn encoded<'a, C: Codec>(
     view: &'a C::View<'_>,

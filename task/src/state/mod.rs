@@ -18,7 +18,7 @@ pub use scan::{Entry, Scan};
 pub use timers::{Clock, Timer, Timers};
 
 use crate::Context;
-use crate::codec::{Codec, Field, encoded};
+use crate::codec::{Codec, Field, Owned, encoded};
 use crate::outputs::check_size;
 use crate::record::undecodable;
 
@@ -118,12 +118,12 @@ impl State {
 
     /// Changes a key's value in one lookup, starting from the default if it has none, and returns the new value.
     #[inline(always)]
-    pub fn update<K: Codec, V: for<'a> Codec<View<'a> = T>, T: Default>(
+    pub fn update<K: Codec, V: Owned<Value: Default>>(
         &mut self,
         store: Store<K, V>,
         key: K::View<'_>,
-        change: impl FnOnce(&mut T),
-    ) -> Result<T> {
+        change: impl FnOnce(&mut V::Value),
+    ) -> Result<V::Value> {
         self.replace(store, key, |old| {
             let mut value = old.unwrap_or_default();
             change(&mut value);
@@ -133,12 +133,12 @@ impl State {
 
     /// Replaces a key's value, or its lack of one, in one lookup, and returns the new value.
     #[inline(always)]
-    pub fn replace<K: Codec, V: for<'a> Codec<View<'a> = T>, T>(
+    pub fn replace<K: Codec, V: Owned>(
         &mut self,
         store: Store<K, V>,
         key: K::View<'_>,
-        new: impl FnOnce(Option<T>) -> Result<T>,
-    ) -> Result<T> {
+        new: impl FnOnce(Option<V::Value>) -> Result<V::Value>,
+    ) -> Result<V::Value> {
         let shelf = shelf_at(&mut self.shelves, store.index)?;
         let key = not_null::<K>(encoded::<K>(&key, false, &mut self.key)?)?;
         let bucket = shelf.load(key, &mut self.grown)?;

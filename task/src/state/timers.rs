@@ -157,7 +157,9 @@ impl Context<'_> {
         shelf.cache.write(bucket, &stored, None);
         let (time, key) = split(&stored);
         self.out.timestamp = time;
-        self.out.source_time = i64::MIN;
+        if shelf.kind == Kind::Timers(Clock::Event) {
+            self.out.source_time = time;
+        }
         fire(Timer { time, index, key }, self)
     }
 }

@@ -32,6 +32,8 @@ pub struct Input {
     pub until: Option<(i64, Over)>,
     /// For a repartition stream, how many tasks write to it.
     pub writers: usize,
+    /// Whether its times only say when it was read, as with a file. It then holds the watermark back until it ends.
+    pub undated: bool,
     pub flow: Flow,
 }
 

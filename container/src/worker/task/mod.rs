@@ -12,7 +12,7 @@ use std::sync::Arc;
 use grete_model::checkpoint::{Checkpoint, InputMark, Progress};
 use grete_model::messages::{Phase, TaskReport};
 use grete_model::settings::{ReadUntil, STREAM_ON_ERROR};
-use grete_model::system::Position;
+use grete_model::system::{Extent, Position};
 use grete_model::{Error, JobModel, Result, Split, StreamName, TaskId, graph};
 use grete_task::engine::{Hook, Scope, StageProgram};
 use grete_task::{Clock, Context, Outputs, State};
@@ -53,7 +53,6 @@ pub(super) struct Task<'w> {
     shared: &'w Shared,
     code: &'w StageProgram,
     instance: Box<dyn Any>,
-    stage_tasks: u32,
     place: Arc<str>,
     run: String,
     over: Option<Over>,
@@ -76,7 +75,7 @@ impl<'w> Task<'w> {
         let (instance, state) = code.new_task();
 
         let mut scope = Scope { config: shared.config.clone(), partition: id.partition, ..Scope::default() };
-        scope.bounded = shared.plan.bounded;
+        (scope.bounded, scope.partitions) = (shared.plan.bounded, stage_tasks);
         scope.metrics = shared.program.metrics.iter().map(|(_, start)| start.clone()).collect();
         (scope.calls.concurrency, scope.calls.timeout) = (shared.tuning.call_concurrency, shared.tuning.call_timeout);
         scope.calls.finished = shared.call_finished.clone();
@@ -102,7 +101,6 @@ impl<'w> Task<'w> {
             shared,
             code,
             instance,
-            stage_tasks,
         })
     }
 
@@ -113,7 +111,7 @@ impl<'w> Task<'w> {
             let Some(stream) = model.streams.get(&input.stream.id) else { continue };
             // A broadcast repartition is copied by its writers, so that each partition still has one reader.
             let all = input.broadcast && !input.stream.repartition;
-            let (first, stride) = if all { (0, 1) } else { (self.id.partition, self.stage_tasks) };
+            let (first, stride) = if all { (0, 1) } else { (self.id.partition, self.scope.partitions) };
             partitions.extend((first..stream.partitions).step_by(stride as usize).map(|p| (number, &stream.name, p)));
         }
         partitions
@@ -155,6 +153,8 @@ impl<'w> Task<'w> {
                     .filter_map(|stage| model.stage(&stage.name))
                     .map(|stage| stage.tasks as usize)
                     .sum(),
+                undated: !declaration.has_event_time
+                    && self.shared.systems.source(&name.system)?.extent(&name.name) != Extent::Endless,
                 flow: Default::default(),
                 number,
                 declaration,
@@ -195,7 +195,7 @@ impl<'w> Task<'w> {
         callbacks: impl FnOnce(&StageProgram, &mut dyn Any, &mut Context) -> Result<T>,
     ) -> Result<T> {
         let (shared, place) = (self.shared, place.unwrap_or(&self.place));
-        out.set_sender(self.id.partition, self.stage_tasks, self.number);
+        out.set_sender(self.id.partition, self.scope.partitions, self.number);
         self.state.set_now(shared.now());
         let sent = out.sent();
         let mut cx = Context::new(&mut self.state, out, &mut self.scope);

@@ -4,7 +4,7 @@ use grete_model::Result;
 use grete_task::engine::Hook;
 use grete_task::{Clock, Outputs, Step};
 
-use super::input::{Over, choose, combine};
+use super::input::{Input, Over, choose, combine};
 use super::{Life, Task};
 
 /// What a task needs after a step.
@@ -74,11 +74,15 @@ impl Task<'_> {
         let timed = self.inputs.iter().filter(|input| input.declaration.timed);
         if over == Some(Over::Ended) {
             return Some(i64::MAX);
-        } else if timed.clone().next().is_none() {
+        } else if timed.clone().next().is_none() && !self.inputs.iter().all(|input| input.declaration.bootstrap) {
             return None;
         }
-        let (time, idle) =
-            combine(timed.map(|input| (input.mark.time, input.flow.idle || input.flow.over == Some(Over::Ended))));
+        let (time, idle) = combine(timed.map(|input| match input.flow.over {
+            Some(Over::Ended) => (input.mark.time, true),
+            _ if input.undated => (None, false),
+            _ => (input.mark.time, input.flow.idle),
+        }));
+        let idle = idle && !self.inputs.iter().any(Input::is_bootstrapping);
         self.touched |= std::mem::replace(&mut self.idle, idle) != idle;
         time.max(self.scope.watermark)
     }

@@ -1,0 +1,119 @@
+//! Joins a stream with a table: its newest rows, or its rows as of each record's time.
+
+use std::time::Duration;
+
+use grete_task::codec::Codec;
+use grete_task::{Clock, Context, Result, Store, Timers};
+
+use super::{Lookup, Matches, Tickets, together};
+use crate::keys::{Bytes, KeyBytes, decode, key_at, pack, split_key_at, unpack};
+use crate::stream::{Frame, Outlet};
+use crate::table::{Rows, row_of};
+use crate::{Stream, Table, millis};
+
+impl<K: Codec, L: Codec> Stream<K, L> {
+    /// Gives each record its key's row, once the table has all changes up to the record's time.
+    ///
+    /// Where a side is repartitioned, records wait in a store for the watermark, lose their headers, and may see
+    /// newer changes too.
+    pub fn join_table<R: Codec>(&self, name: &str, table: &Table<K, R>) -> Lookup<K, L, R> {
+        let (stream, changes) = together(name, self, &table.changes);
+        let (rows, matches) = (Rows::keep(&changes, name), Matches::<K, L, R>::default());
+        if stream.merged_by_time && changes.merged_by_time {
+            let lookup = Lookup::new(stream.follower(), &matches);
+            stream.consume(move |key, value, frame, cx| rows.join(key, value, frame, &matches, cx));
+            return lookup;
+        }
+        let place = Stream { delay: stream.delay.max(changes.delay), merged_by_time: false, ..stream.follower() };
+        let lookup = Lookup::new(place, &matches);
+        hold(&stream, name, changes.delay, matches, move |key, _, cx| rows.get_by_bytes(key, cx));
+        lookup
+    }
+
+    /// Gives each record the row that its key had at the record's time. Results have no headers.
+    ///
+    /// A record or a change that is more than `grace` behind its own partition is late: it is dropped, and counted
+    /// as `NAME-late`.
+    pub fn join_as_of<R: Codec>(&self, name: &str, table: &Table<K, R>, grace: Duration) -> Lookup<K, L, R> {
+        let (stream, changes) = together(name, self, &table.changes);
+        let (stage, matches) = (&stream.stage, Matches::<K, L, R>::default());
+        let (linger, late) = (millis(grace) + stream.delay.max(changes.delay), stage.counter(&format!("{name}-late")));
+        let is_late = move |frame: &Frame, cx: &mut Context| {
+            let is_late = cx.stream_time() > frame.timestamp.saturating_add(linger);
+            late.add(is_late.into(), cx);
+            is_late
+        };
+
+        // Times are stored inverted, so that a scan from a time finds the newest version up to it first.
+        let versions: Store<Bytes<K>, Bytes<R>> = stage.store(name);
+        let settled: Timers<Bytes<K>> = stage.timers(&format!("{name}-settled"), Clock::Event);
+        let keys = KeyBytes::default();
+        changes.consume(move |key, row, frame, cx| {
+            if is_late(frame, cx) {
+                return Ok(());
+            }
+            let (version, mut packed) = (keys.with::<K, _>(key, |key| Ok(key_at(key, !frame.timestamp)))?, Vec::new());
+            pack::<R>(row.as_ref(), &mut packed)?;
+            cx.state.put(versions, &version, &packed)?;
+            cx.state.set_timer(settled, &version, frame.timestamp.saturating_add(linger + 1))
+        });
+        // Once no record can be older than a version, those before it are of no use, nor is it if it is a deletion.
+        stage.on_timer(settled, move |version, _, cx| {
+            let mut useless = Vec::new();
+            for entry in cx.state.range(versions, version..=&key_at(split_key_at(version)?.0, i64::MAX)[..])?.take(2) {
+                let entry = entry?;
+                if entry.key()? != version || unpack(entry.value()?).bytes.is_none() {
+                    useless.push(entry.key()?.to_vec());
+                }
+            }
+            useless.iter().try_for_each(|version| cx.state.delete(versions, version))
+        });
+
+        let lookup = Lookup::new(Stream { delay: linger + 1, merged_by_time: false, ..stream.follower() }, &matches);
+        let in_time = stream.then(move |key, value, frame, cx, next: &Outlet<K, L>| match is_late(frame, cx) {
+            true => Ok(()),
+            false => next.emit(key, value, frame, cx),
+        });
+        hold(&in_time, name, linger + 1, matches, move |key, time, cx| {
+            let newest =
+                cx.state.range(versions, &key_at(key, !time)[..]..=&key_at(key, i64::MAX)[..])?.next().transpose()?;
+            newest.map_or(Ok(None), |entry| Ok(unpack(entry.value()?).bytes.map(<[u8]>::to_vec)))
+        });
+        lookup
+    }
+}
+
+/// Holds each record until the watermark is `wait` past it, then gives it the row that `find` has for its key and time.
+fn hold<K: Codec, L: Codec, R: Codec>(
+    stream: &Stream<K, L>,
+    name: &str,
+    wait: i64,
+    matches: Matches<K, L, R>,
+    find: impl Fn(&[u8], i64, &mut Context) -> Result<Option<Vec<u8>>> + 'static,
+) {
+    let (stage, keys) = (&stream.stage, KeyBytes::default());
+    let waiting: Store<Bytes<K>, Bytes<L>> = stage.store(&format!("{name}-waiting"));
+    let timers: Timers<Bytes<K>> = stage.timers(&format!("{name}-timers"), Clock::Event);
+    let tickets = Tickets::new(stage, name);
+    stream.consume(move |key, value, frame, cx| {
+        let (ticket, mut packed) = (keys.with::<K, _>(key, |key| tickets.next(key, frame.timestamp, cx))?, Vec::new());
+        pack::<L>(Some(value), &mut packed)?;
+        cx.state.put(waiting, &ticket, &packed)?;
+        // A timer in the past would turn the stream time back for the operators that follow.
+        let due = frame.timestamp.saturating_add(wait).max(cx.stream_time());
+        cx.state.set_timer(timers, &ticket, due)
+    });
+    stage.on_timer(timers, move |ticket, _, cx| {
+        let (key, time) = split_key_at(ticket)?;
+        let Some(packed) = cx.state.get(waiting, ticket)?.map(<[u8]>::to_vec) else { return Ok(()) };
+        cx.state.delete(waiting, ticket)?;
+        let row = find(key, time, cx)?;
+        matches.emit(
+            &decode::<K>(key)?,
+            Some(&L::decode(unpack(&packed))?),
+            row_of::<R>(&row)?.as_ref(),
+            &Frame::at(time),
+            cx,
+        )
+    });
+}

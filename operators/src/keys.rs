@@ -1,0 +1,117 @@
+//! The bytes under which operators keep their state.
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+
+use grete_task::codec::{self, Codec, Field, Raw};
+use grete_task::{Error, HeaderList, Result};
+
+use crate::stream::Frame;
+
+/// Bytes that an operator makes from a `C`. It bears `C`'s name, so that a change of codec is still refused.
+pub struct Bytes<C>(PhantomData<C>);
+
+impl<C: Codec> Codec for Bytes<C> {
+    type View<'a> = &'a [u8];
+
+    fn name() -> String {
+        C::name()
+    }
+
+    #[inline]
+    fn decode(field: Field<'_>) -> Result<&[u8]> {
+        Raw::decode(field)
+    }
+
+    #[inline]
+    fn encode(view: &&[u8], into: &mut Vec<u8>) -> Result<()> {
+        Raw::encode(view, into)
+    }
+
+    #[inline]
+    fn as_bytes<'a>(view: &'a &[u8]) -> Option<&'a [u8]> {
+        Some(view)
+    }
+}
+
+/// An operator's room for encoding keys.
+#[derive(Default)]
+pub struct KeyBytes(RefCell<Vec<u8>>);
+
+impl KeyBytes {
+    /// Runs `work` on a key's bytes.
+    #[inline(always)]
+    pub fn with<K: Codec, T>(&self, key: &K::View<'_>, work: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+        match codec::encode::<K>(key, &mut self.0.borrow_mut())? {
+            Some(bytes) => work(bytes),
+            None if size_of_val(key) == 0 => work(&[]),
+            None => Err(Error::permanent("a record without a key reached an operator that keeps state by key")),
+        }
+    }
+}
+
+#[inline]
+pub fn decode<C: Codec>(bytes: &[u8]) -> Result<C::View<'_>> {
+    C::decode(Field::of(bytes))
+}
+
+/// A time as bytes that sort as times do.
+#[inline]
+pub fn time_bytes(time: i64) -> [u8; 8] {
+    (time ^ i64::MIN).to_be_bytes()
+}
+
+/// A key and a time, such that one key's entries lie together in the order of their times.
+pub fn key_at(key: &[u8], time: i64) -> Vec<u8> {
+    let mut stored = Vec::with_capacity(key.len() + 20);
+    stored.extend_from_slice(&(key.len() as u32).to_be_bytes());
+    stored.extend_from_slice(key);
+    stored.extend_from_slice(&time_bytes(time));
+    stored
+}
+
+/// The key and the time in what [`key_at`] made, whatever follows them.
+pub fn split_key_at(stored: &[u8]) -> Result<(&[u8], i64)> {
+    let split = || {
+        let (length, rest) = stored.split_first_chunk()?;
+        let (key, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+        Some((key, i64::from_be_bytes(*rest.first_chunk()?) ^ i64::MIN))
+    };
+    split().ok_or_else(|| Error::permanent("an operator's store holds a key that it did not write"))
+}
+
+/// A value that may be null, as a store can hold it: 0 for null, or 1 and its bytes.
+pub fn pack<V: Codec>(value: Option<&V::View<'_>>, into: &mut Vec<u8>) -> Result<()> {
+    let value = value.filter(|value| !V::is_null(value));
+    into.push(value.is_some().into());
+    value.map_or(Ok(()), |value| V::encode(value, into))
+}
+
+pub fn unpack(packed: &[u8]) -> Field<'_> {
+    packed.strip_prefix(&[1]).map(Field::of).unwrap_or_default()
+}
+
+/// A record that outlives its batch, while a call is under way.
+pub struct Parked<K, V> {
+    key: Vec<u8>,
+    value: Vec<u8>,
+    timestamp: i64,
+    headers: HeaderList,
+    codecs: PhantomData<(K, V)>,
+}
+
+impl<K: Codec, V: Codec> Parked<K, V> {
+    pub fn new(key: &K::View<'_>, value: &V::View<'_>, frame: &Frame) -> Result<Self> {
+        let (timestamp, headers) = (frame.timestamp, HeaderList::default());
+        let mut parked = Self { key: Vec::new(), value: Vec::new(), timestamp, headers, codecs: PhantomData };
+        pack::<K>(Some(key), &mut parked.key)?;
+        pack::<V>(Some(value), &mut parked.value)?;
+        parked.headers.extend(frame.headers);
+        Ok(parked)
+    }
+
+    pub fn open(&self) -> Result<(K::View<'_>, V::View<'_>, Frame<'_>)> {
+        let frame = Frame { timestamp: self.timestamp, headers: self.headers.as_headers() };
+        Ok((K::decode(unpack(&self.key))?, V::decode(unpack(&self.value))?, frame))
+    }
+}

@@ -1,0 +1,28 @@
+//! Grete's operators: transforms, aggregates, windows and joins, built on the Task API.
+//!
+//! Operators between two repartitions run in one task, and hand each other borrowed keys and values. Those that keep
+//! state take a name, from which their stores and repartition streams are named.
+//!
+//! Job authors import the `grete` crate instead.
+
+mod aggregate;
+mod calls;
+mod deduplicate;
+mod join;
+mod keys;
+mod stream;
+mod table;
+mod transform;
+mod window;
+
+pub use aggregate::Aggregate;
+pub use join::{Join, Lookup};
+pub use stream::{Read, Stream};
+pub use table::{Table, TableJoin};
+pub use transform::Emit;
+pub use window::{Window, Windowed, WindowedStream, Windows};
+
+fn millis(duration: std::time::Duration) -> i64 {
+    // Far above any real duration, and far enough below the limit for sums of a few.
+    duration.as_millis().min(1 << 56) as i64
+}

@@ -1,0 +1,204 @@
+//! A flow of records inside a job, and the ways into and out of a stage.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use grete_task::codec::Codec;
+use grete_task::{Context, Error, Headers, Input, Job, Result, Stage, Topic, partition_for};
+
+use crate::keys::KeyBytes;
+
+/// Starts a chain of operators.
+pub trait Read {
+    /// Reads a topic, in a new stage.
+    fn read<K: Codec, V: Codec>(&self, input: impl Into<Input<K, V>>) -> Stream<K, V>;
+}
+
+impl Read for Job {
+    fn read<K: Codec, V: Codec>(&self, input: impl Into<Input<K, V>>) -> Stream<K, V> {
+        let has_key = size_of::<K::View<'_>>() > 0;
+        Stream::start(self, input.into(), if has_key { Placement::ByProducer } else { Placement::Scattered }, 0)
+    }
+}
+
+/// Records with keys `K` and values `V`. Use it more than once, and each use gets every record.
+#[must_use = "a stream does nothing until it is written somewhere"]
+pub struct Stream<K: Codec, V: Codec> {
+    pub(crate) stage: Stage,
+    pub(crate) outlet: Outlet<K, V>,
+    pub(crate) placement: Placement,
+    /// By how many milliseconds earlier windows and joins may have held its records behind the stream time.
+    pub(crate) delay: i64,
+    /// Whether its records come straight from the job's inputs, which a task merges by time.
+    pub(crate) merged_by_time: bool,
+}
+
+/// Whether equal keys are in the same task.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Placement {
+    Scattered,
+    /// Yes, by whatever rule the input's producer follows.
+    ByProducer,
+    /// Yes, by murmur2.
+    ByKey,
+}
+
+/// What a record has beside its key and value.
+#[derive(Clone, Copy)]
+pub(crate) struct Frame<'a> {
+    pub timestamp: i64,
+    pub headers: Headers<'a>,
+}
+
+impl Frame<'_> {
+    pub fn at(timestamp: i64) -> Self {
+        Self { timestamp, headers: Headers::default() }
+    }
+}
+
+type Consumer<K, V> = Box<dyn Fn(&<K as Codec>::View<'_>, &<V as Codec>::View<'_>, &Frame, &mut Context) -> Result<()>>;
+
+/// Hands records to the operators that follow.
+pub(crate) struct Outlet<K: Codec, V: Codec>(Rc<RefCell<Vec<Consumer<K, V>>>>);
+
+impl<K: Codec, V: Codec> Outlet<K, V> {
+    #[inline(always)]
+    pub fn emit(&self, key: &K::View<'_>, value: &V::View<'_>, frame: &Frame, cx: &mut Context) -> Result<()> {
+        match &self.0.borrow()[..] {
+            [only] => only(key, value, frame, cx),
+            all => all.iter().try_for_each(|consumer| consumer(key, value, frame, cx)),
+        }
+    }
+}
+
+impl<K: Codec, V: Codec> Default for Outlet<K, V> {
+    fn default() -> Self {
+        Self(Rc::default())
+    }
+}
+
+impl<K: Codec, V: Codec> Clone for Outlet<K, V> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<K: Codec, V: Codec> Clone for Stream<K, V> {
+    fn clone(&self) -> Self {
+        Self { outlet: self.outlet.clone(), ..self.follower() }
+    }
+}
+
+impl<K: Codec, V: Codec> Stream<K, V> {
+    fn start(job: &Job, input: Input<K, V>, placement: Placement, delay: i64) -> Self {
+        let merged_by_time = placement == Placement::ByProducer;
+        let stream = Self { stage: job.stage(), outlet: Outlet::default(), placement, delay, merged_by_time };
+        let outlet = stream.outlet.clone();
+        stream.stage.on_record(input, move |record, cx| {
+            outlet.emit(&record.key, &record.value, &Frame { timestamp: record.timestamp, headers: record.headers }, cx)
+        });
+        stream
+    }
+
+    /// A stream in the same place that nothing feeds yet.
+    pub(crate) fn follower<K2: Codec, V2: Codec>(&self) -> Stream<K2, V2> {
+        let Self { placement, delay, merged_by_time, .. } = *self;
+        Stream { stage: self.stage.clone(), outlet: Outlet::default(), placement, delay, merged_by_time }
+    }
+
+    pub(crate) fn consume(
+        &self,
+        consumer: impl Fn(&K::View<'_>, &V::View<'_>, &Frame, &mut Context) -> Result<()> + 'static,
+    ) {
+        self.outlet.0.borrow_mut().push(Box::new(consumer));
+    }
+
+    /// Adds an operator that feeds a new stream in the same place.
+    pub(crate) fn then<K2: Codec, V2: Codec>(
+        &self,
+        operator: impl Fn(&K::View<'_>, &V::View<'_>, &Frame, &mut Context, &Outlet<K2, V2>) -> Result<()> + 'static,
+    ) -> Stream<K2, V2> {
+        let next = self.follower();
+        let outlet = next.outlet.clone();
+        self.consume(move |key, value, frame, cx| operator(key, value, frame, cx, &outlet));
+        next
+    }
+
+    pub(crate) fn placed(self, placement: Placement) -> Self {
+        Self { placement, ..self }
+    }
+
+    /// The stage that its operators run in, where they can declare stores and metrics.
+    pub fn stage(&self) -> &Stage {
+        &self.stage
+    }
+
+    /// Writes the records to a topic, with their timestamps and headers.
+    pub fn write(&self, topic: Topic<K, V>) {
+        let output = self.stage.output(topic);
+        self.consume(move |key, value, frame, cx| {
+            cx.out.send_parts(output, (key, value), frame.timestamp, frame.headers)
+        });
+    }
+
+    /// Hands each record to a closure. What that does outside `cx` may be repeated after a crash.
+    pub fn sink(&self, sink: impl Fn(&K::View<'_>, &V::View<'_>, &mut Context) -> Result<()> + 'static) {
+        self.consume(move |key, value, _, cx| sink(key, value, cx));
+    }
+
+    /// Brings equal keys to the same task, in a new stage. Operators that need that do it themselves.
+    pub fn repartition(&self, name: &str) -> Self {
+        let topic = Topic::repartition_named(name.into());
+        self.write(topic.clone());
+        Self::start(self.stage.job(), topic.into(), Placement::ByKey, self.delay)
+    }
+
+    /// Gives every task of a new stage all the records.
+    pub fn broadcast(&self, name: &str) -> Self {
+        let topic = Topic::repartition_named(name.into());
+        self.write(topic.clone());
+        Self::start(self.stage.job(), Input::new(topic).broadcast(), Placement::Scattered, self.delay)
+    }
+
+    /// The records of both streams, in one stage.
+    pub fn merge(&self, other: &Self) -> Self {
+        if !self.stage.merge(&other.stage) {
+            let error = Error::config("two streams cannot merge when one's stage feeds the other's");
+            self.stage.job().refuse(error.remedy("repartition the earlier one first"));
+        }
+        // Two producers may follow different rules.
+        let placement = if self.placement.min(other.placement) == Placement::ByKey {
+            Placement::ByKey
+        } else {
+            Placement::Scattered
+        };
+        let (delay, merged_by_time) = (self.delay.max(other.delay), self.merged_by_time && other.merged_by_time);
+        let merged = Self { placement, delay, merged_by_time, ..self.follower() };
+        for part in [self, other] {
+            let outlet = merged.outlet.clone();
+            part.consume(move |key, value, frame, cx| outlet.emit(key, value, frame, cx));
+        }
+        merged
+    }
+
+    /// The stream with equal keys in the same task.
+    pub(crate) fn keyed(&self, name: &str) -> Self {
+        if self.placement == Placement::Scattered { self.repartition(name) } else { self.clone() }
+    }
+
+    /// The stream with each key in the task that murmur2 picks, where any other stream's equal keys are too.
+    pub(crate) fn keyed_by_murmur2(&self, name: &str) -> Self {
+        if self.placement != Placement::ByProducer {
+            return self.keyed(name);
+        }
+        let (keys, name) = (KeyBytes::default(), name.to_owned());
+        let checked = self.then(move |key, value, frame, cx, next: &Outlet<K, V>| {
+            if keys.with::<K, _>(key, |key| Ok(partition_for(key, cx.partitions())))? != cx.partition() {
+                return Err(Error::config(format!("{name}: the key is not in the partition where Kafka's Java producer puts it, so the join would miss it"))
+                    .remedy("call repartition on this stream before the join"));
+            }
+            next.emit(key, value, frame, cx)
+        });
+        checked.placed(Placement::ByKey)
+    }
+}

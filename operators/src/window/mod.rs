@@ -1,0 +1,225 @@
+//! Windows: folds over spans of time.
+
+mod fixed;
+mod session;
+
+use std::marker::PhantomData;
+use std::rc::Rc;
+use std::time::Duration;
+
+use grete_task::codec::{Codec, Field, Owned};
+use grete_task::{Clock, Context, Counter, Error, Result, Timers};
+
+use crate::aggregate::Merge;
+use crate::keys::{Bytes, decode};
+use crate::stream::{Frame, Outlet, Placement};
+use crate::{Aggregate, Stream, millis};
+
+/// The most windows that one record may fall into.
+const MOST_OVERLAP: i64 = 10_000;
+
+/// A span of time in epoch milliseconds, from `start` up to but without `end`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Window {
+    /// Its first millisecond.
+    pub start: i64,
+    /// The first millisecond after it.
+    pub end: i64,
+}
+
+/// A window and a key, seen as `(Window, key)`: two big-endian `i64`, then the key. People are shown tabs between them.
+pub struct Windowed<K>(PhantomData<K>);
+
+impl<K: Codec> Codec for Windowed<K> {
+    type View<'a> = (Window, K::View<'a>);
+
+    fn name() -> String {
+        format!("windowed {}", K::name())
+    }
+
+    fn decode(field: Field<'_>) -> Result<Self::View<'_>> {
+        let parts =
+            field.required()?.split_first_chunk().and_then(|(start, rest)| Some((start, rest.split_first_chunk()?)));
+        let (start, (end, key)) = parts.ok_or_else(|| Error::permanent("it is too short to start with a window"))?;
+        Ok((Window { start: i64::from_be_bytes(*start), end: i64::from_be_bytes(*end) }, decode::<K>(key)?))
+    }
+
+    fn encode((window, key): &Self::View<'_>, into: &mut Vec<u8>) -> Result<()> {
+        into.extend_from_slice([window.start.to_be_bytes(), window.end.to_be_bytes()].as_flattened());
+        K::encode(key, into)
+    }
+
+    fn encode_text((window, key): &Self::View<'_>, into: &mut Vec<u8>) -> Result<()> {
+        into.extend_from_slice(format!("{}\t{}\t", window.start, window.end).as_bytes());
+        K::encode_text(key, into)
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Shape {
+    Fixed { size: i64, step: i64 },
+    Session { gap: i64 },
+}
+
+/// How records are put into windows. By default they go by event time, and each window gives one final result.
+#[derive(Clone, Copy)]
+#[must_use]
+pub struct Windows {
+    shape: Shape,
+    grace: i64,
+    clock: Clock,
+    early: bool,
+}
+
+impl Windows {
+    /// Windows of one size, end to end, counted from the epoch.
+    pub fn tumbling(size: Duration) -> Self {
+        Self::hopping(size, size)
+    }
+
+    /// Windows of one size, of which one starts every `step`. A record may fall into at most 10,000.
+    pub fn hopping(size: Duration, step: Duration) -> Self {
+        Self::of(Shape::Fixed { size: millis(size), step: millis(step) })
+    }
+
+    /// For each key, runs of records that are less than `gap` apart. A session ends `gap` after its last record.
+    pub fn session(gap: Duration) -> Self {
+        Self::of(Shape::Session { gap: millis(gap) })
+    }
+
+    fn of(shape: Shape) -> Self {
+        Self { shape, grace: 0, clock: Clock::Event, early: false }
+    }
+
+    /// Keeps each window open for this long after its end, for records that are out of order.
+    ///
+    /// A record is late if its own partition has already passed the closing time of one of its windows; those still
+    /// open get it. For sessions, it is late if it is more than the grace behind its partition.
+    pub fn grace(self, grace: Duration) -> Self {
+        Self { grace: millis(grace), ..self }
+    }
+
+    /// Goes by the wall clock when a record is processed, so that none is late.
+    pub fn in_processing_time(self) -> Self {
+        Self { clock: Clock::Processing, ..self }
+    }
+
+    /// Gives a window's result so far after each record, instead of one result when it closes.
+    pub fn early(self) -> Self {
+        Self { early: true, ..self }
+    }
+}
+
+type OnLate<K, V> = Rc<dyn Fn(Stream<K, V>)>;
+
+/// A stream whose [aggregates](Aggregate) are per key and window. Late records are counted as `NAME-late`.
+#[must_use = "a window does nothing until it is aggregated"]
+pub struct WindowedStream<K: Codec, V: Codec> {
+    stream: Stream<K, V>,
+    windows: Windows,
+    on_late: Option<OnLate<K, V>>,
+}
+
+impl<K: Codec, V: Codec> Stream<K, V> {
+    /// Puts the records into windows.
+    pub fn window(&self, windows: Windows) -> WindowedStream<K, V> {
+        WindowedStream { stream: self.clone(), windows, on_late: None }
+    }
+}
+
+impl<K: Codec, V: Codec> WindowedStream<K, V> {
+    /// Hands over the stream of late records: `on_late(|late| late.write(LATE))`.
+    pub fn on_late(self, on_late: impl Fn(Stream<K, V>) + 'static) -> Self {
+        Self { on_late: Some(Rc::new(on_late)), ..self }
+    }
+}
+
+/// What both shapes of window share.
+struct Operator<K: Codec, V: Codec, A: Codec> {
+    windows: Windows,
+    /// How long after its end a window closes.
+    linger: i64,
+    /// Each names its window, so that it stays right when the job's windows are changed.
+    timers: Timers<Windowed<Bytes<K>>>,
+    results: Outlet<Windowed<K>, A>,
+    late: Outlet<K, V>,
+    late_count: Counter,
+}
+
+impl<K: Codec, V: Codec, A: Codec> Operator<K, V, A> {
+    /// A record's time, and the time by which it is judged late.
+    #[inline]
+    fn times(&self, frame: &Frame, cx: &Context) -> Result<(i64, i64)> {
+        match self.windows.clock {
+            Clock::Processing => Ok((cx.now(), cx.now())),
+            // Sums of such a time and a few durations cannot overflow.
+            Clock::Event if frame.timestamp.unsigned_abs() < 1 << 62 => Ok((frame.timestamp, cx.stream_time())),
+            Clock::Event => Err(Error::permanent(format!("{} is no time in milliseconds", frame.timestamp))),
+        }
+    }
+
+    fn send(&self, window: Window, key: &[u8], sum: &A::View<'_>, timestamp: i64, cx: &mut Context) -> Result<()> {
+        self.results.emit(&(window, decode::<K>(key)?), sum, &Frame::at(timestamp), cx)
+    }
+
+    fn send_late(&self, key: &K::View<'_>, value: &V::View<'_>, frame: &Frame, cx: &mut Context) -> Result<()> {
+        self.late_count.add(1, cx);
+        self.late.emit(key, value, frame, cx)
+    }
+}
+
+impl<K: Codec, V: Codec> Aggregate<V> for WindowedStream<K, V> {
+    type Key = Windowed<K>;
+
+    fn fold<A: Owned>(
+        &self,
+        name: &str,
+        add: impl Fn(Option<A::Value>, &V::View<'_>) -> A::Value + 'static,
+        merge: Merge<A::Value>,
+    ) -> Stream<Windowed<K>, A> {
+        let (stream, windows) = (self.stream.keyed(name), self.windows);
+        let (stage, late) = (&stream.stage, stream.follower());
+        let linger = if windows.clock == Clock::Event { windows.grace + stream.delay } else { 0 };
+        let span = match windows.shape {
+            Shape::Fixed { size, .. } => {
+                if windows.early {
+                    size
+                } else {
+                    1
+                }
+            }
+            Shape::Session { .. } => 1,
+        };
+        let results = Stream {
+            placement: Placement::Scattered,
+            delay: linger + span,
+            merged_by_time: false,
+            ..stream.follower()
+        };
+        let operator = Rc::new(Operator {
+            windows,
+            linger,
+            timers: stage.timers(&format!("{name}-timers"), windows.clock),
+            results: results.outlet.clone(),
+            late: late.outlet.clone(),
+            late_count: stage.counter(&format!("{name}-late")),
+        });
+        let refuse = |problem: &str, remedy: &str| {
+            stage.job().refuse(Error::config(format!("{name}: {problem}")).remedy(remedy))
+        };
+        match (windows.shape, merge) {
+            (Shape::Fixed { size, step }, _) if step < 1 || step > size || size / step > MOST_OVERLAP => refuse(
+                &format!("windows of {size} ms cannot start every {step} ms"),
+                "use a step of at least 1 ms, from a ten-thousandth of the size up to the size",
+            ),
+            (Shape::Fixed { size, step }, _) => fixed::attach(&stream, name, operator, (size, step), add),
+            (Shape::Session { gap: 0 }, _) => refuse("sessions have no gap", "use at least 1 ms"),
+            (Shape::Session { gap }, Some(merge)) => session::attach(&stream, name, operator, gap, add, merge),
+            (Shape::Session { .. }, None) => {
+                refuse("a record can join two sessions, so results must merge", "use aggregate_merging")
+            }
+        }
+        self.on_late.iter().for_each(|on_late| on_late(late.clone()));
+        results
+    }
+}
