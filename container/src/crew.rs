@@ -25,12 +25,15 @@ struct Member {
     orders: watch::Sender<Orders>,
     reports: watch::Receiver<WorkerReport>,
     activity: Activity,
+    /// How it ended, once [`Crew::exit`] has seen that.
+    exit: Option<Result<()>>,
 }
 
 impl Member {
-    fn exit(&self) -> Option<Result<()>> {
+    fn look_for_exit(&mut self) -> Option<Result<()>> {
         let vanished = self.reports.has_changed().is_err().then(|| Err(Error::transient("a worker's thread has died")));
-        self.reports.borrow().exit.clone().or(vanished)
+        self.exit = self.reports.borrow().exit.clone().or(vanished);
+        self.exit.clone()
     }
 }
 
@@ -58,7 +61,7 @@ impl Crew {
         let (their_reports, reports) = watch::channel(WorkerReport::default());
         let activity = Activity::default();
         match worker::spawn(Setup { activity: activity.clone(), ..self.setup.clone() }, their_orders, their_reports) {
-            Ok(_) => self.members.push(Member { orders, reports, activity }),
+            Ok(_) => self.members.push(Member { orders, reports, activity, exit: None }),
             Err(error) => self.end(Mode::Stop, Err(error)),
         }
     }
@@ -77,7 +80,7 @@ impl Crew {
 
     /// How the container ends, once all its workers have. The failure of one stops the others.
     pub fn exit(&mut self) -> Option<Result<()>> {
-        let exits: Vec<_> = self.members.iter().map(Member::exit).collect();
+        let exits: Vec<_> = self.members.iter_mut().map(Member::look_for_exit).collect();
         if let Some(failure) = exits.iter().flatten().find(|exit| exit.is_err()) {
             self.end(Mode::Stop, failure.clone());
         }
@@ -91,7 +94,7 @@ impl Crew {
     /// Waits for a new report, or for the time to end to run out.
     pub async fn changed(&mut self) {
         let deadline = self.ending.as_ref().map(|(deadline, _)| *deadline);
-        let running = self.members.iter_mut().filter(|member| member.reports.has_changed().is_ok());
+        let running = self.members.iter_mut().filter(|member| member.exit.is_none());
         let changes: Vec<_> = running.map(|member| Box::pin(member.reports.changed())).collect();
         let any_running = !changes.is_empty();
         tokio::select! {

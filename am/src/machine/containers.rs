@@ -131,7 +131,8 @@ impl Machine {
             return self.actions.push(Action::Tell(allocation, Reply::Dismissed));
         };
         if container.heard >= Some(sequence) {
-            return;
+            // It was overtaken, and holding it would keep the container from asking again.
+            return self.actions.push(Action::Tell(allocation, Reply::Unchanged));
         }
         let mut matters = exit.is_some() || container.heard.replace(sequence).is_none();
         if !std::mem::replace(&mut container.has_run, true) {
