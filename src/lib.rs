@@ -51,7 +51,7 @@ use {grete_embedded as _, grete_files as _, grete_kafka as _};
 
 /// All that a typical job needs, with `use grete::prelude::*`.
 pub mod prelude {
-    pub use crate::codec::{Codec, Csv, F64, I32, I64, Json, List, Raw, Text, U32, U64, Unit, Utf8};
+    pub use crate::codec::{Codec, Csv, F64, I32, I64, Json, List, Owned, Raw, Text, U32, U64, Unit, Utf8};
     pub use crate::{
         Aggregate, Clock, Context, Error, Input, Job, Output, Read, Record, Result, Step, Store, Stream, Task, TestJob,
         Timer, Timers, Topic, Window, Windowed, Windows,
