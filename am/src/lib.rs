@@ -13,7 +13,7 @@ mod server;
 mod state_dir;
 pub mod yarn;
 
-pub use ledger::{already_running, live_run, preview};
+pub use ledger::{already_running, live_run, maintenance, preview};
 pub use liveness::process_exists;
 pub use master::{Handle, check_config};
 pub use parcel::Parcel;

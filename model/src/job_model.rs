@@ -188,6 +188,19 @@ impl JobModel {
             .flat_map(|stage| (0..stage.tasks).map(|partition| TaskId { stage: stage.name.clone(), partition }))
     }
 
+    /// The partitions that a task reads, each with the number of its input in its stage.
+    pub fn partitions_of(&self, stage: &Stage, task: &TaskId) -> Vec<(usize, &StreamName, u32)> {
+        let (tasks, mut partitions) = (self.stage(&task.stage).map_or(1, |stage| stage.tasks), Vec::new());
+        for (number, input) in stage.inputs.iter().enumerate() {
+            let Some(stream) = self.streams.get(&input.stream.id) else { continue };
+            // A broadcast repartition is copied by its writers, so that each partition still has one reader.
+            let all = input.broadcast && !input.stream.repartition;
+            let (first, stride) = if all { (0, 1) } else { (task.partition, tasks) };
+            partitions.extend((first..stream.partitions).step_by(stride as usize).map(|p| (number, &stream.name, p)));
+        }
+        partitions
+    }
+
     /// The job's own streams. The coordinator stream, which the AM needs before it has a model, comes last.
     pub fn own_streams(&self, plan: &Plan) -> Vec<StreamSpec> {
         let spec = |name, partitions, purpose| StreamSpec { name, partitions, purpose };

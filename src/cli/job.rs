@@ -10,21 +10,15 @@ use grete_model::system::Patience;
 use grete_model::{Config, Error, JobModel, Plan, Result, Systems, batch};
 use grete_task::Definition;
 
+use super::config::ConfigArguments;
 use crate::App;
 
 #[derive(clap::Args)]
 pub struct JobArguments {
     /// Which of the program's jobs, if it has several and app.class does not say
     pub job: Option<String>,
-    /// A Java properties file, as a path or a file: URL; later ones win
-    #[arg(long, value_name = "FILE")]
-    config_path: Vec<String>,
-    /// One setting, which wins over the files
-    #[arg(long, value_name = "KEY=VALUE")]
-    config: Vec<String>,
-    /// Samza's config factory; only the properties one exists
-    #[arg(long, value_name = "CLASS")]
-    config_factory: Option<String>,
+    #[command(flatten)]
+    config: ConfigArguments,
     /// Binds an input to a path, -, kafka://HOST:PORT/TOPIC or embedded:TOPIC
     #[arg(long, value_name = "[ID=]URL")]
     input: Vec<String>,
@@ -63,21 +57,13 @@ pub struct Prepared {
 impl JobArguments {
     /// The config files, with the settings on top that need no knowledge of the job.
     pub fn load(&self) -> Result<Config> {
-        let mut config = grete_client::load_config(&self.config_path, self.config_factory.as_deref())?;
-        for setting in &self.config {
-            // The text is not repeated, because it may be a secret.
-            let malformed =
-                || Error::config("a --config has no key and equals sign").remedy("write --config KEY=VALUE");
-            let (key, value) = setting.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or_else(malformed)?;
-            config.insert(key.trim(), value);
-        }
+        let mut config = self.config.load()?;
         self.job.iter().for_each(|job| config.set(&JOB_CLASS, job));
         self.name.iter().for_each(|name| config.set(&JOB_NAME, name));
         self.containers.iter().for_each(|count| config.set(&CONTAINER_COUNT, count));
         if self.bounded || self.until_caught_up {
             config.set(&READ_UNTIL, if self.bounded { ReadUntil::Bounded } else { ReadUntil::CaughtUp });
         }
-        config.check()?;
         Ok(config)
     }
 

@@ -1,18 +1,25 @@
 //! The command line, which every job's program shares. Results go to stdout, and all else to stderr.
 
 mod cargo;
+mod checkpoint;
+mod config;
+mod consume;
 mod follow;
 mod hand_over;
 mod job;
 mod kill;
 mod launched;
+mod lines;
 mod list;
 mod logging;
 mod logs;
 mod new;
 mod package;
+mod place;
 mod plan;
 mod printer;
+mod produce;
+mod reset;
 mod run;
 mod scale;
 mod status;
@@ -49,6 +56,10 @@ enum Command {
     Scale(scale::Scale),
     Stop(stop::Stop),
     Kill(kill::Kill),
+    Produce(produce::Produce),
+    Consume(consume::Consume),
+    Checkpoint(checkpoint::ShowCheckpoint),
+    Reset(reset::Reset),
     #[command(hide = true)]
     Am,
     #[command(hide = true)]
@@ -59,6 +70,9 @@ impl Command {
     fn run(self, app: &App, arguments: &[OsString]) -> Result<ExitCode> {
         let needs_code = match &self {
             Self::Run(run::Run { job, .. }) | Self::Plan(plan::ShowPlan { job, .. }) => Some((job, None)),
+            Self::Checkpoint(checkpoint::ShowCheckpoint { job, .. }) | Self::Reset(reset::Reset { job, .. }) => {
+                Some((job, None))
+            }
             Self::Submit(submit) => Some((&submit.job, submit.package.as_deref())),
             _ => None,
         };
@@ -79,6 +93,10 @@ impl Command {
             Self::Scale(command) => block_on(command.run()),
             Self::Stop(command) => block_on(command.run()),
             Self::Kill(command) => block_on(command.run()),
+            Self::Produce(command) => block_on(command.run()),
+            Self::Consume(command) => block_on(command.run()),
+            Self::Checkpoint(command) => block_on(command.run(app)),
+            Self::Reset(command) => block_on(command.run(app)),
             Self::Am => block_on(launched::master(app)),
             Self::Container => launched::container(app),
         }

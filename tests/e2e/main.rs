@@ -5,5 +5,7 @@
 use {grete_files as _, grete_kafka as _};
 
 mod conformance;
+mod guarantees;
 mod kafka;
+mod lines;
 mod support;

@@ -47,7 +47,7 @@ async fn recorded_run(plan: &Plan, systems: &Systems) -> Result<Option<Run>> {
     Ok(look(plan, systems).await?.map(|table| table.get(Run::KEY)).transpose()?.flatten())
 }
 
-async fn look(plan: &Plan, systems: &Systems) -> Result<Option<Table>> {
+pub(super) async fn look(plan: &Plan, systems: &Systems) -> Result<Option<Table>> {
     let (log, stream) = (systems.log(&plan.log_system)?, plan.coordinator_stream());
     if log.describe(&stream).await?.is_none() {
         return Ok(None);
@@ -137,7 +137,7 @@ impl Ledger<'_> {
     }
 
     /// Makes this AM the recorded one, and returns the record of its run's previous attempt.
-    async fn enter(&mut self) -> Result<Option<Run>> {
+    pub(super) async fn enter(&mut self) -> Result<Option<Run>> {
         let mut writer = self.take_id().await?;
         let earlier = self.table.get::<Run>(Run::KEY)?.filter(|run| run.id == self.run.id);
         self.run.ended = earlier.as_ref().and_then(|run| run.ended.clone());
@@ -164,7 +164,7 @@ impl Ledger<'_> {
     }
 
     /// Revokes every recorded grant, fences its owner, and only then forgets it.
-    async fn fence_earlier_runs(&mut self) -> Result<()> {
+    pub(super) async fn fence_earlier_runs(&mut self) -> Result<()> {
         let mut grants: Vec<Grant> = self.all(Grant::KEY_PREFIX)?;
         let stale = self.table.keys(Grant::KEY_PREFIX).chain(self.table.keys(Placement::KEY_PREFIX));
         let deletions: Vec<_> = stale.map(delete).collect();

@@ -1,6 +1,7 @@
 //! The AM's hold on the coordinator stream, which lets one AM of one run write at a time.
 
 mod claim;
+pub mod maintenance;
 
 use std::rc::Rc;
 use std::time::Duration;

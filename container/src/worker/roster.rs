@@ -83,8 +83,8 @@ impl Session<'_> {
             let is_known = |name: &StreamName, partition| {
                 checkpoint.inputs.iter().any(|mark| (&mark.stream, mark.partition) == (name, partition))
             };
-            let unknown = task
-                .partitions(&model)
+            let unknown = model
+                .partitions_of(task.stage, id)
                 .into_iter()
                 .filter(|(_, name, partition)| active.contains(id) && !is_known(name, *partition));
             inputs.extend(unknown.map(|(_, name, partition)| (name.clone(), partition)));
@@ -158,6 +158,14 @@ impl Session<'_> {
             return Ok(());
         }
         self.readers.unsubscribe_all(seat);
+        for replica in &task.replicas {
+            tracing::info!(
+                "task {}: store {} is restored, by replaying {} offsets",
+                task.id,
+                replica.name,
+                replica.progress().0
+            );
+        }
         for (index, input) in task.inputs.iter().enumerate().filter(|(_, input)| input.flow.over.is_none()) {
             let (system, position) = (&input.mark.stream.system, &input.mark.position);
             let start = Start { system, split: &input.split, position, framing: input.declaration.framing };

@@ -66,7 +66,7 @@ impl Reader for EmbeddedReader {
 
     async fn next(&mut self) -> Result<Chunk> {
         // Nothing else here has to wait while there are records, and the thread's other work would starve.
-        tokio::task::yield_now().await;
+        tokio::task::consume_budget().await;
         loop {
             let seen = self.database.seen().await?;
             if let Some((chunk, identity)) = self.database.read(|sql| self.look(sql)).await? {

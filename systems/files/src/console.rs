@@ -33,6 +33,14 @@ pub fn is_closed_pipe(error: &Error) -> bool {
     error.message().contains(CLOSED_PIPE)
 }
 
+/// Writes whole lines to the standard output in one call, so that other threads' lines do not land among them.
+pub fn print(lines: &[u8]) -> Result<()> {
+    io::stdout().write_all(lines).map_err(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => Error::permanent(CLOSED_PIPE),
+        _ => Error::permanent(format!("cannot write to the standard output: {error}")),
+    })
+}
+
 pub fn read_twice() -> Error {
     Error::permanent("it cannot be read a second time").remedy("save it to a file, and read that")
 }
@@ -117,11 +125,7 @@ struct Stdout {
 impl Writer for Stdout {
     async fn write(&mut self, _: &Split, batch: OutBatch) -> Result<()> {
         crate::write::render(batch, &mut self.lines)?;
-        // One call, so that other workers' lines do not land in the middle of ours.
-        io::stdout().write_all(&self.lines).map_err(|error| match error.kind() {
-            io::ErrorKind::BrokenPipe => Error::permanent(CLOSED_PIPE),
-            _ => Error::permanent(format!("cannot write to the standard output: {error}")),
-        })
+        print(&self.lines)
     }
 
     async fn flush(&mut self) -> Result<()> {

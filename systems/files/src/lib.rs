@@ -20,7 +20,7 @@ use grete_model::system::{
 };
 use grete_model::{Config, Error, Result, Split, inventory, refusals};
 
-pub use crate::console::is_closed_pipe;
+pub use crate::console::{is_closed_pipe, print};
 use crate::file_system::{Entry, FileSystem, Kind, LocalDisk};
 use crate::read::{CsvSettings, FileReader, Input, Inputs};
 use crate::write::{PartWriter, Rolling};

@@ -2,4 +2,5 @@
 
 pub mod kafka;
 pub mod proxy;
+pub mod sandbox;
 pub mod streams;

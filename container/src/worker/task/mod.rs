@@ -104,19 +104,6 @@ impl<'w> Task<'w> {
         })
     }
 
-    /// The partitions that it reads, each with the number of its input.
-    pub fn partitions<'m>(&self, model: &'m JobModel) -> Vec<(usize, &'m StreamName, u32)> {
-        let mut partitions = Vec::new();
-        for (number, input) in self.stage.inputs.iter().enumerate() {
-            let Some(stream) = model.streams.get(&input.stream.id) else { continue };
-            // A broadcast repartition is copied by its writers, so that each partition still has one reader.
-            let all = input.broadcast && !input.stream.repartition;
-            let (first, stride) = if all { (0, 1) } else { (self.id.partition, self.scope.partitions) };
-            partitions.extend((first..stream.partitions).step_by(stride as usize).map(|p| (number, &stream.name, p)));
-        }
-        partitions
-    }
-
     /// Becomes the active task, going on from its checkpoint. `oldest` knows the partitions that the checkpoint does not.
     pub fn activate(
         &mut self,
@@ -127,7 +114,7 @@ impl<'w> Task<'w> {
         let Checkpoint { mut inputs, changelogs, promises, scans, progress } = checkpoint;
         let plan = &self.shared.plan;
         self.touched = self.replicas.iter().any(|replica| !changelogs.contains_key(&replica.name));
-        for (number, name, partition) in self.partitions(model) {
+        for (number, name, partition) in model.partitions_of(self.stage, &self.id) {
             let declaration = self.stage.inputs[number].clone();
             let (id, stream) = (&declaration.stream.id, &model.streams[&declaration.stream.id]);
             let known = inputs.iter().position(|mark| mark.stream == *name && mark.partition == partition);

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use grete_model::batch::{BATCH_BYTES, Batch, BatchBuilder, Headers, OutBatch, RawRecord};
 use grete_model::system::{Chunk, Framing, Subscription};
 use grete_model::{Error, ErrorKind, Result, now_ms};
@@ -117,5 +118,12 @@ fn text_of(file: Text) -> io::Result<Text> {
         [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(file)?),
         _ => Box::new(file),
     };
-    Ok(Box::new(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain)))
+    // The decoder would hold back a pipe's first line until it has three bytes.
+    let mut plain = BufReader::new(plain);
+    Ok(match plain.fill_buf()? {
+        [0xef | 0xfe | 0xff, ..] => {
+            Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain))
+        }
+        _ => Box::new(plain),
+    })
 }

@@ -107,7 +107,7 @@ impl Reader for FileReader {
             return Ok(chunk);
         }
         // A chunk is usually ready, and the thread's other work would starve.
-        tokio::task::yield_now().await;
+        tokio::task::consume_budget().await;
         let (places, reads): (Vec<usize>, Vec<&mut Reading>) = (self.reading.iter_mut().enumerate())
             .filter(|(_, (subscription, _))| !self.paused.contains(subscription))
             .map(|(place, (_, read))| (place, read))

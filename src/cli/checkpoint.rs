@@ -1,0 +1,185 @@
+//! `checkpoint`: where a job will go on, and moving it elsewhere.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use grete_am::maintenance::{Checkpoints, read_checkpoints, rewrite_checkpoints};
+use grete_model::checkpoint::{Checkpoint, InputMark};
+use grete_model::system::{At, Extent, Patience, Position, Purpose};
+use grete_model::{Error, JobModel, Plan, Result, Split, StreamName, Systems};
+use serde::Serialize;
+
+use super::job::{JobArguments, Prepared};
+use super::place::{self, Place};
+use super::printer::Printer;
+use super::table::{print_json, write_table};
+use crate::App;
+
+/// Shows the offsets from which a job goes on, or moves those of a stopped job
+#[derive(clap::Args)]
+#[command(after_help = "Name the job with the arguments that it is run with.
+
+Examples:
+  grete checkpoint --config-path config/clicks.properties
+  grete checkpoint --config-path config/clicks.properties --to 2025-03-01T12:00:00Z --reset-state
+  grete checkpoint --config-path config/clicks.properties --to 1043 --stream clicks --partition 2 --keep-state")]
+pub struct ShowCheckpoint {
+    #[command(flatten)]
+    pub job: JobArguments,
+    /// Moves the inputs to oldest, newest, an offset, or a time like 2025-03-01T12:00:00Z
+    #[arg(long, value_name = "PLACE")]
+    to: Option<Place>,
+    /// Moves only the stream with this id, which may be a repartition stream
+    #[arg(long, value_name = "ID", requires = "to")]
+    stream: Option<String>,
+    /// Moves only this partition
+    #[arg(long, value_name = "N", requires = "to")]
+    partition: Option<u32>,
+    /// Leaves the stores as they are, so that records which are read again count again
+    #[arg(long, requires = "to", conflicts_with = "reset_state")]
+    keep_state: bool,
+    /// Empties all stores and repartition streams
+    #[arg(long, requires = "to")]
+    reset_state: bool,
+    /// Prints JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Row {
+    task: String,
+    stream: String,
+    partition: u32,
+    offset: i64,
+    newest: Option<i64>,
+}
+
+/// By stream id and partition.
+type Moves = BTreeMap<(String, u32), Position>;
+
+impl ShowCheckpoint {
+    pub async fn run(self, app: &App) -> Result<()> {
+        let mut configured = self.job.configure(app)?;
+        let _printer = Printer::attach(&mut configured)?;
+        let Prepared { config, plan, model, .. } = configured.prepare(false).await?;
+        let systems = Systems::new(&config, Patience::Brief);
+        if let Some(to) = self.to {
+            let moves = self.find_moves(to, &plan, &model, &systems).await?;
+            let change = async |model: &JobModel, checkpoints: &mut Checkpoints| {
+                if self.reset_state {
+                    empty_state(&plan, model, &systems, checkpoints).await?;
+                }
+                apply(&moves, &plan, model, checkpoints)
+            };
+            rewrite_checkpoints(&plan, &config, &systems, change).await?;
+        }
+
+        let rows = rows(&model, &read_checkpoints(&plan, &systems, &model).await?, &systems).await?;
+        if self.json {
+            return print_json(&rows);
+        }
+        if rows.is_empty() {
+            eprintln!("job {} has no checkpoint", plan.job);
+            return Ok(());
+        }
+        let cells = |Row { task, stream, partition, offset, newest }| {
+            let known = |number: Option<i64>| number.map_or("-".into(), |number| number.to_string());
+            [
+                task,
+                stream,
+                partition.to_string(),
+                offset.to_string(),
+                known(newest),
+                known(newest.map(|end| end - offset)),
+            ]
+        };
+        let titles = ["TASK", "STREAM", "PARTITION", "OFFSET", "NEWEST", "LAG"];
+        Ok(write_table(&mut io::stdout(), titles, rows.into_iter().map(cells))?)
+    }
+
+    /// Checks the request and looks its positions up, before anything changes.
+    async fn find_moves(&self, to: Place, plan: &Plan, model: &JobModel, systems: &Systems) -> Result<Moves> {
+        if model.stages.iter().any(|stage| !stage.stores.is_empty()) && !self.keep_state && !self.reset_state {
+            return Err(Error::config(format!("job {} has state, which holds what it has read so far", plan.job))
+                .remedy("add --reset-state to empty it, or --keep-state to leave it as it is"));
+        }
+        let movable = model.streams.iter().filter(|(_, stream)| stream.format.is_none() || !self.reset_state);
+        let is_meant = |id: &String, is_input| self.stream.as_ref().map_or(is_input, |named| named == id);
+        let chosen: Vec<_> = movable.clone().filter(|(id, stream)| is_meant(id, stream.format.is_none())).collect();
+        if chosen.is_empty() || chosen.len() > 1 && matches!(to, Place::Offset(_)) {
+            let ids: Vec<&str> = movable.map(|(id, _)| id.as_str()).collect();
+            return Err(Error::config("it is not clear which stream to move")
+                .remedy(format!("pass --stream with one of: {}", ids.join(", "))));
+        }
+        let mut moves = Moves::new();
+        for (id, stream) in chosen {
+            let splits = place::splits(&stream.name.name, stream.partitions, self.partition)?;
+            let positions = to.find(&*systems.source(&stream.name.system)?, &splits).await?;
+            moves.extend(splits.iter().map(|split| (id.clone(), split.partition)).zip(positions));
+        }
+        Ok(moves)
+    }
+}
+
+/// The streams go first. If the checkpoints do not follow, the job refuses to run rather than miss its state.
+async fn empty_state(plan: &Plan, model: &JobModel, systems: &Systems, checkpoints: &mut Checkpoints) -> Result<()> {
+    let mut streams = model.own_streams(plan);
+    streams.retain(|stream| stream.purpose != Purpose::Table);
+    let names: Vec<String> = streams.iter().map(|stream| stream.name.clone()).collect();
+    let log = systems.log(&plan.log_system)?;
+    log.delete(&names).await?;
+    log.create(&streams).await?;
+    for checkpoint in checkpoints.values_mut() {
+        let Checkpoint { inputs, promises, .. } = std::mem::take(checkpoint);
+        let inputs = inputs.into_iter().filter(|mark| !names.contains(&mark.stream.name));
+        let inputs = inputs.map(|mark| InputMark { time: None, ..mark }).collect();
+        *checkpoint = Checkpoint { inputs, promises, ..Checkpoint::default() };
+    }
+    Ok(())
+}
+
+fn apply(moves: &Moves, plan: &Plan, model: &JobModel, checkpoints: &mut Checkpoints) -> Result<()> {
+    for (task, checkpoint) in checkpoints {
+        let Some(stage) = plan.graph.stages.iter().find(|stage| *stage.name == *task.stage) else { continue };
+        for (input, stream, partition) in model.partitions_of(stage, task) {
+            let Some(position) = moves.get(&(stage.inputs[input].stream.id.clone(), partition)).cloned() else {
+                continue;
+            };
+            if checkpoint.progress.ended {
+                return Err(Error::config(format!("task {task} has finished, and cannot go back"))
+                    .remedy("choose another --partition, add --reset-state, or start afresh with `grete reset`"));
+            }
+            match checkpoint.inputs.iter_mut().find(|mark| (&mark.stream, mark.partition) == (stream, partition)) {
+                Some(mark) => mark.position = position,
+                None => checkpoint.inputs.push(InputMark {
+                    stream: stream.clone(),
+                    partition,
+                    position,
+                    time: None,
+                    upstream: BTreeMap::new(),
+                }),
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn rows(model: &JobModel, checkpoints: &Checkpoints, systems: &Systems) -> Result<Vec<Row>> {
+    let mut newest = BTreeMap::<&StreamName, Vec<Position>>::new();
+    for stream in model.streams.values() {
+        let (source, name) = (systems.source(&stream.name.system)?, &stream.name.name);
+        if source.extent(name) == Extent::Endless && source.describe(name).await?.is_some() {
+            let splits: Vec<Split> = place::splits(name, stream.partitions, None)?;
+            newest.insert(&stream.name, source.locate(&splits, At::Newest).await?);
+        }
+    }
+    let marks =
+        model.tasks().flat_map(|task| checkpoints[&task].inputs.iter().map(move |mark| (task.to_string(), mark)));
+    let row = |(task, mark): (String, &InputMark)| {
+        let (id, _) = model.streams.iter().find(|(_, stream)| stream.name == mark.stream)?;
+        let newest = newest.get(&mark.stream).and_then(|ends| ends.get(mark.partition as usize)).map(|end| end.offset);
+        Some(Row { task, stream: id.clone(), partition: mark.partition, offset: mark.position.offset, newest })
+    };
+    Ok(marks.filter_map(row).collect())
+}

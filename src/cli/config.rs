@@ -1,0 +1,32 @@
+//! The arguments that give settings.
+
+use grete_model::{Config, Error, Result};
+
+#[derive(clap::Args)]
+pub struct ConfigArguments {
+    /// A Java properties file, as a path or a file: URL; later ones win
+    #[arg(long, value_name = "FILE")]
+    config_path: Vec<String>,
+    /// One setting, which wins over the files
+    #[arg(long, value_name = "KEY=VALUE")]
+    config: Vec<String>,
+    /// Samza's config factory; only the properties one exists
+    #[arg(long, value_name = "CLASS")]
+    config_factory: Option<String>,
+}
+
+impl ConfigArguments {
+    /// The config files, with the single settings on top.
+    pub fn load(&self) -> Result<Config> {
+        let mut config = grete_client::load_config(&self.config_path, self.config_factory.as_deref())?;
+        for setting in &self.config {
+            // The text is not repeated, because it may be a secret.
+            let malformed =
+                || Error::config("a --config has no key and equals sign").remedy("write --config KEY=VALUE");
+            let (key, value) = setting.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or_else(malformed)?;
+            config.insert(key.trim(), value);
+        }
+        config.check()?;
+        Ok(config)
+    }
+}

@@ -1,0 +1,60 @@
+//! `reset`: a stopped job forgets everything.
+
+use std::io::{self, IsTerminal};
+
+use grete_am::maintenance::{existing_streams, reset};
+use grete_model::system::Patience;
+use grete_model::{Error, Plan, Result, Systems};
+
+use super::job::JobArguments;
+use super::printer::Printer;
+use crate::App;
+
+/// Deletes a stopped job's checkpoint and state, so that it starts afresh
+#[derive(clap::Args)]
+#[command(
+    after_help = "Name the job with the arguments that it is run with. Its inputs, outputs and dead letters stay.
+
+Example:
+  grete reset --config-path config/clicks.properties"
+)]
+pub struct Reset {
+    #[command(flatten)]
+    pub job: JobArguments,
+    /// Does not ask first
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Reset {
+    pub async fn run(self, app: &App) -> Result<()> {
+        let mut configured = self.job.configure(app)?;
+        let printer = Printer::attach(&mut configured)?;
+        let (plan, config) = (Plan::new(configured.graph, &configured.config)?, configured.config);
+        let systems = Systems::new(&config, Patience::Brief);
+        let streams = existing_streams(&plan, &systems).await?;
+        if streams.is_empty() {
+            eprintln!("job {} has nothing stored in system {}", plan.job, plan.log_system);
+            return Ok(());
+        }
+        eprintln!("job {} keeps these streams in system {}:\n  {}", plan.job, plan.log_system, streams.join("\n  "));
+        if !self.yes && !is_confirmed()? {
+            return Err(Error::config("nothing was deleted").remedy("answer yes on a terminal, or pass --yes"));
+        }
+        reset(&plan, &config, &systems).await?;
+        if let Some(Printer { stream, .. }) = &printer {
+            systems.log(&stream.system)?.delete(std::slice::from_ref(&stream.name)).await?;
+        }
+        eprintln!("deleted them");
+        Ok(())
+    }
+}
+
+fn is_confirmed() -> Result<bool> {
+    let mut answer = String::new();
+    if io::stdin().is_terminal() {
+        eprint!("Delete them for good? [y/N] ");
+        io::stdin().read_line(&mut answer)?;
+    }
+    Ok(matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes"))
+}
