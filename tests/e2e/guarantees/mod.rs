@@ -1,7 +1,12 @@
 //! What docs/guarantees.md promises, tried on whole jobs.
 
 mod bad_records;
+mod faults;
+mod kills;
 mod rewinding;
+mod state;
+mod tally;
+mod topics;
 
 use crate::support::kafka::{Brokers, unique};
 use crate::support::sandbox::{Sandbox, example};

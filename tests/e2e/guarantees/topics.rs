@@ -1,0 +1,56 @@
+//! What a job does about its topics on Kafka.
+
+use super::Obey;
+use super::tally::input_line;
+use crate::support::kafka::Brokers;
+use crate::support::sandbox::until;
+
+#[test]
+#[ignore = "needs Kafka"]
+fn plan_refuses_a_changelog_that_would_lose_state() {
+    for (options, problem) in
+        [("--partitions 2 --config cleanup.policy=compact", "has 2 partitions"), ("", "cleanup.policy=delete")]
+    {
+        let job = Obey::kafka();
+        job.order("add a\n");
+        Brokers::shared().grid(&format!("topics --create --topic grete.{}.1.changelog.counts {options}", job.name));
+        job.fails("plan", 2, &["changelog.counts", problem]);
+    }
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn repartition_topics_are_purged_and_lag_tools_see_the_job() {
+    let (job, brokers) = (Obey::kafka(), Brokers::shared());
+    let (numbers, name) = (job.url("numbers"), &job.name);
+    job.sandbox.feed(&format!("produce {numbers} --key-separator |"), (0..500).map(input_line).collect::<String>());
+    let _running =
+        job.sandbox.start(&format!("run tally --name {name} --input {numbers} --output {}", job.url("tallies")));
+    until("all is written", || {
+        job.sandbox.output(&format!("consume {}", job.url("tallies")), "").stdout.split(|byte| *byte == b'\n').count()
+            > 500
+    });
+    until("it is purged", || brokers.read(&format!("grete.{name}.1.repartition.by-key"), "%o").is_empty());
+    let row = [&format!("{name}_1"), &format!("{name}-numbers"), "0", "500", "500", "0"];
+    until("the group has no lag", || {
+        brokers
+            .grid(&format!("groups --describe --group {name}_1"))
+            .lines()
+            .any(|line| line.split_whitespace().take(6).eq(row))
+    });
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn an_input_that_was_made_anew_stops_the_job_until_it_is_rewound() {
+    let job = Obey::kafka();
+    job.order("add a\n");
+    job.catch_up("");
+    Brokers::shared().grid(&format!("topics --delete --topic {}-orders", job.name));
+    until("it is gone", || job.sandbox.output(&format!("consume {}", job.url("orders")), "").status.code() == Some(2));
+    job.order("add a\nadd b\n");
+    job.fails("run", 1, &["created anew", "grete checkpoint"]);
+    job.sandbox.run(&job.line("checkpoint --to oldest --keep-state"));
+    job.catch_up("");
+    assert_eq!(job.answers(), "a=1 a=2 b=1");
+}
