@@ -10,6 +10,8 @@ mod machine;
 mod master;
 mod parcel;
 mod server;
+#[cfg(test)]
+mod simulation;
 mod state_dir;
 pub mod yarn;
 

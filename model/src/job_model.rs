@@ -23,7 +23,7 @@ pub struct JobModel {
 }
 
 /// A stage's tasks. Task `t` reads the partitions `p` for which `p % tasks == t`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StageModel {
     /// The stage's name.
     pub name: Arc<str>,

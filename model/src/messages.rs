@@ -118,6 +118,13 @@ pub struct TaskReport {
     pub state_bytes: u64,
 }
 
+impl TaskReport {
+    /// The report of a task that has done nothing yet.
+    pub fn new(id: TaskId, phase: Phase) -> Self {
+        Self { id, phase, records_in: 0, lag: None, watermark: None, state_bytes: 0 }
+    }
+}
+
 /// Where a task is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -29,7 +29,7 @@ pub trait Call: Serialize + DeserializeOwned {
 }
 
 /// Names what a container runs in: a YARN container, a process or a thread.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AllocationId(pub Arc<str>);
 
 impl AllocationId {
@@ -82,7 +82,7 @@ pub enum Outcome {
 }
 
 /// A container's whole state. The AM holds it until there are new orders, or for [`HEARTBEAT_INTERVAL`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Heartbeat {
     /// The container.
     pub allocation: AllocationId,

@@ -1,0 +1,170 @@
+//! `SEEDS=0..1000000 cargo test --release -p grete-am every_seed` runs more seeds, and `SEEDS=7..8` replays one.
+
+use std::alloc::System;
+use std::panic::catch_unwind;
+
+use cap::Cap;
+use grete_model::control::Command;
+
+use super::*;
+
+#[global_allocator]
+static HEAP: Cap<System> = Cap::new(System, usize::MAX);
+
+const CONTAINERS: &str = "job.container.count";
+const REPLICAS: &str = "job.standbytasks.replication.factor";
+
+fn stormy_world(seed: u64) -> World {
+    let mut rng = SmallRng::seed_from_u64(!seed);
+    let mut up_to = |most| rng.random_range(1..=most);
+    let config = [(CONTAINERS, up_to(3)), (REPLICAS, up_to(2)), ("cluster-manager.container.cpu.cores", up_to(2))];
+    let mut world = World::new(seed, &config, job_model(up_to(3), up_to(4)), Cluster::new(1 + up_to(3), 12));
+    (world.stormy, world.holds_job) = (true, up_to(5) > 1);
+    world.after(0..8000, World::storm);
+    world
+}
+
+fn weather(mut world: World) {
+    world.run_for(45);
+    world.calm();
+    world.run_until(120, World::unsettled);
+    let command = if world.rng.random_bool(0.5) { Command::Stop } else { Command::Drain };
+    if world.rng.random_bool(0.3) {
+        world.after(0..400, World::kill_master);
+    }
+    // The command is lost if the AM dies before recording it, and the operator then gives it again.
+    for _ in 0..120 {
+        world.command(command);
+        world.run_for(1);
+        if world.ended.is_some() {
+            break;
+        }
+    }
+    assert_eq!(world.ended, Some(Ok(Outcome::Stopped)));
+}
+
+#[test]
+fn every_seed_keeps_one_writer_leaks_nothing_and_converges() {
+    let seeds = std::env::var("SEEDS").unwrap_or("0..2000".into());
+    let (first, end) = seeds.split_once("..").map(|(a, b)| (a.parse::<u64>().unwrap(), b.parse().unwrap())).unwrap();
+    let threads = std::thread::available_parallelism().unwrap().get();
+    std::thread::scope(|scope| {
+        for thread in 0..threads {
+            scope.spawn(move || {
+                for seed in (first..end).skip(thread).step_by(threads) {
+                    assert!(catch_unwind(|| weather(stormy_world(seed))).is_ok(), "SEEDS={seed}..{}", seed + 1);
+                }
+            });
+        }
+    });
+}
+
+#[test]
+#[should_panic(expected = "has two writers")]
+fn the_checks_notice_a_fence_that_does_nothing() {
+    for seed in 0..100 {
+        let mut world = stormy_world(seed);
+        world.log.ignores_fences = true;
+        world.run_for(45);
+    }
+}
+
+fn settled(config: &[(&str, u32)], model: Arc<JobModel>, cluster: Cluster) -> World {
+    let mut world = World::new(0, config, model, cluster);
+    world.run_until(30, World::unsettled);
+    world
+}
+
+fn moved_since(before: &BTreeMap<TaskId, Owner>, world: &World) -> usize {
+    before.iter().filter(|(task, owner)| world.log.writers.get(task) != Some(owner)).count()
+}
+
+#[test]
+fn a_new_attempt_adopts_every_container() {
+    let mut world = settled(&[(CONTAINERS, 3)], job_model(6, 6), Cluster::new(3, 4));
+    let before = world.log.writers.clone();
+    world.kill_master();
+    world.run_for(60);
+    assert_eq!((world.unsettled(), world.attempt, moved_since(&before, &world)), (None, 2, 0));
+}
+
+#[test]
+fn scaling_moves_only_the_tasks_that_must_go() {
+    let mut world = settled(&[(CONTAINERS, 3)], job_model(12, 12), Cluster::new(3, 4));
+    let before = world.log.writers.clone();
+    world.command(Command::Scale(4));
+    world.run_until(30, World::unsettled);
+    assert_eq!(moved_since(&before, &world), 6);
+}
+
+#[test]
+fn a_job_scales_in_a_cluster_without_spare_room() {
+    let mut world = settled(&[(CONTAINERS, 2)], job_model(4, 4), Cluster::new(1, 2));
+    world.command(Command::Scale(4));
+    for _ in 0..60 {
+        world.run_for(1);
+        assert_eq!(world.log.writers.len(), 8);
+    }
+    world.command(Command::Scale(1));
+    world.run_until(30, World::unsettled);
+}
+
+#[test]
+fn a_standby_on_another_host_takes_over_without_yarn() {
+    let mut world = settled(&[(CONTAINERS, 1), (REPLICAS, 2)], job_model(2, 2), Cluster::new(2, 4));
+    let hosts: BTreeSet<_> = world.cluster.allocations.values().map(|allocation| &allocation.host).collect();
+    assert_eq!(hosts.len(), 2);
+    world.run_for(5);
+    world.cluster.full_until = Time::MAX;
+    let (active, _) = world.processes.iter().find(|(_, process)| process.running_tasks() > 0).unwrap();
+    world.end_process(&active.clone(), crate::machine::Exit::Failed(grete_model::Error::transient("killed")));
+    world.run_for(1);
+    assert_eq!(world.processes.values().map(Process::running_tasks).sum::<usize>(), 4);
+}
+
+#[test]
+fn a_host_on_which_every_launch_fails_is_avoided_before_the_retries_run_out() {
+    for seed in 0..50 {
+        let mut world = World::new(seed, &[(CONTAINERS, 4)], job_model(4, 4), Cluster::new(2, 8));
+        world.policy.retries = Some(8);
+        world.cluster.hosts.get_mut("host0").unwrap().is_broken = true;
+        world.run_until(30, World::unsettled);
+    }
+}
+
+#[test]
+fn a_job_fails_with_the_cause_when_its_retries_run_out() {
+    let mut world = World::new(0, &[], job_model(1, 1), Cluster::new(1, 8));
+    world.policy.retries = Some(3);
+    world.cluster.hosts.get_mut("host0").unwrap().is_broken = true;
+    world.run_until(30, World::unfinished);
+    assert_eq!(world.ended.unwrap().unwrap_err().message(), "container 0 failed 4 times: it cannot be started");
+}
+
+/// The AM's time per heartbeat, and its heap per task, once the job has settled.
+fn cost(containers: u32) -> (Time, usize) {
+    let tasks = 25 * containers;
+    let model = job_model(tasks / 2, tasks / 2);
+    let mut world = World::new(0, &[(CONTAINERS, containers)], model, Cluster::new(containers / 10, 20));
+    world.lens = master::Lens { poll_delay: Time::from_millis(100), uses_wire: true, ..Default::default() };
+    world.run_until(60, World::unsettled);
+    let (settled_at, start_up) = (world.now, world.lens.spent);
+    (world.lens.spent, world.lens.heartbeats) = (Time::ZERO, 0);
+    world.run_for(10);
+    let (each, with_master) = (world.lens.spent / world.lens.heartbeats, HEAP.allocated());
+    world.master = None;
+    let heap = with_master - HEAP.allocated();
+    let mebibytes = heap as f64 / f64::from(1 << 20);
+    println!(
+        "{containers} containers, {tasks} tasks: {each:.0?} per heartbeat, {mebibytes:.1} MiB; \
+         running after {settled_at:?}, which took {start_up:.1?} of CPU"
+    );
+    (each, heap / tasks as usize)
+}
+
+#[test]
+#[ignore = "a measurement: cargo test --release -p grete-am grows -- --ignored --nocapture"]
+fn cost_grows_no_worse_than_linearly() {
+    let [(small_time, small_heap), _, (large_time, large_heap)] = [200, 1000, 2000].map(cost);
+    assert!(large_time < 10 * small_time && large_heap < small_heap * 3 / 2);
+}
