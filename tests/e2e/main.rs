@@ -9,3 +9,4 @@ mod guarantees;
 mod kafka;
 mod lines;
 mod support;
+mod yarn;

@@ -60,6 +60,7 @@ impl Hosts {
             }
             let avoid = now < host.avoided_until;
             if std::mem::replace(&mut host.is_avoided, avoid) != avoid {
+                tracing::info!("{} {name}", if avoid { "avoiding" } else { "no longer avoiding" });
                 requests.push(Request::Avoid { host: name.clone(), avoid });
             }
         }

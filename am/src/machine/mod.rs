@@ -107,7 +107,9 @@ impl Machine {
                 self.recorded = recorded;
                 self.holds_job = true;
             }
-            Event::Remodelled(model) => self.model = model,
+            Event::Remodelled(model) if self.holds_job => self.model = model,
+            // Nothing is recorded before the take-over, and the containers must warm up all the same.
+            Event::Remodelled(model) => (self.recorded.model, self.model) = (model.clone(), model),
             Event::Failed(error) => self.end(Err(error)),
         }
         self.next_look = now;

@@ -101,9 +101,8 @@ impl World {
             let hosts: Vec<&String> = self.cluster.hosts.iter().filter(fits).map(|(name, _)| name).collect();
             let Some(host) = hosts.choose(&mut self.rng).map(ToString::to_string) else { continue };
             // An ask that crossed its answer on the way is granted once more.
-            if !(self.stormy && self.rng.random_ratio(1, 10)) {
-                self.cluster.asks.remove(&ask);
-            }
+            let withdrawn = if self.stormy && self.rng.random_ratio(1, 10) { 0..2000 } else { 0..1 };
+            self.after(withdrawn, move |world| drop(world.cluster.asks.remove(&ask)));
             self.cluster.allocated += 1;
             self.cluster.hosts.entry(host.clone()).or_default().room -= 1;
             let allocation =
@@ -139,8 +138,8 @@ impl World {
         if let Some(allocation) = self.cluster.allocations.remove(id) {
             self.cluster.hosts.entry(allocation.host).or_default().room += 1;
             let news = News::Exited(id.clone(), exit);
- self.cluster.completed.push(news.clone());
- self.tell(news);
+            self.cluster.completed.push(news.clone());
+            self.tell(news);
         }
     }
 }

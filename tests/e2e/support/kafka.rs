@@ -103,7 +103,8 @@ impl Drop for Brokers {
     }
 }
 
-fn output(command: &mut Command, input: &[u8]) -> String {
+/// The stdout of a command that must succeed.
+pub fn output(command: &mut Command, input: &[u8]) -> String {
     let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = piped.spawn().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
     let mut stdin = child.stdin.take().unwrap();

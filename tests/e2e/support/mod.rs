@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub mod hadoop;
 pub mod kafka;
 pub mod proxy;
 pub mod sandbox;

@@ -1,0 +1,4 @@
+//! What takes minutes.
+
+mod cluster;
+mod install;

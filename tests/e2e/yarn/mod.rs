@@ -1,0 +1,10 @@
+//! Packaged jobs on real YARN, HDFS and Kafka.
+
+mod alone;
+mod changes;
+mod job;
+mod launch;
+mod long;
+mod refusals;
+mod survival;
+mod tally;
