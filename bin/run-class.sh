@@ -16,6 +16,17 @@ if [[ -z $binary ]]; then
   exit 126
 fi
 
+# The loader's own complaints would not say what the package needs and what this machine has.
+if [[ -f $base/lib/platform.conf ]]; then
+  read -r machine glibc <"$base/lib/platform.conf"
+  here=$(uname -m)
+  libc=$(getconf GNU_LIBC_VERSION 2>/dev/null || echo "no glibc")
+  if [[ $machine != "$here" ]] || { [[ -n $glibc ]] && ! printf 'glibc %s\n%s\n' "$glibc" "${libc#no }" | sort -CV; }; then
+    echo "error: the package needs $machine${glibc:+ with glibc $glibc or newer}, but $HOSTNAME is $here with $libc" >&2
+    exit 126
+  fi
+fi
+
 if [[ -z ${HADOOP_CONF_DIR:-}${YARN_CONF_DIR:-}${HADOOP_HOME:-}${HADOOP_YARN_HOME:-} ]]; then
   export HADOOP_YARN_HOME=${HOME:-}/.samza
 fi

@@ -22,4 +22,4 @@ pub use parcel::Parcel;
 
 /// What to do about a binary that a node cannot execute.
 pub const WRONG_BINARY_REMEDY: &str =
-    "build the package for the nodes' architecture and C library, with `grete package --target`";
+    "build it for the nodes, such as with `grete package --target x86_64-unknown-linux-gnu.2.17` for glibc 2.17";

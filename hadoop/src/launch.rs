@@ -123,7 +123,7 @@ pub fn gist_of(diagnostics: &str) -> String {
     let is_trailer = |line: &&str| line.starts_with("For more detailed output") || line.starts_with(". Failing the");
     let text = diagnostics.rsplit_once(" bytes of stderr :").map_or(diagnostics, |(_, tail)| tail);
     let lines: Vec<&str> = text.lines().filter(is_telling).take_while(|line| !is_trailer(line)).collect();
-    lines[lines.len().saturating_sub(LINES)..].join("\n")
+    lines[lines.len().saturating_sub(LINES)..].join("\n").trim_start_matches("error: ").to_owned()
 }
 
 impl From<Resources> for proto::Resource {

@@ -64,10 +64,23 @@ impl JobCrate {
             executable: PathBuf,
         }
         let mut build = cargo();
-        build.args(["build", "--message-format=json-render-diagnostics", "--manifest-path"]).arg(&self.manifest);
+        // Only cargo-zigbuild knows targets that end in a glibc version.
+        let names_glibc = arguments.iter().any(|it| it.starts_with("--target=") && it.contains("-linux-gnu."));
+        build
+            .args([
+                if names_glibc { "zigbuild" } else { "build" },
+                "--message-format=json-render-diagnostics",
+                "--manifest-path",
+            ])
+            .arg(&self.manifest);
         let output = build.args(arguments).stderr(Stdio::inherit()).output().context(|| "cannot run cargo")?;
         if !output.status.success() {
-            return Err(Error::permanent(format!("cargo could not build {}", self.name)));
+            let error = Error::permanent(format!("cargo could not build {}", self.name));
+            return Err(if names_glibc {
+                error.remedy("this target needs `pip install cargo-zigbuild`")
+            } else {
+                error
+            });
         }
         let lines = output.stdout.split(|byte| *byte == b'\n');
         let mut programs: Vec<_> =

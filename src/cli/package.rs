@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use grete_client::Platform;
 use grete_client::package::Package;
 use grete_model::{Error, Result, ResultExt};
 
@@ -15,7 +16,9 @@ const SCRIPTS: &[(&str, &str)] = &scripts!["run-am.sh", "run-class.sh", "run-con
 
 /// Builds the current crate into target/grete/NAME-VERSION-dist.tar.gz, with bin/, config/ and lib/
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  grete package\n  grete package --self --output grete.tar.gz")]
+#[command(
+    after_help = "Examples:\n  grete package\n  grete package --target x86_64-unknown-linux-gnu.2.17\n  grete package --self --output grete.tar.gz"
+)]
 pub struct MakePackage {
     /// Packages this grete program, with its built-in jobs
     #[arg(long = "self", conflicts_with_all = ["binary", "bin", "target", "profile"])]
@@ -26,7 +29,7 @@ pub struct MakePackage {
     /// Which of the crate's programs
     #[arg(long, value_name = "NAME")]
     bin: Option<String>,
-    /// Builds for the nodes' platform, where that is not this machine's
+    /// Builds for the nodes' platform. With a glibc version, as in x86_64-unknown-linux-gnu.2.17, it needs cargo-zigbuild
     #[arg(long, value_name = "TRIPLE")]
     target: Option<String>,
     /// Cargo's profile
@@ -65,9 +68,12 @@ impl MakePackage {
             (program, job.name, path)
         };
         let binary = std::fs::read(&program).context(|| format!("cannot read {}", program.display()))?;
+        let platform = Platform::of(&binary)?;
+        package.add("lib/platform.conf", platform.to_conf().as_bytes(), false)?;
         package.add(format!("lib/{name}"), &binary, true)?;
         let path = self.output.unwrap_or(usual_path);
         package.save(&path)?;
+        eprintln!("The package runs on {platform}.");
         println!("{}", path.display());
         Ok(())
     }

@@ -5,7 +5,7 @@ mod faults;
 mod kills;
 mod rewinding;
 mod state;
-mod tally;
+pub mod tally;
 mod topics;
 
 use crate::support::kafka::{Brokers, unique};

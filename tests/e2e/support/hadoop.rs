@@ -31,7 +31,8 @@ impl OwnGrid {
 
 /// The variables that a client needs.
 pub fn variables() -> BTreeMap<String, String> {
-    let pair = |line: &str| line.strip_prefix("export ")?.split_once('=').map(|(name, value)| (name.into(), value.into()));
+    let pair =
+        |line: &str| line.strip_prefix("export ")?.split_once('=').map(|(name, value)| (name.into(), value.into()));
     grid("env").lines().filter_map(pair).collect()
 }
 
@@ -79,7 +80,9 @@ pub fn unfinished(name: &str) -> Vec<Value> {
 pub fn files(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     entries
-        .flat_map(|entry| if entry.file_type().is_ok_and(|kind| kind.is_dir()) { files(&entry.path()) } else { vec![entry.path()] })
+        .flat_map(|entry| {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) { files(&entry.path()) } else { vec![entry.path()] }
+        })
         .collect()
 }
 
@@ -104,7 +107,8 @@ pub fn serve(folder: PathBuf) -> String {
     let url = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
-            let request: Vec<_> = BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let request: Vec<_> =
+                BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
             let path = request.first().and_then(|line| line.split(' ').nth(1)?.strip_prefix('/'));
             let file = path.and_then(|path| std::fs::read(folder.join(path)).ok());
             let (status, body) = file.map_or(("404 Not Found", Vec::new()), |file| ("200 OK", file));

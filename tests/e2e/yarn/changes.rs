@@ -52,7 +52,10 @@ fn a_drain_leaves_nothing_between_the_stages_and_the_next_run_resumes() {
     job.grete("stop @ --drain");
     let seen = job.brokers.kcat(&format!("-C -e -t grete.{}.1.changelog.seen -s value=>Q -f %p:%s\\n", job.name), b"");
     let by_task: BTreeMap<_, _> = seen.lines().filter_map(|line| line.split_once(':')).collect();
-    assert_eq!(job.outputs(0, "%o").len(), by_task.values().map(|count| count.parse::<usize>().unwrap()).sum::<usize>());
+    assert_eq!(
+        job.outputs(0, "%o").len(),
+        by_task.values().map(|count| count.parse::<usize>().unwrap()).sum::<usize>()
+    );
     job.submit("");
     job.check();
 }

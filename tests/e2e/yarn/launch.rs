@@ -28,10 +28,17 @@ fn flights() -> (Vec<String>, Vec<String>) {
         let (cancelled, sum) = (rng.random_bool(0.03), sums.entry(carrier.clone()).or_default());
         *sum = (sum.0 + 1, sum.1 + u32::from(cancelled), sum.2 + if cancelled { 0 } else { delay });
         let delay = if cancelled { "NA".into() } else { delay.to_string() };
-        format!("2013,1,1,517,515,{delay},830,819,11,{carrier},1545,N14228,EWR,IAH,227,1400,5,15,2013-01-01T10:00:00Z\n")
+        format!(
+            "2013,1,1,517,515,{delay},830,819,11,{carrier},1545,N14228,EWR,IAH,227,1400,5,15,2013-01-01T10:00:00Z\n"
+        )
     };
     let rows = (0..20_000).map(row).collect();
-    (rows, sorted(sums.iter().map(|(carrier, (all, cancelled, minutes))| format!("{carrier},{all},{cancelled},{minutes}"))))
+    (
+        rows,
+        sorted(
+            sums.iter().map(|(carrier, (all, cancelled, minutes))| format!("{carrier},{all},{cancelled},{minutes}")),
+        ),
+    )
 }
 
 fn sorted(lines: impl IntoIterator<Item: Into<String>>) -> Vec<String> {
@@ -80,7 +87,9 @@ fn add_up_flights_on_yarn(package_url: &str) {
             writer.flush().await
         });
     };
-    let produce = |rows: &[String]| brokers.kcat(&format!("-P -t {input} -X sticky.partitioning.linger.ms=0"), rows.concat().as_bytes());
+    let produce = |rows: &[String]| {
+        brokers.kcat(&format!("-P -t {input} -X sticky.partitioning.linger.ms=0"), rows.concat().as_bytes())
+    };
     grete(&format!("produce kafka://{}/{input} --partitions 4", brokers.bootstrap()));
     produce(&rows[..rows.len() / 2]);
     hold(true);
@@ -146,7 +155,8 @@ impl Job {
 
     fn awkward_config(&self, more: &str) {
         let escaped = AWKWARD.replace('\\', "\\\\").replace('\n', "\\n");
-        self.sandbox.write("job.properties", format!("odd={escaped}\nyarn.am.opts={escaped}\ntask.opts={escaped}\n{more}"));
+        self.sandbox
+            .write("job.properties", format!("odd={escaped}\nyarn.am.opts={escaped}\ntask.opts={escaped}\n{more}"));
     }
 }
 
@@ -155,8 +165,13 @@ impl Job {
 fn the_am_and_its_containers_are_launched_as_samzas_are() {
     let mut job = Job::new("probe", 1);
     job.sandbox.write("words.txt", "from the client");
-    job.awkward_config("yarn.resources.words.path=words.txt\nyarn.resources.words.local.name=here.txt\nyarn.queue=default");
-    job.submit(&format!("--config-path job.properties --config yarn.package.path=file://{}", package("trials").display()));
+    job.awkward_config(
+        "yarn.resources.words.path=words.txt\nyarn.resources.words.local.name=here.txt\nyarn.queue=default",
+    );
+    job.submit(&format!(
+        "--config-path job.properties --config yarn.package.path=file://{}",
+        package("trials").display()
+    ));
     assert_eq!(job.probe("config odd"), AWKWARD);
     assert_eq!(job.probe("variable JAVA_OPTS"), AWKWARD);
     assert_eq!(job.probe("file here.txt"), "from the client");

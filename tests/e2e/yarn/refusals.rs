@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::process::Command;
 
 use super::job::Job;
-use crate::support::hadoop::{self, package};
+use crate::support::hadoop;
 use crate::support::kafka::output;
 use crate::support::sandbox::{GRETE, Sandbox, example};
 
@@ -42,13 +42,21 @@ fn wrong_settings_are_refused_before_anything_is_submitted() {
         job.is_refused(&format!("--config {setting}"), 2, words);
     }
     job.sandbox.fails(&job.line("submit"), 2, &["no job factory class defined"]);
-    job.sandbox.fails(&job.line("submit --config job.factory.class=yarn"), 2, &["No YARN package path defined in config."]);
-    job.sandbox.fails(&job.submission("").replace(&job.topic("in"), "absent"), 2, &["absent does not exist", "create it"]);
+    job.sandbox.fails(
+        &job.line("submit --config job.factory.class=yarn"),
+        2,
+        &["No YARN package path defined in config."],
+    );
+    job.sandbox.fails(
+        &job.submission("").replace(&job.topic("in"), "absent"),
+        2,
+        &["absent does not exist", "create it"],
+    );
     let broker = closed_address();
     job.sandbox.fails(&job.submission("").replace(&job.brokers.bootstrap(), &broker), 1, &[&broker, "help:"]);
     job.sandbox.fails(&job.submission("").replace(&job.url("out"), "embedded:out"), 2, &["cannot reach", "kafka://"]);
     job.is_refused("--config yarn.queue=absent", 1, &["queue", "absent"]);
-    job.is_refused("--config yarn.am.container.label=absent", 1, &["label", "absent"]);
+    job.is_refused("--config yarn.am.container.label=absent", 1, &["YARN did not accept", "label"]);
     job.sandbox.fails("status absent", 1, &["not found"]);
 }
 
@@ -59,7 +67,8 @@ fn a_cluster_that_is_not_configured_or_not_reachable_is_named() {
     let sandbox = Sandbox::new(example("trials")).with("HADOOP_CONF_DIR", "conf");
     sandbox.fails(&job.submission(""), 2, &["no yarn-site.xml in conf", "HADOOP_CONF_DIR"]);
     let address = closed_address();
-    let site = format!(r#"<configuration><property name="yarn.resourcemanager.address" value="{address}"/></configuration>"#);
+    let site =
+        format!(r#"<configuration><property name="yarn.resourcemanager.address" value="{address}"/></configuration>"#);
     sandbox.write("conf/yarn-site.xml", site);
     sandbox.fails(&job.submission(""), 1, &["cannot reach the ResourceManager", &address, "yarn-site.xml"]);
 }
@@ -78,19 +87,41 @@ fn a_panic_in_a_task_is_printed_by_the_client() {
 #[ignore = "needs YARN, HDFS and Kafka"]
 fn a_binary_that_the_node_cannot_execute_is_named_as_the_cause() {
     let job = Job::new("probe", 1);
-    // The start of a real program, marked as one for IBM's mainframes.
-    let mut program = std::fs::read(package("trials").with_file_name("trials")).unwrap()[..4096].to_vec();
+    // A real program, marked as one for IBM's mainframes.
+    let mut program = std::fs::read("/bin/true").unwrap();
     program[18] = 22;
     job.sandbox.write("foreign", program);
     let mut pack = Command::new(GRETE);
-    output(pack.args(["package", "--binary", "foreign", "-o", "foreign.tar.gz"]).current_dir(job.sandbox.path("")), b"");
-    job.is_refused("--package foreign.tar.gz", 1, &["cannot execute the job's binary", "s390x", "grete package --target"]);
+    output(
+        pack.args(["package", "--binary", "foreign", "-o", "foreign.tar.gz"]).current_dir(job.sandbox.path("")),
+        b"",
+    );
+    job.is_refused(
+        "--package foreign.tar.gz",
+        1,
+        &["cannot execute the job's binary", "s390x", "grete package --target"],
+    );
+}
+
+#[test]
+fn a_package_says_what_it_needs_and_a_machine_that_lacks_it_says_so() {
+    let sandbox = Sandbox::new(GRETE);
+    let said = sandbox.output("package --binary /bin/true --output true.tar.gz", "").stderr;
+    let needs = format!("{} with glibc 2.", std::env::consts::ARCH);
+    assert!(String::from_utf8(said).unwrap().contains(&needs));
+    let node = Sandbox::new("bash");
+    output(Command::new("tar").arg("xzf").arg(sandbox.path("true.tar.gz")).current_dir(node.path("")), b"");
+    node.run("bin/run-am.sh");
+    node.write("lib/platform.conf", format!("{} 2.100\n", std::env::consts::ARCH));
+    node.fails("bin/run-am.sh", 126, &["needs", "glibc 2.100 or newer", &format!("is {needs}")]);
+    sandbox.fails("package --binary /etc/passwd", 2, &["not one for Linux", "--target"]);
 }
 
 #[test]
 fn the_framework_chooses_the_factory_and_never_falls_back_to_this_machine() {
     let sandbox = Sandbox::new(GRETE).with("HADOOP_CONF_DIR", "conf");
-    let framework = |name| format!(r#"<configuration><property name="mapreduce.framework.name" value="{name}"/></configuration>"#);
+    let framework =
+        |name| format!(r#"<configuration><property name="mapreduce.framework.name" value="{name}"/></configuration>"#);
     sandbox.write("text", "word");
     sandbox.write("conf/mapred-site.xml", framework("local"));
     sandbox.run("submit word-count --input text --output counts");

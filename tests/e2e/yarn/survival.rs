@@ -69,7 +69,9 @@ fn a_stuck_callback_is_reported_with_its_task_and_position() {
     job.send("add a\nsleep a 600000\n");
     for state in ["running", "failed"] {
         let place = format!("task orders/0, stream {}, partition 0, offset 1", job.topic("in"));
-        job.await_status(state, |it| it["state"] == state && it["trouble"].as_str().is_some_and(|it| it.contains(&place)));
+        job.await_status(state, |it| {
+            it["state"] == state && it["trouble"].as_str().is_some_and(|it| it.contains(&place))
+        });
     }
 }
 

@@ -8,5 +8,7 @@ mod tally;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    far_node::stand_in().or_else(probe::broken_node).unwrap_or_else(|| grete::App::new().job("obey", obey::job).job("probe", probe::job).job("tally", tally::job).main())
+    far_node::stand_in().or_else(probe::broken_node).unwrap_or_else(|| {
+        grete::App::new().job("obey", obey::job).job("probe", probe::job).job("tally", tally::job).main()
+    })
 }

@@ -22,7 +22,7 @@ pub fn job(job: &Job) {
     // Stands for a change of the code that would misread its state.
     if job.setting("tally.binary", false) {
         second.store::<U64, U64>("totals");
- return second.on_record(BY_KEY, |_, _| Ok(()));
+        return second.on_record(BY_KEY, |_, _| Ok(()));
     }
     let (totals, tallies) = (second.store::<Text<u64>, Text<u64>>("totals"), second.output(TALLIES));
     second.on_record(BY_KEY, move |record, cx| {

@@ -49,7 +49,10 @@ fn a_job_outlives_token_rolls_and_a_restart_of_the_resource_manager() {
 #[ignore = "needs Kafka, and replaces the Hadoop cluster"]
 fn tasks_leave_a_node_that_is_being_decommissioned_before_it_goes() {
     let excluded = tempfile::NamedTempFile::new().unwrap();
-    let _grid = OwnGrid::start(&format!("--nodes 3 --set yarn.resourcemanager.nodes.exclude-path={}", excluded.path().display()));
+    let _grid = OwnGrid::start(&format!(
+        "--nodes 3 --set yarn.resourcemanager.nodes.exclude-path={}",
+        excluded.path().display()
+    ));
     let job = Tally::start(&format!("--containers 2 {LARGE}"));
     let (leaving, _) = job.far_container();
     std::fs::write(&excluded, &leaving.host).unwrap();
@@ -71,7 +74,9 @@ fn a_preempted_container_costs_no_retry_and_its_tasks_run_elsewhere() {
         "monitor.capacity.preemption.total_preemption_per_round=1",
         "monitor.capacity.preemption.natural_termination_factor=1",
     ];
-    let _grid = OwnGrid::start(&(settings("yarn.scheduler.capacity.root.", &queues) + &settings("yarn.resourcemanager.", &monitor)));
+    let _grid = OwnGrid::start(
+        &(settings("yarn.scheduler.capacity.root.", &queues) + &settings("yarn.resourcemanager.", &monitor)),
+    );
     let job = Tally::start(&format!("--containers 2 {LARGE} --config yarn.container.retry.count=0"));
     let mut urgent = Job::new("probe", 1);
     urgent.submit(&format!("{LARGE} --config yarn.queue=urgent"));
@@ -89,14 +94,17 @@ fn containers_go_to_the_nodes_with_their_label() {
     let store = tempfile::tempdir().unwrap();
     let labels = ["enabled=true", &format!("fs-store.root-dir=file://{}", store.path().display())];
     let shares = ["accessible-node-labels.fast.capacity=100", "default.accessible-node-labels.fast.capacity=100"];
-    let _grid = OwnGrid::start(&(settings("yarn.node-labels.", &labels) + &settings("yarn.scheduler.capacity.root.", &shares)));
+    let _grid =
+        OwnGrid::start(&(settings("yarn.node-labels.", &labels) + &settings("yarn.scheduler.capacity.root.", &shares)));
     grid("yarn rmadmin -addToClusterNodeLabels fast");
     grid("yarn rmadmin -replaceLabelsOnNode 127.0.0.3=fast");
     grid("yarn rmadmin -refreshQueues");
     let job = Tally::start("--containers 2 --config yarn.container.label=fast");
     let before = containers(&job.status());
     job.signal(&before[0], Signal::SIGKILL);
-    assert!(job.await_containers(2, &[&before[0]]).iter().chain(&before).all(|container| container.host == "127.0.0.3"));
+    assert!(
+        job.await_containers(2, &[&before[0]]).iter().chain(&before).all(|container| container.host == "127.0.0.3")
+    );
     assert_eq!(job.attempts()[0]["nodeId"], "127.0.0.2:8041");
     job.check();
 }

@@ -13,7 +13,10 @@ const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 #[track_caller]
 fn shell(folder: &Path, script: &str) {
     let mut bash = Command::new("bash");
-    bash.args(["-euc", script]).current_dir(folder).envs(hadoop::variables()).env("XDG_STATE_HOME", folder.join("state"));
+    bash.args(["-euc", script])
+        .current_dir(folder)
+        .envs(hadoop::variables())
+        .env("XDG_STATE_HOME", folder.join("state"));
     bash.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("outside")).env("REPOSITORY", REPOSITORY);
     assert!(bash.status().unwrap().success(), "{script}");
 }
@@ -23,7 +26,10 @@ fn shell(folder: &Path, script: &str) {
 fn an_installed_grete_makes_tests_packages_and_submits_a_job() {
     let (home, name, brokers) = (tempfile::tempdir().unwrap(), unique("clicks"), Brokers::shared());
     let (home, bootstrap) = (home.path(), brokers.bootstrap());
-    shell(home, r#"cargo install --debug --locked --root prefix --git "file://$REPOSITORY" --rev "$(git -C "$REPOSITORY" rev-parse HEAD)" grete"#);
+    shell(
+        home,
+        r#"cargo install --debug --locked --root prefix --git "file://$REPOSITORY" --rev "$(git -C "$REPOSITORY" rev-parse HEAD)" grete"#,
+    );
     shell(home, &format!("prefix/bin/grete new {name} && cd {name} && grep 'git = .file:' Cargo.toml && cargo test"));
     let _grid = OwnGrid::start("");
     shell(
