@@ -29,7 +29,10 @@ impl App {
     /// The `grete` program itself.
     #[doc(hidden)]
     pub fn builtin() -> Self {
-        Self { builtin: true, ..Self::new() }.job("copy", builtin::copy).job("word-count", builtin::word_count)
+        Self { builtin: true, ..Self::new() }
+            .job("copy", builtin::copy)
+            .job("word-count", builtin::word_count)
+            .job("streaming", builtin::streaming::streaming)
     }
 
     /// Adds a job. Client, application master and each worker call `declare`, and must get the same job.
@@ -46,7 +49,11 @@ impl App {
 
     /// Runs these arguments, the program's name first, as the command line.
     pub fn main_with(self, arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
-        cli::main(&self, arguments.into_iter().map(Into::into).collect())
+        let arguments = arguments.into_iter().map(Into::into).collect();
+        match if self.builtin { builtin::streaming::translate(arguments) } else { Ok(arguments) } {
+            Ok(arguments) => cli::main(&self, arguments),
+            Err(error) => cli::fail(&error),
+        }
     }
 
     pub(crate) fn is_builtin(&self) -> bool {

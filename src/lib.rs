@@ -38,7 +38,8 @@ mod test_kit;
 
 pub use app::{App, main};
 pub use grete_operators::{
-    Aggregate, Emit, Join, Lookup, Read, Stream, Table, TableJoin, Window, Windowed, WindowedStream, Windows,
+    Aggregate, Aggregator, Emit, Group, Join, Lookup, Read, Stream, Table, TableJoin, Vertex, VertexProgram, Window,
+    Windowed, WindowedStream, Windows,
 };
 pub use grete_task::{
     Clock, Config, Context, Counter, Entry, Error, ErrorKind, Gauge, HeaderList, Headers, Histogram, Input, Job,

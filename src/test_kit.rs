@@ -92,6 +92,8 @@ impl TestJob {
         let mut config = Config::default();
         config.set(&JOB_NAME, "test");
         config.set(&DEFAULT_SYSTEM, SYSTEM);
+        #[cfg(feature = "avro")]
+        config.insert("schema.registry.url", "mock://");
         config.set(&grete_embedded::PATH.of(SYSTEM), folder.path().display());
         Self {
             definition: Definition::new("test", declare),
@@ -241,7 +243,7 @@ impl TestJob {
         Records { batches: batches.collect(), topic: Default::default() }
     }
 
-    /// Commits, and gives a counter's value since the last restart.
+    /// Commits, and gives a counter's value.
     #[track_caller]
     pub fn counter(&mut self, name: &str) -> u64 {
         self.commit();

@@ -23,6 +23,9 @@ pub struct Checkpoint {
     /// By store, the next key of a scan that spans commits, or null once that scan is over.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub scans: BTreeMap<String, Option<Vec<u8>>>,
+    /// By name, what the task has counted.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub counts: BTreeMap<String, u64>,
     /// What the task has told the next stages.
     pub progress: Progress,
 }
@@ -78,6 +81,9 @@ pub struct Progress {
     /// Whether all its inputs are idle, so that its watermark holds nobody back.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub idle: bool,
+    /// In a stage with feedback, the last round for which it has made work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub busy_until: Option<i64>,
     /// The run in which it has drained, and will write no more.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drained: Option<String>,

@@ -17,6 +17,8 @@ pub enum ErrorKind {
     Permanent,
     /// A retry may succeed.
     Transient,
+    /// A task cannot reach a service. Like `Transient`, but no policy skips the record, which is not at fault.
+    Unavailable,
     /// A transaction was aborted, or its outcome is unknown. Only the checkpoint can tell what was committed.
     Fenced,
 }

@@ -22,6 +22,15 @@ pub struct Stage {
     pub outputs: Vec<Stream>,
     /// Its state.
     pub stores: Vec<Store>,
+    /// How many tasks it is to have, if its code says so.
+    pub parallelism: Option<u32>,
+}
+
+impl Stage {
+    /// Whether it works in rounds.
+    pub fn has_feedback(&self) -> bool {
+        self.inputs.iter().any(|input| input.feedback)
+    }
 }
 
 /// A stream as the job's code knows it.
@@ -44,6 +53,10 @@ pub struct Input {
     pub framing: Framing,
     /// Whether every task reads all its partitions.
     pub broadcast: bool,
+    /// For a repartition stream, whether each task reads what the writing task with its own number sent.
+    pub one_to_one: bool,
+    /// For a repartition stream, whether the stage writes it too, round after round.
+    pub feedback: bool,
     /// Whether it is read to its current end before the stage's other inputs.
     pub bootstrap: bool,
     /// Among inputs that have records, the highest goes first.
@@ -80,7 +93,7 @@ impl Graph {
     }
 
     /// The stages that write a stream.
-    pub fn writers<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a Stage> {
+    pub fn writers<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a Stage> + Clone {
         self.stages.iter().filter(move |stage| stage.outputs.iter().any(|output| output.id == id))
     }
 }

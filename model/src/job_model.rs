@@ -20,6 +20,9 @@ pub struct JobModel {
     pub stages: Vec<StageModel>,
     /// By id, the inputs and repartition streams.
     pub streams: BTreeMap<String, StreamModel>,
+    /// The plan's edition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edition: Option<String>,
 }
 
 /// A stage's tasks. Task `t` reads the partitions `p` for which `p % tasks == t`.
@@ -65,7 +68,7 @@ impl JobModel {
     /// With the model that the job last recorded, it keeps every key with its state, and refuses a change that
     /// would misread what is stored. An interrupted bounded job keeps the ends of its inputs.
     pub async fn discover(plan: &Plan, config: &Config, systems: &Systems, recorded: Option<&Self>) -> Result<Self> {
-        let mut model = Self::default();
+        let mut model = Self { edition: plan.edition.clone(), ..Self::default() };
         let mut widest = config.get(&CONTAINER_COUNT)?.saturating_mul(config.get(&CONTAINER_CORES)?).get();
         for input in plan.graph.inputs() {
             let name = &plan.streams[&input.id];
@@ -82,7 +85,18 @@ impl JobModel {
             let keyed = before.is_some_and(|before| before.keyed)
                 || !stage.stores.is_empty()
                 || stage.inputs.iter().any(|input| input.stream.repartition);
-            let tasks = model.count_tasks(stage, keyed, before, repartitions)?;
+            let mut twins = (stage.inputs.iter().filter(|input| input.one_to_one))
+                .flat_map(|input| plan.graph.writers(&input.stream.id))
+                .filter_map(|writer| Some(model.stage(&writer.name)?.tasks));
+            let tasks =
+                model.count_tasks(stage, keyed, before, stage.parallelism.or(twins.clone().next()), repartitions)?;
+            if let Some(other) = twins.find(|other| *other != tasks) {
+                return Err(Error::config(format!(
+                    "stage {} has {tasks} tasks, and cannot be fed one to one by a stage with {other}",
+                    stage.name
+                ))
+                .remedy("repartition between them instead"));
+            }
             for stream in stage.inputs.iter().map(|input| &input.stream).filter(|stream| stream.repartition) {
                 let name = plan.streams[&stream.id].clone();
                 let format = Some(stream.format.clone());
@@ -104,16 +118,23 @@ impl JobModel {
         Ok(model)
     }
 
-    fn count_tasks(&self, stage: &Stage, keyed: bool, before: Option<&StageModel>, repartitions: u32) -> Result<u32> {
+    fn count_tasks(
+        &self,
+        stage: &Stage,
+        keyed: bool,
+        before: Option<&StageModel>,
+        wanted: Option<u32>,
+        repartitions: u32,
+    ) -> Result<u32> {
         let outside: Vec<(&str, u32)> = (stage.inputs.iter().filter(|input| !input.broadcast))
             .filter_map(|input| Some((input.stream.id.as_str(), self.streams.get(&input.stream.id)?.partitions)))
             .collect();
         let counts = outside.iter().map(|(_, partitions)| *partitions);
         if !keyed {
-            return Ok(counts.max().unwrap_or(1));
+            return Ok(counts.max().unwrap_or(1).min(wanted.unwrap_or(u32::MAX)));
         }
         // A key's partition modulo the task count stays the same for any multiple of that count.
-        let tasks = before.map(|before| before.tasks).or(counts.min()).unwrap_or(repartitions);
+        let tasks = before.map(|before| before.tasks).or(wanted).or(counts.min()).unwrap_or(repartitions);
         match outside.iter().find(|(_, partitions)| partitions % tasks != 0) {
             None => Ok(tasks),
             Some((id, partitions)) => Err(Error::config(format!(
@@ -163,7 +184,7 @@ impl JobModel {
         }
     }
 
-    /// Whether the plan's inputs are still the ones that this model saw. A bounded job resumes only if they are.
+    /// Whether the plan's inputs and edition are still the ones that this model saw. A bounded job resumes only if they are.
     pub async fn has_same_inputs(&self, plan: &Plan, systems: &Systems) -> Result<bool> {
         for input in plan.graph.inputs() {
             let name = &plan.streams[&input.id];
@@ -174,7 +195,7 @@ impl JobModel {
                 return Ok(false);
             }
         }
-        Ok(true)
+        Ok(self.edition == plan.edition)
     }
 
     /// The stage of that name.

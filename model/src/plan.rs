@@ -27,6 +27,8 @@ pub struct Plan {
     pub read_until: ReadUntil,
     /// Whether all its inputs end. Such a job has its own checkpoint and state, and removes them when it finishes.
     pub bounded: bool,
+    /// What an interrupted run must have had for a bounded job to resume it.
+    pub edition: Option<String>,
     /// Whether its commits are transactions.
     pub guarantee: Guarantee,
     /// How long a transaction may stay open.
@@ -103,9 +105,17 @@ impl Plan {
             log_system,
             read_until,
             bounded: bounded || read_until == ReadUntil::Bounded,
+            edition: config.optional(&settings::JOB_EDITION)?,
             guarantee: config.get(&settings::GUARANTEE)?,
             transaction_timeout: config.get(&settings::TRANSACTION_TIMEOUT)?,
         };
+        if let Some(stage) = plan.graph.stages.iter().find(|stage| !plan.bounded && stage.has_feedback()) {
+            return Err(Error::config(format!(
+                "stage {} starts its rounds when its input ends, which it never does",
+                stage.name
+            ))
+            .remedy("read files, or pass --bounded"));
+        }
         for stream in plan.graph.repartitions() {
             let name = StreamName { system: plan.log_system.clone(), name: plan.repartition_stream(&stream.id) };
             plan.streams.insert(stream.id.clone(), name);

@@ -10,6 +10,8 @@ setting! {
     pub JOB_NAME: String = ["job.name", "app.name"];
     /// Tells instances of one job apart.
     pub JOB_ID: String = ["job.id", "app.id"], default "1";
+    /// A bounded job resumes only the work of a run with the same edition.
+    pub JOB_EDITION: String = ["job.edition"];
     /// Which of a binary's jobs to run.
     pub JOB_CLASS: String = ["app.class", "task.class"];
     /// Where the job's own streams live.

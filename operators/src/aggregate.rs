@@ -7,17 +7,26 @@ use grete_task::codec::{Codec, List, Owned, U64};
 use grete_task::{Step, Store};
 
 use crate::Stream;
-use crate::keys::{Bytes, KeyBytes, decode};
-use crate::stream::{Frame, Outlet, Placement};
+use crate::keys::{Bytes, KeyBytes, Tagged, decode};
+use crate::stream::{Frame, Outlet, Placement, shuffle_of};
 
 /// Joins two partial results.
-pub(crate) type Merge<T> = Option<Rc<dyn Fn(T, T) -> T>>;
+pub(crate) type Merge<T> = Rc<dyn Fn(T, T) -> T>;
+
+#[inline]
+pub(crate) fn merged<T>(sum: Option<T>, part: T, merge: &dyn Fn(T, T) -> T) -> T {
+    match sum {
+        Some(sum) => merge(sum, part),
+        None => part,
+    }
+}
 
 /// Folds the records of each key, or of each key and window.
 ///
 /// Without a window, the result is each key's new value after every change, or only its final value if the job's
 /// input ends. Where records must be repartitioned first, all but [`aggregate`](Self::aggregate) combine them
-/// beforehand, so one change may stand for many records.
+/// beforehand, so one change may stand for many records. That includes the final results of tumbling and hopping
+/// windows in event time, unless their late records are asked for.
 pub trait Aggregate<V: Codec>: Sized {
     /// The key of the results.
     type Key: Codec;
@@ -27,7 +36,7 @@ pub trait Aggregate<V: Codec>: Sized {
         &self,
         name: &str,
         add: impl Fn(Option<A::Value>, &V::View<'_>) -> A::Value + 'static,
-        merge: Merge<A::Value>,
+        merge: Option<Merge<A::Value>>,
     ) -> Stream<Self::Key, A>;
 
     /// Counts records.
@@ -42,10 +51,7 @@ pub trait Aggregate<V: Codec>: Sized {
     {
         let reduce = Rc::new(reduce);
         let merge = reduce.clone();
-        let add = move |sum: Option<V::Value>, value: &V::Value| match sum {
-            Some(sum) => reduce(sum, value.clone()),
-            None => value.clone(),
-        };
+        let add = move |sum, value: &V::Value| merged(sum, value.clone(), &*reduce);
         self.fold::<V>(name, add, Some(merge))
     }
 
@@ -109,41 +115,49 @@ impl<K: Codec, V: Codec> Aggregate<V> for Stream<K, V> {
         &self,
         name: &str,
         add: impl Fn(Option<A::Value>, &V::View<'_>) -> A::Value + 'static,
-        merge: Merge<A::Value>,
+        merge: Option<Merge<A::Value>>,
     ) -> Stream<K, A> {
         match merge.filter(|_| self.placement == Placement::Scattered) {
             None => self.keyed(name).fold_in_place(name, move |sum, value| Ok(add(sum, value))),
             // Parts cross as bytes, so that each is decoded once, into a value that the merge can take.
-            Some(merge) => self.combine::<A>(add).repartition(name).fold_in_place(name, move |sum, part| {
-                let part = decode::<A>(part)?;
-                Ok(match sum {
-                    Some(sum) => merge(sum, part),
-                    None => part,
-                })
-            }),
+            Some(merge) => (self.fold_between_commits::<A>(add).repartition(&shuffle_of(name)))
+                .fold_in_place(name, move |sum, part| Ok(merged(sum, decode::<A>(part)?, &*merge))),
         }
     }
 }
 
 impl<K: Codec, V: Codec> Stream<K, V> {
-    /// Folds the records between two commits, and sends one part per key.
-    fn combine<A: Owned>(
+    /// Joins each key's values between two commits, as a MapReduce combiner does, so that fewer are repartitioned.
+    pub fn combine(&self, combine: impl Fn(V::Value, V::Value) -> V::Value + 'static) -> Self
+    where
+        V: Owned<Value: Clone>,
+    {
+        let parts = self.fold_between_commits::<V>(move |sum, value: &V::Value| merged(sum, value.clone(), &combine));
+        parts.then(|key, part, frame, cx, next: &Outlet<K, V>| next.emit(key, &decode::<V>(part)?, frame, cx))
+    }
+
+    /// Sends one part per key before each commit, with the time of its newest record.
+    fn fold_between_commits<A: Owned>(
         &self,
         add: impl Fn(Option<A::Value>, &V::View<'_>) -> A::Value + 'static,
     ) -> Stream<K, Bytes<A>> {
-        let (parts, keys): (Store<Bytes<K>, A>, _) = (self.stage.buffer(), KeyBytes::default());
-        self.consume(move |key, value, _, cx| {
-            keys.with::<K, _>(key, |key| cx.state.replace(parts, key, |part| Ok(add(part, value))).map(drop))
+        let (parts, keys): (Store<Bytes<K>, Tagged<A>>, _) = (self.stage.buffer(), KeyBytes::default());
+        self.consume(move |key, value, frame, cx| {
+            let add = |part: Option<(i64, A::Value)>| {
+                let (newest, sum) = part.unzip();
+                Ok((newest.unwrap_or(i64::MIN).max(frame.timestamp), add(sum, value)))
+            };
+            keys.with::<K, _>(key, |key| cx.state.replace(parts, key, add).map(drop))
         });
-        let combined: Stream<K, Bytes<A>> = self.follower();
+        let combined: Stream<K, Bytes<A>> = Stream { merged_by_time: false, ..self.follower() };
         let outlet = combined.outlet.clone();
         self.stage.on_flush(move |cx| {
-            let (frame, mut bytes) =
-                (Frame::at(cx.watermark().filter(|_| !cx.is_ending()).unwrap_or(cx.now())), Vec::new());
-            cx.empty(parts, |key, part, cx| {
+            let mut bytes = Vec::new();
+            cx.empty(parts, |key, (newest, part), cx| {
                 bytes.clear();
                 A::encode(&part, &mut bytes)?;
-                outlet.emit(&decode::<K>(key)?, &&bytes[..], &frame, cx)
+                // Having waited for the commit must not make it late.
+                outlet.emit(&decode::<K>(key)?, &&bytes[..], &Frame::at(newest.max(cx.stream_time())), cx)
             })
         });
         combined

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::marker::PhantomData;
 
-use grete_task::codec::{self, Codec, Field, Raw};
+use grete_task::codec::{self, Codec, Field, Raw, Usage};
 use grete_task::{Error, HeaderList, Result};
 
 use crate::stream::Frame;
@@ -16,6 +16,10 @@ impl<C: Codec> Codec for Bytes<C> {
 
     fn name() -> String {
         C::name()
+    }
+
+    fn prepare(usage: &Usage<'_>) -> Result<()> {
+        C::prepare(usage)
     }
 
     #[inline]
@@ -31,6 +35,33 @@ impl<C: Codec> Codec for Bytes<C> {
     #[inline]
     fn as_bytes<'a>(view: &'a &[u8]) -> Option<&'a [u8]> {
         Some(view)
+    }
+}
+
+/// A big-endian `i64`, then a `C`. It is shorter than a pair, which counts where there is one for every key.
+pub struct Tagged<C>(PhantomData<C>);
+
+impl<C: Codec> Codec for Tagged<C> {
+    type View<'a> = (i64, C::View<'a>);
+
+    fn name() -> String {
+        format!("tagged {}", C::name())
+    }
+
+    fn prepare(usage: &Usage<'_>) -> Result<()> {
+        C::prepare(usage)
+    }
+
+    #[inline]
+    fn decode(field: Field<'_>) -> Result<Self::View<'_>> {
+        let (tag, rest) = field.required()?.split_first_chunk().ok_or_else(|| Error::permanent("it is too short"))?;
+        Ok((i64::from_be_bytes(*tag), decode::<C>(rest)?))
+    }
+
+    #[inline]
+    fn encode((tag, rest): &Self::View<'_>, into: &mut Vec<u8>) -> Result<()> {
+        into.extend_from_slice(&tag.to_be_bytes());
+        C::encode(rest, into)
     }
 }
 
@@ -57,7 +88,7 @@ pub fn decode<C: Codec>(bytes: &[u8]) -> Result<C::View<'_>> {
 
 /// A time as bytes that sort as times do.
 #[inline]
-pub fn time_bytes(time: i64) -> [u8; 8] {
+fn time_bytes(time: i64) -> [u8; 8] {
     (time ^ i64::MIN).to_be_bytes()
 }
 
@@ -70,12 +101,20 @@ pub fn key_at(key: &[u8], time: i64) -> Vec<u8> {
     stored
 }
 
-/// The key and the time in what [`key_at`] made, whatever follows them.
-pub fn split_key_at(stored: &[u8]) -> Result<(&[u8], i64)> {
+/// Replaces the time in what [`key_at`] made.
+pub fn move_to(stored: &mut [u8], time: i64) {
+    if let Some(last) = stored.last_chunk_mut() {
+        *last = time_bytes(time);
+    }
+}
+
+/// The key and the time in what [`key_at`] made, and whatever follows them.
+pub fn split_key_at(stored: &[u8]) -> Result<(&[u8], i64, &[u8])> {
     let split = || {
         let (length, rest) = stored.split_first_chunk()?;
         let (key, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
-        Some((key, i64::from_be_bytes(*rest.first_chunk()?) ^ i64::MIN))
+        let (time, rest) = rest.split_first_chunk()?;
+        Some((key, i64::from_be_bytes(*time) ^ i64::MIN, rest))
     };
     split().ok_or_else(|| Error::permanent("an operator's store holds a key that it did not write"))
 }

@@ -6,16 +6,19 @@
 //! Job authors import the `grete` crate instead.
 
 mod aggregate;
+mod batch;
 mod calls;
 mod deduplicate;
 mod join;
 mod keys;
+mod piles;
 mod stream;
 mod table;
 mod transform;
 mod window;
 
 pub use aggregate::Aggregate;
+pub use batch::{Aggregator, Group, Reading, Sorter, Vertex, VertexProgram};
 pub use join::{Join, Lookup};
 pub use stream::{Read, Stream};
 pub use table::{Table, TableJoin};

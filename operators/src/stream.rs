@@ -54,6 +54,15 @@ impl Frame<'_> {
     pub fn at(timestamp: i64) -> Self {
         Self { timestamp, headers: Headers::default() }
     }
+
+    /// The timestamp, such that sums of it and a few durations cannot overflow.
+    #[inline]
+    pub fn event_time(&self) -> Result<i64> {
+        match self.timestamp.unsigned_abs() < 1 << 62 {
+            true => Ok(self.timestamp),
+            false => Err(Error::permanent(format!("{} is no time in milliseconds", self.timestamp))),
+        }
+    }
 }
 
 type Consumer<K, V> = Box<dyn Fn(&<K as Codec>::View<'_>, &<V as Codec>::View<'_>, &Frame, &mut Context) -> Result<()>>;
@@ -90,7 +99,7 @@ impl<K: Codec, V: Codec> Clone for Stream<K, V> {
 }
 
 impl<K: Codec, V: Codec> Stream<K, V> {
-    fn start(job: &Job, input: Input<K, V>, placement: Placement, delay: i64) -> Self {
+    pub(crate) fn start(job: &Job, input: Input<K, V>, placement: Placement, delay: i64) -> Self {
         let merged_by_time = placement == Placement::ByProducer;
         let stream = Self { stage: job.stage(), outlet: Outlet::default(), placement, delay, merged_by_time };
         let outlet = stream.outlet.clone();
@@ -160,6 +169,20 @@ impl<K: Codec, V: Codec> Stream<K, V> {
         Self::start(self.stage.job(), Input::new(topic).broadcast(), Placement::Scattered, self.delay)
     }
 
+    /// Passes each task's records to the task with the same number in a new stage.
+    pub fn one_to_one(&self, name: &str) -> Self {
+        let topic = Topic::repartition_named(name.into());
+        self.write(topic.clone());
+        let next = Self::start(self.stage.job(), Input::new(topic).one_to_one(), self.placement, self.delay);
+        Self { merged_by_time: false, ..next }
+    }
+
+    /// Sets the [parallelism](Stage::parallelism) of the stage that it is in.
+    pub fn parallelism(self, tasks: u32) -> Self {
+        self.stage.parallelism(tasks);
+        self
+    }
+
     /// The records of both streams, in one stage.
     pub fn merge(&self, other: &Self) -> Self {
         if !self.stage.merge(&other.stage) {
@@ -183,7 +206,7 @@ impl<K: Codec, V: Codec> Stream<K, V> {
 
     /// The stream with equal keys in the same task.
     pub(crate) fn keyed(&self, name: &str) -> Self {
-        if self.placement == Placement::Scattered { self.repartition(name) } else { self.clone() }
+        if self.placement == Placement::Scattered { self.repartition(&shuffle_of(name)) } else { self.clone() }
     }
 
     /// The stream with each key in the task that murmur2 picks, where any other stream's equal keys are too.
@@ -201,4 +224,9 @@ impl<K: Codec, V: Codec> Stream<K, V> {
         });
         checked.placed(Placement::ByKey)
     }
+}
+
+/// The id of the repartition stream that an operator adds. The operator's own name is often an output's too.
+pub(crate) fn shuffle_of(operator: &str) -> String {
+    format!("{operator}-shuffle")
 }

@@ -1,5 +1,6 @@
 //! The jobs in the `grete` program.
 
+pub(crate) mod streaming;
 mod word_count;
 
 use grete_task::codec::Raw;

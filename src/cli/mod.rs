@@ -116,9 +116,11 @@ pub(crate) fn main(app: &App, arguments: Vec<OsString>) -> ExitCode {
     match command.run(app, &arguments) {
         Ok(status) => status,
         Err(error) if grete_files::is_closed_pipe(&error) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::from(if error.kind() == ErrorKind::Config { 2 } else { 1 })
-        }
+        Err(error) => fail(&error),
     }
+}
+
+pub(crate) fn fail(error: &grete_model::Error) -> ExitCode {
+    eprintln!("error: {error}");
+    ExitCode::from(if error.kind() == ErrorKind::Config { 2 } else { 1 })
 }

@@ -11,11 +11,13 @@ use crate::App;
 
 /// Runs a job here, in the foreground; Ctrl-C commits and stops
 #[derive(clap::Args)]
-#[command(after_help = "An output that is not bound is printed.
+#[command(after_help = format!("An output that is not bound is printed.
 
 Examples:
   grete run word-count --input book.txt
-  grete run copy --input kafka://broker:9092/clicks --output embedded:clicks --until-caught-up")]
+  grete run copy --input kafka://broker:9092/clicks --output embedded:clicks --until-caught-up
+
+{}", crate::builtin::streaming::HELP))]
 pub struct Run {
     #[command(flatten)]
     pub job: JobArguments,

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use grete_model::messages::CustomMetric;
-use grete_model::{Config, Result};
+use grete_model::{Config, Error, Result};
 
 use crate::calls::Calls;
 use crate::codec::Codec;
@@ -53,13 +53,16 @@ pub struct Scope {
     pub calls: Calls,
     /// Its share of the job's metrics.
     pub metrics: Vec<CustomMetric>,
+    /// What it has counted under names that the job did not declare.
+    pub counts: BTreeMap<String, u64>,
 }
 
 impl<'a> Context<'a> {
     #[doc(hidden)]
     pub fn new(state: &'a mut State, out: &'a mut Outputs, scope: &'a mut Scope) -> Self {
         (state.grown, state.soonest_set) = (0, i64::MAX);
-        (out.timestamp, out.source_time) = (state.now, scope.watermark.unwrap_or(i64::MIN));
+        // What is sent at the end must not look late.
+        (out.timestamp, out.source_time) = (state.now, scope.watermark.filter(|_| !scope.ending).unwrap_or(i64::MIN));
         Self { state, out, scope, started: tick() }
     }
 
@@ -68,8 +71,8 @@ impl<'a> Context<'a> {
         self.scope
     }
 
-    /// Whether the container needs control back: to write, to commit, or to let other tasks run.
-    #[doc(hidden)]
+    /// Whether the container needs control back: to write, to commit, or to let other tasks run. Long work in
+    /// [`Task::end`](crate::Task::end) should then pause with [`Step::Again`].
     #[inline(always)]
     pub fn should_yield(&self) -> bool {
         !self.out.batches.full.is_empty()
@@ -102,6 +105,12 @@ impl<'a> Context<'a> {
     /// Whether the job's inputs end, so that [`Task::end`](crate::Task::end) will run.
     pub fn is_bounded(&self) -> bool {
         self.scope.bounded
+    }
+
+    /// Fails unless the job's inputs end. `what` names the part of the job that waits for that.
+    pub fn require_bounded(&self, what: &str) -> Result<()> {
+        let refusal = || Error::config(format!("{what} waits for the end of the input, which never comes"));
+        self.is_bounded().then_some(()).ok_or_else(|| refusal().remedy("read files, or pass --bounded"))
     }
 
     /// Whether this task's inputs have ended. All timers then fire, so one that sets itself again must stop.

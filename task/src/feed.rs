@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use grete_model::batch::{Batch, HeaderList};
 use grete_model::checkpoint::Progress;
-use grete_model::system::CSV_COLUMNS;
+use grete_model::system::{CSV_COLUMNS, Framing};
 use grete_model::{ErrorKind, Result};
 
 use crate::codec::Codec;
@@ -72,6 +72,7 @@ impl<K: Codec, V: Codec> Decoding<K, V> {
         mut process: impl FnMut(Record<'_, K, V>, &mut Context) -> Result<()>,
     ) -> Result<Halt> {
         let (mut records, watermark) = (batch.records(), cx.watermark().unwrap_or(i64::MIN));
+        let mut other_headers = HeaderList::default();
         while let Some(raw) = records.next() {
             let mut raw = raw?;
             if raw.offset >= cursor.until {
@@ -100,7 +101,15 @@ impl<K: Codec, V: Codec> Decoding<K, V> {
                 raw.headers = headers.as_headers();
             }
 
-            let mut record = Record::decode(&raw)?;
+            let mut headers = raw.headers;
+            if V::FRAMING == Framing::CsvRows {
+                // The columns describe the row as it was read, and would mislead whoever reads what is sent on.
+                other_headers.clear();
+                let others = raw.headers.filter(|(name, _)| *name != CSV_COLUMNS.as_bytes());
+                others.for_each(|(name, value)| other_headers.push(name, value));
+                headers = other_headers.as_headers();
+            }
+            let mut record = Record { headers, ..Record::decode(&raw)? };
             if let Some(time) = &mut cursor.time {
                 if let Some(event_time) = &self.event_time {
                     let unreadable =

@@ -3,10 +3,15 @@
 use std::time::Duration;
 
 use grete_model::messages::CustomMetric;
+use grete_model::{Error, Result};
 
 use crate::Context;
 
-/// A count that only rises, summed over all tasks. Work that is replayed after a crash counts again.
+/// How many names a task may count under, beside those declared.
+const MOST_COUNTS: usize = 200;
+const LONGEST_COUNT_NAME: usize = 200;
+
+/// A count that only rises, summed over all tasks. It is committed with the task, so a crash does not distort it.
 #[derive(Clone, Copy)]
 pub struct Counter(pub(crate) usize);
 
@@ -25,6 +30,24 @@ impl Counter {
         if let Some(CustomMetric::Counter(count)) = cx.scope.metrics.get_mut(self.0) {
             *count = count.saturating_add(amount);
         }
+    }
+}
+
+impl Context<'_> {
+    /// Adds to a [`Counter`] that need not be declared. A task may use 200 such names, of up to 200 bytes.
+    pub fn count(&mut self, name: &str, amount: u64) -> Result<()> {
+        let counts = &mut self.scope.counts;
+        if let Some(count) = counts.get_mut(name) {
+            *count = count.saturating_add(amount);
+        } else if counts.len() < MOST_COUNTS && name.len() <= LONGEST_COUNT_NAME {
+            counts.insert(name.to_owned(), amount);
+        } else {
+            return Err(Error::config(format!(
+                "a task may have {MOST_COUNTS} counters, named in up to {LONGEST_COUNT_NAME} bytes"
+            ))
+            .remedy("count the keys of a stream instead"));
+        }
+        Ok(())
     }
 }
 

@@ -31,6 +31,8 @@ pub enum Route {
     Keyed(u32),
     /// To each of so many partitions.
     Broadcast(u32),
+    /// To the one of so many partitions that is numbered like the task's own.
+    OneToOne(u32),
     /// To the partition that has the task's number.
     PerTask,
 }
@@ -148,7 +150,7 @@ impl Batches {
             }
             (Route::Keyed(all), Some(key)) => partition_for(key, all),
             (Route::Keyed(_), None) if repartition => 0,
-            (Route::Keyed(all), None) => self.sender.partition % all,
+            (Route::Keyed(all), None) | (Route::OneToOne(all), _) => self.sender.partition % all,
             (Route::PerTask, _) => self.sender.number,
             (Route::Broadcast(all), _) => {
                 (1..all).for_each(|partition| self.hold_or_append(lane, partition, record));

@@ -39,5 +39,10 @@ impl<'a, K: Codec, V: Codec> Record<'a, K, V> {
 
 #[cold]
 pub(crate) fn undecodable<C: Codec>(what: &str, error: Error) -> Error {
-    error.with_kind(ErrorKind::Permanent).context(format!("cannot decode the {what} as {}", C::name()))
+    let kind = if matches!(error.kind(), ErrorKind::Config | ErrorKind::Unavailable) {
+        error.kind()
+    } else {
+        ErrorKind::Permanent
+    };
+    error.with_kind(kind).context(format!("cannot decode the {what} as {}", C::name()))
 }

@@ -56,4 +56,6 @@ pub enum Step {
     Done,
     /// Call again.
     Again,
+    /// It is waiting for something outside the job. Call again in a few milliseconds.
+    Later,
 }

@@ -26,6 +26,11 @@ impl<K: Codec, V: Codec> Topic<K, V> {
         Self { id: Cow::Borrowed(id), repartition: true, codecs: PhantomData }
     }
 
+    /// An input or an output whose id is made at run time.
+    pub fn named(id: String) -> Self {
+        Self { id: Cow::Owned(id), repartition: false, codecs: PhantomData }
+    }
+
     /// A [repartition](Self::repartition) stream whose id is made at run time.
     pub fn repartition_named(id: String) -> Self {
         Self { id: Cow::Owned(id), repartition: true, codecs: PhantomData }
@@ -82,6 +87,24 @@ impl<K: Codec, V: Codec> Input<K, V> {
     #[must_use]
     pub fn broadcast(mut self) -> Self {
         self.declaration.broadcast = true;
+        self
+    }
+
+    /// For a repartition stream: gives each task what the writing task with its own number sent, whatever the keys.
+    #[must_use]
+    pub fn one_to_one(mut self) -> Self {
+        self.declaration.one_to_one = true;
+        self
+    }
+
+    /// For a repartition stream that the stage also writes: makes the stage work in rounds.
+    ///
+    /// Its watermark then counts rounds. Round 0 begins when its other inputs have ended, and each later one when all
+    /// its tasks have fired the event timers of the round before, and received what those sent. The stage ends
+    /// once no task has a timer or sends anything.
+    #[must_use]
+    pub fn feedback(mut self) -> Self {
+        self.declaration.feedback = true;
         self
     }
 

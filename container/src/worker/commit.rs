@@ -183,6 +183,7 @@ fn checkpoint(task: &mut Task<'_>, writers: &mut Writers) -> Checkpoint {
             .collect(),
         promises: task.promises.clone(),
         scans: task.scope.scans.clone(),
+        counts: task.counts(),
         progress: task.announced.clone(),
     }
 }

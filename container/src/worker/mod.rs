@@ -77,6 +77,7 @@ async fn recover_until_stopped(shared: &Shared, orders: &mut watch::Receiver<Ord
     loop {
         let error = match run_sessions(shared, orders).await {
             Err(error) if error.kind() == ErrorKind::Fenced => error,
+            Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error.with_kind(ErrorKind::Transient)),
             exit => return exit,
         };
         let slow = shared.slow_callback.take();

@@ -115,8 +115,9 @@ impl<'w> Session<'w> {
         };
         if self.draining {
             // A bootstrap goes on, because what is left in the repartition streams needs all of it.
-            let stoppable =
-                |input: &&mut super::task::Input| !input.declaration.stream.repartition && !input.is_bootstrapping();
+            let stoppable = |input: &&mut super::task::Input| {
+                (!input.declaration.stream.repartition || input.declaration.feedback) && !input.is_bootstrapping()
+            };
             task.inputs.iter_mut().filter(stoppable).for_each(|input| input.stop(Over::Drained));
         }
         let (started, cache_before) = (tick(), task.cache_bytes());

@@ -197,6 +197,10 @@ impl Session<'_> {
                 for ((name, start), share) in self.shared.program.metrics.iter().zip(&task.scope.metrics) {
                     CustomMetric::add(report.custom.entry(name.clone()).or_insert_with(|| start.clone()), share);
                 }
+                for (name, count) in &task.scope.counts {
+                    let sum = report.custom.entry(name.clone()).or_insert(CustomMetric::Counter(0));
+                    CustomMetric::add(sum, &CustomMetric::Counter(*count));
+                }
             }
             change(report);
         });

@@ -52,6 +52,7 @@ impl Writers {
             let read_by = plan.graph.stages.iter().flat_map(|stage| &stage.inputs).find(|input| input.stream.id == *id);
             let route = match (read_by, model.streams.get(id)) {
                 (Some(input), Some(stream)) if input.broadcast => Route::Broadcast(stream.partitions),
+                (Some(input), Some(stream)) if input.one_to_one => Route::OneToOne(stream.partitions),
                 (_, Some(stream)) => Route::Keyed(stream.partitions),
                 _ => partitions.map_or(Route::PerTask, Route::Keyed),
             };
@@ -79,7 +80,10 @@ impl Writers {
     /// Writes a batch to every partition of a repartition stream.
     pub async fn write_to_all(&mut self, id: &str, batch: impl Fn() -> Result<OutBatch>) -> Result<()> {
         for lane in self.lanes.iter().filter(|lane| lane.id == id) {
-            let (Route::Keyed(partitions) | Route::Broadcast(partitions)) = lane.route else { continue };
+            let (Route::Keyed(partitions) | Route::Broadcast(partitions) | Route::OneToOne(partitions)) = lane.route
+            else {
+                continue;
+            };
             for partition in 0..partitions {
                 self.writers[lane.writer].1.write(&Split::new(lane.stream.clone(), partition), batch()?).await?;
             }

@@ -7,11 +7,10 @@ mod windowed;
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
-use grete_task::codec::{Codec, U64, Unit};
-use grete_task::{Context, Result, Store};
+use grete_task::codec::{Codec, Unit};
+use grete_task::{Context, Result};
 
 use crate::Stream;
-use crate::keys::key_at;
 use crate::stream::Frame;
 
 pub(crate) type View<'a, C> = <C as Codec>::View<'a>;
@@ -22,8 +21,20 @@ pub(crate) struct Matches<K: Codec, L: Codec, R: Codec>(Rc<Wanted<K, L, R>>);
 
 struct Wanted<K: Codec, L: Codec, R: Codec> {
     on_match: OnceCell<OnMatch<K, L, R>>,
-    /// By side, whether records that find no match are wanted.
-    alone: Cell<[bool; 2]>,
+    alone: Cell<Alone>,
+}
+
+/// By side, whether records that find no match are wanted.
+#[derive(Clone, Copy, Default)]
+struct Alone {
+    left: bool,
+    right: bool,
+}
+
+impl Alone {
+    fn swapped(self) -> Self {
+        Self { left: self.right, right: self.left }
+    }
 }
 
 impl<K: Codec, L: Codec, R: Codec> Default for Matches<K, L, R> {
@@ -64,7 +75,7 @@ impl<K: Codec, L: Codec, R: Codec> Join<K, L, R> {
         self,
         join: impl for<'r> Fn(&'r View<K>, &'r View<L>, &'r View<R>) -> V::View<'r> + 'static,
     ) -> Stream<K, V> {
-        self.finish([false, false], move |key, left, right| Some(join(key, left?, right?)))
+        self.finish(Alone::default(), move |key, left, right| Some(join(key, left?, right?)))
     }
 
     /// One result for each pair, and for each left record that finds none.
@@ -72,7 +83,7 @@ impl<K: Codec, L: Codec, R: Codec> Join<K, L, R> {
         self,
         join: impl for<'r> Fn(&'r View<K>, &'r View<L>, Option<&'r View<R>>) -> V::View<'r> + 'static,
     ) -> Stream<K, V> {
-        self.finish([true, false], move |key, left, right| Some(join(key, left?, right)))
+        self.finish(Alone { left: true, right: false }, move |key, left, right| Some(join(key, left?, right)))
     }
 
     /// One result for each pair, and for each record of either side that finds none.
@@ -80,12 +91,12 @@ impl<K: Codec, L: Codec, R: Codec> Join<K, L, R> {
         self,
         join: impl for<'r> Fn(&'r View<K>, Option<&'r View<L>>, Option<&'r View<R>>) -> V::View<'r> + 'static,
     ) -> Stream<K, V> {
-        self.finish([true, true], move |key, left, right| Some(join(key, left, right)))
+        self.finish(Alone { left: true, right: true }, move |key, left, right| Some(join(key, left, right)))
     }
 
     fn finish<V: Codec>(
         self,
-        alone: [bool; 2],
+        alone: Alone,
         join: impl for<'r> Fn(&'r View<K>, Option<&'r View<L>>, Option<&'r View<R>>) -> Option<V::View<'r>> + 'static,
     ) -> Stream<K, V> {
         let results: Stream<K, V> = self.place.follower();
@@ -140,20 +151,4 @@ pub(crate) fn together<K: Codec, L: Codec, R: Codec>(
         left.stage.merge(&right.stage);
     }
     (left, right)
-}
-
-/// Makes keys for records that are held in a store: by key and time, and in their order of arrival among equals.
-#[derive(Clone, Copy)]
-struct Tickets(Store<Unit, U64>);
-
-impl Tickets {
-    fn new(stage: &grete_task::Stage, name: &str) -> Self {
-        Self(stage.store(&format!("{name}-arrivals")))
-    }
-
-    fn next(self, key: &[u8], time: i64, cx: &mut Context) -> Result<Vec<u8>> {
-        let mut ticket = key_at(key, time);
-        ticket.extend_from_slice(&cx.state.update(self.0, (), |arrivals| *arrivals += 1)?.to_be_bytes());
-        Ok(ticket)
-    }
 }

@@ -5,8 +5,9 @@ use std::time::Duration;
 use grete_task::codec::Codec;
 use grete_task::{Clock, Context, Result, Store, Timers};
 
-use super::{Lookup, Matches, Tickets, together};
+use super::{Lookup, Matches, together};
 use crate::keys::{Bytes, KeyBytes, decode, key_at, pack, split_key_at, unpack};
+use crate::piles::Piles;
 use crate::stream::{Frame, Outlet};
 use crate::table::{Rows, row_of};
 use crate::{Stream, Table, millis};
@@ -20,6 +21,7 @@ impl<K: Codec, L: Codec> Stream<K, L> {
         let (stream, changes) = together(name, self, &table.changes);
         let (rows, matches) = (Rows::keep(&changes, name), Matches::<K, L, R>::default());
         if stream.merged_by_time && changes.merged_by_time {
+            stream.stage.merge_inputs_by_time();
             let lookup = Lookup::new(stream.follower(), &matches);
             stream.consume(move |key, value, frame, cx| rows.join(key, value, frame, &matches, cx));
             return lookup;
@@ -92,28 +94,22 @@ fn hold<K: Codec, L: Codec, R: Codec>(
     find: impl Fn(&[u8], i64, &mut Context) -> Result<Option<Vec<u8>>> + 'static,
 ) {
     let (stage, keys) = (&stream.stage, KeyBytes::default());
-    let waiting: Store<Bytes<K>, Bytes<L>> = stage.store(&format!("{name}-waiting"));
+    let waiting: Piles<K, L> = Piles(stage.store(&format!("{name}-waiting")));
     let timers: Timers<Bytes<K>> = stage.timers(&format!("{name}-timers"), Clock::Event);
-    let tickets = Tickets::new(stage, name);
     stream.consume(move |key, value, frame, cx| {
-        let (ticket, mut packed) = (keys.with::<K, _>(key, |key| tickets.next(key, frame.timestamp, cx))?, Vec::new());
+        let (pile, mut packed) = (keys.with::<K, _>(key, |key| Ok(key_at(key, frame.timestamp)))?, Vec::new());
         pack::<L>(Some(value), &mut packed)?;
-        cx.state.put(waiting, &ticket, &packed)?;
         // A timer in the past would turn the stream time back for the operators that follow.
         let due = frame.timestamp.saturating_add(wait).max(cx.stream_time());
-        cx.state.set_timer(timers, &ticket, due)
+        if waiting.push(&pile, &packed, cx)? == 0 { cx.state.set_timer(timers, &pile, due) } else { Ok(()) }
     });
-    stage.on_timer(timers, move |ticket, _, cx| {
-        let (key, time) = split_key_at(ticket)?;
-        let Some(packed) = cx.state.get(waiting, ticket)?.map(<[u8]>::to_vec) else { return Ok(()) };
-        cx.state.delete(waiting, ticket)?;
+    stage.on_timer(timers, move |pile, _, cx| {
+        let (key, time, _) = split_key_at(pile)?;
         let row = find(key, time, cx)?;
-        matches.emit(
-            &decode::<K>(key)?,
-            Some(&L::decode(unpack(&packed))?),
-            row_of::<R>(&row)?.as_ref(),
-            &Frame::at(time),
-            cx,
-        )
+        let (key, row) = (decode::<K>(key)?, row_of::<R>(&row)?);
+        waiting.visit(pile, cx, |_, packed, cx| {
+            matches.emit(&key, Some(&L::decode(unpack(packed))?), row.as_ref(), &Frame::at(time), cx)
+        })?;
+        waiting.remove(pile, cx)
     });
 }

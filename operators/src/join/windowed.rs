@@ -1,63 +1,61 @@
-//! Joins two streams within a span of event time. Each side's records are held until nothing can match them any more.
+//! Joins two streams within a span of event time.
+//!
+//! Each side's records are held in piles, by key and slice of time, until nothing can match them any more. A slice is
+//! as long as the span, so a record's partners lie in at most three piles.
 
-use std::rc::Rc;
 use std::time::Duration;
 
 use grete_task::codec::Codec;
-use grete_task::{Clock, Context, Counter, Result, Store, Timers};
+use grete_task::{Clock, Context, Counter, Error, Result, Timers};
 
-use super::{Join, Matches, Tickets, View, together};
-use crate::keys::{Bytes, KeyBytes, decode, key_at, pack, split_key_at, unpack};
+use super::{Join, Matches, View, together};
+use crate::keys::{Bytes, KeyBytes, decode, key_at, move_to, pack, split_key_at, unpack};
+use crate::piles::Piles;
 use crate::stream::Frame;
 use crate::{Stream, millis};
 
-/// A held record's first byte, before its packed value.
+/// A held record is one of these, its time, and its packed value.
 const ALONE: u8 = 0;
 const MATCHED: u8 = 1;
+
+fn open(held: &[u8]) -> Result<(bool, i64, &[u8])> {
+    let parts = held.split_first().and_then(|(status, rest)| Some((status, rest.split_first_chunk()?)));
+    let (status, (time, packed)) =
+        parts.ok_or_else(|| Error::permanent("a join's store holds what it did not write"))?;
+    Ok((*status == ALONE, i64::from_be_bytes(*time), packed))
+}
 
 impl<K: Codec, L: Codec> Stream<K, L> {
     /// Pairs records with equal keys whose times are at most `within` apart.
     ///
     /// A record that is more than `grace` behind its own partition is late: it is dropped, and counted as
-    /// `NAME-late`. Records without a match come out once none can arrive. Results have no headers.
+    /// `NAME-late`. Records without a match come out once none can arrive. Results have no headers. Another `within`
+    /// needs another name.
     pub fn join<R: Codec>(&self, name: &str, other: &Stream<K, R>, within: Duration, grace: Duration) -> Join<K, L, R> {
         let (left, right) = together(name, self, other);
-        let (stage, matches) = (&left.stage, Matches::<K, L, R>::default());
+        let matches = Matches::<K, L, R>::default();
         let (within, linger) = (millis(within), millis(grace) + left.delay.max(right.delay));
-        let rule =
-            Rule { within, linger, tickets: Tickets::new(stage, name), late: stage.counter(&format!("{name}-late")) };
-        let (lefts, rights) = (Side::new(&left, &format!("{name}-left")), Side::new(&right, &format!("{name}-right")));
+        let rule = Rule { within, linger, late: left.stage.counter(&format!("{name}-late")) };
+        let (lefts, rights) = (rule.side(&left, &format!("{name}-left")), rule.side(&right, &format!("{name}-right")));
 
-        let (to_left, to_right, wanted) = (matches.clone(), matches.clone(), matches.clone());
-        let wanted = Rc::new(move |side: usize| wanted.0.alone.get()[side]);
-        let right_wanted = wanted.clone();
-        rule.attach(
-            &left,
-            lefts,
-            rights,
-            move || right_wanted(1),
-            move |key, left, right, frame, cx| to_left.emit(key, Some(left), right, frame, cx),
-        );
-        rule.attach(
-            &right,
-            rights,
-            lefts,
-            move || wanted(0),
-            move |key, right, left, frame, cx| to_right.emit(key, left, Some(right), frame, cx),
-        );
+        let (wanted, to) = (matches.clone(), matches.clone());
+        let emit = move |key: &View<K>, left: &View<L>, right: Option<&View<R>>, frame: &Frame, cx: &mut Context| {
+            to.emit(key, Some(left), right, frame, cx)
+        };
+        rule.attach(&left, (lefts, rights), move || wanted.0.alone.get(), emit);
+        let (wanted, to) = (matches.clone(), matches.clone());
+        let emit = move |key: &View<K>, right: &View<R>, left: Option<&View<L>>, frame: &Frame, cx: &mut Context| {
+            to.emit(key, left, Some(right), frame, cx)
+        };
+        rule.attach(&right, (rights, lefts), move || wanted.0.alone.get().swapped(), emit);
         Join { place: Stream { delay: within + linger + 1, merged_by_time: false, ..left.follower() }, matches }
     }
 }
 
 struct Side<K, V> {
-    held: Store<Bytes<K>, Bytes<V>>,
+    held: Piles<K, V>,
+    /// Each names a pile to remove or, with a number after that, a record to send if it is still alone.
     timers: Timers<Bytes<K>>,
-}
-
-impl<K: Codec, V: Codec> Side<K, V> {
-    fn new(stream: &Stream<K, V>, name: &str) -> Self {
-        Self { held: stream.stage.store(name), timers: stream.stage.timers(&format!("{name}-timers"), Clock::Event) }
-    }
 }
 
 impl<K, V> Copy for Side<K, V> {}
@@ -73,68 +71,87 @@ struct Rule {
     within: i64,
     /// How far behind its stream a record may be.
     linger: i64,
-    tickets: Tickets,
     late: Counter,
 }
 
 impl Rule {
-    /// Sets up one side. The other's records are marked as matched only if someone wants those that are not.
+    fn side<K: Codec, V: Codec>(self, stream: &Stream<K, V>, name: &str) -> Side<K, V> {
+        Side {
+            held: Piles(stream.stage.store_with_layout(name, &format!("within {} ms", self.within))),
+            timers: stream.stage.timers(&format!("{name}-timers"), Clock::Event),
+        }
+    }
+
+    /// The watermark at which nothing can match a record of this time any more.
+    fn expiry(self, time: i64) -> i64 {
+        time + self.within + self.linger + 1
+    }
+
+    /// Sets up one side, as the left one.
     fn attach<K: Codec, V: Codec, W: Codec>(
         self,
         stream: &Stream<K, V>,
-        own: Side<K, V>,
-        other: Side<K, W>,
-        marks_others: impl Fn() -> bool + 'static,
+        (own, other): (Side<K, V>, Side<K, W>),
+        wanted: impl Fn() -> super::Alone + 'static,
         emit: impl Fn(&View<K>, &View<V>, Option<&View<W>>, &Frame, &mut Context) -> Result<()> + Clone + 'static,
     ) {
-        let (keys, emit_alone) = (KeyBytes::default(), emit.clone());
+        let (keys, emit_alone, width) = (KeyBytes::default(), emit.clone(), self.within + 1);
         stream.consume(move |key, value, frame, cx| {
-            let time = frame.timestamp;
-            if cx.stream_time() > time.saturating_add(self.linger) {
+            let (time, wanted) = (frame.event_time()?, wanted());
+            if cx.stream_time() > time + self.linger {
                 self.late.add(1, cx);
                 return Ok(());
             }
-            keys.with::<K, _>(key, |bytes| {
-                let (from, to) = (
-                    key_at(bytes, time.saturating_sub(self.within)),
-                    key_at(bytes, time.saturating_add(self.within + 1)),
-                );
-                let partners: Vec<_> = cx
-                    .state
-                    .range(other.held, &from[..]..&to[..])?
-                    .map(|entry| Ok(entry?.into_owned()))
-                    .collect::<Result<_>>()?;
-                for partner in &partners {
-                    let (ticket, Some((&status, packed))) = (partner.key()?, partner.value()?.split_first()) else {
-                        continue;
-                    };
-                    if status == ALONE && marks_others() {
-                        cx.state.put(other.held, ticket, &[&[MATCHED], packed].concat())?;
+            let (mut pile, mut status) = (keys.with::<K, _>(key, |key| Ok(key_at(key, 0)))?, ALONE);
+            for slice in (time - self.within).div_euclid(width)..=(time + self.within).div_euclid(width) {
+                move_to(&mut pile, slice);
+                other.held.visit(&pile, cx, |number, held, cx| {
+                    let (is_alone, its_time, packed) = open(held)?;
+                    if time.abs_diff(its_time) > self.within as u64 {
+                        return Ok(());
+                    } else if is_alone && wanted.right {
+                        other.held.set(&pile, number, &[&[MATCHED], &held[1..]].concat(), cx)?;
                     }
-                    emit(
-                        key,
-                        value,
-                        Some(&W::decode(unpack(packed))?),
-                        &Frame::at(time.max(split_key_at(ticket)?.1)),
-                        cx,
-                    )?;
-                }
-                let (ticket, mut held) =
-                    (self.tickets.next(bytes, time, cx)?, vec![if partners.is_empty() { ALONE } else { MATCHED }]);
-                pack::<V>(Some(value), &mut held)?;
-                cx.state.put(own.held, &ticket, &held)?;
-                cx.state.set_timer(own.timers, &ticket, time.saturating_add(self.within + self.linger + 1))
-            })
+                    status = MATCHED;
+                    emit(key, value, Some(&W::decode(unpack(packed))?), &Frame::at(time.max(its_time)), cx)
+                })?;
+            }
+
+            let (slice, mut held) = (time.div_euclid(width), Vec::with_capacity(256));
+            move_to(&mut pile, slice);
+            held.push(status);
+            held.extend_from_slice(&time.to_be_bytes());
+            pack::<V>(Some(value), &mut held)?;
+            let number = own.held.push(&pile, &held, cx)?;
+            if number == 0 {
+                cx.state.set_timer(own.timers, &pile, self.expiry((slice + 1) * width))?;
+            }
+            if status == ALONE && wanted.left {
+                pile.extend_from_slice(&number.to_be_bytes());
+                cx.state.set_timer(own.timers, &pile, self.expiry(time))?;
+            }
+            Ok(())
         });
 
-        stream.stage.on_timer(own.timers, move |ticket, _, cx| {
-            let alone =
-                cx.state.get(own.held, ticket)?.and_then(|held| held.strip_prefix(&[ALONE])).map(<[u8]>::to_vec);
-            cx.state.delete(own.held, ticket)?;
-            let (key, time) = split_key_at(ticket)?;
-            alone.map_or(Ok(()), |packed| {
-                emit_alone(&decode::<K>(key)?, &V::decode(unpack(&packed))?, None, &Frame::at(time), cx)
-            })
+        stream.stage.on_timer(own.timers, move |name, now, cx| {
+            let (key, slice, suffix) = split_key_at(name)?;
+            let Ok(number) = suffix.try_into().map(u32::from_be_bytes) else {
+                // The job may have been given more grace since the timer was set.
+                let expiry = self.expiry((slice + 1) * width);
+                return if now < expiry {
+                    cx.state.set_timer(own.timers, name, expiry)
+                } else {
+                    own.held.remove(name, cx)
+                };
+            };
+            let Some(held) = own.held.get(&name[..name.len() - suffix.len()], number, cx)? else { return Ok(()) };
+            match open(&held)? {
+                (true, time, _) if now < self.expiry(time) => cx.state.set_timer(own.timers, name, self.expiry(time)),
+                (true, time, packed) => {
+                    emit_alone(&decode::<K>(key)?, &V::decode(unpack(packed))?, None, &Frame::at(time), cx)
+                }
+                _ => Ok(()),
+            }
         });
     }
 }

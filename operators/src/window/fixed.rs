@@ -2,53 +2,175 @@
 
 use std::rc::Rc;
 
-use grete_task::Store;
-use grete_task::codec::{Codec, Owned};
+use grete_task::codec::{Codec, I64, Owned};
+use grete_task::{Context, Result, Store};
 
 use super::{Operator, Window, Windowed};
 use crate::Stream;
-use crate::keys::{Bytes, KeyBytes};
+use crate::aggregate::{Merge, merged};
+use crate::keys::{Bytes, KeyBytes, Tagged, decode};
+use crate::stream::Frame;
+
+/// A partial result on its way through a repartition: the starts of its first and last windows, then how many records
+/// it stands for, and their sum.
+pub(super) type Part<A> = ((I64, I64), Tagged<Bytes<A>>);
+
+#[derive(Clone, Copy)]
+pub(super) struct Grid {
+    pub size: i64,
+    pub step: i64,
+}
+
+/// Consecutive windows, by their starts.
+#[derive(Clone, Copy, PartialEq)]
+struct Run {
+    first: i64,
+    last: i64,
+}
+
+impl Grid {
+    fn first_ending_after(self, time: i64) -> i64 {
+        ((time - self.size).div_euclid(self.step) + 1) * self.step
+    }
+
+    #[inline]
+    fn containing(self, time: i64) -> Run {
+        let last = time - time.rem_euclid(self.step);
+        Run { first: if self.size == self.step { last } else { self.first_ending_after(time) }, last }
+    }
+
+    /// Those of the windows that have not closed by a time.
+    #[inline]
+    fn still_open(self, run: Run, linger: i64, now: i64) -> Run {
+        match now.saturating_sub(linger).min(run.last + self.size) {
+            closed if closed < run.first + self.size => run,
+            closed => Run { first: self.first_ending_after(closed), ..run },
+        }
+    }
+}
+
+/// One task's open windows.
+struct Sums<K: Codec, V: Codec, A: Codec> {
+    store: Store<Windowed<Bytes<K>>, A>,
+    grid: Grid,
+    operator: Rc<Operator<K, V, A>>,
+}
+
+impl<K: Codec, V: Codec, A: Owned> Sums<K, V, A> {
+    fn new(stream: &Stream<K, V>, name: &str, operator: Rc<Operator<K, V, A>>, grid: Grid) -> Self {
+        let (store, closer): (Store<Windowed<Bytes<K>>, A>, _) = (stream.stage.store(name), operator.clone());
+        stream.stage.on_timer(operator.timers, move |(window, key), time, cx| {
+            // The job may have been given more grace since the timer was set.
+            if time < window.end + closer.linger {
+                return cx.state.set_timer(closer.timers, (window, key), window.end + closer.linger);
+            }
+            let sum = cx.state.get(store, (window, key))?.filter(|_| !closer.windows.early);
+            cx.state.delete(store, (window, key))?;
+            sum.map_or(Ok(()), |sum| closer.send(window, key, &sum, window.end - 1, cx))
+        });
+        Self { store, grid, operator }
+    }
+
+    #[inline]
+    fn add(
+        &self,
+        (key, time): (&[u8], i64),
+        run: Run,
+        cx: &mut Context,
+        add: impl Fn(Option<A::Value>) -> Result<A::Value>,
+    ) -> Result<()> {
+        let (operator, mut start) = (&self.operator, run.first);
+        while start <= run.last {
+            let (window, mut is_new) = (Window { start, end: start + self.grid.size }, false);
+            let sum = cx.state.replace(self.store, (window, key), |sum| {
+                is_new = sum.is_none();
+                add(sum)
+            })?;
+            if is_new {
+                cx.state.set_timer(operator.timers, (window, key), window.end + operator.linger)?;
+            }
+            if operator.windows.early {
+                operator.send(window, key, &sum, time, cx)?;
+            }
+            start += self.grid.step;
+        }
+        Ok(())
+    }
+}
 
 pub(super) fn attach<K: Codec, V: Codec, A: Owned>(
     stream: &Stream<K, V>,
     name: &str,
     operator: Rc<Operator<K, V, A>>,
-    (size, step): (i64, i64),
+    grid: Grid,
     add: impl Fn(Option<A::Value>, &V::View<'_>) -> A::Value + 'static,
 ) {
-    let sums: Store<Windowed<Bytes<K>>, A> = stream.stage.store(name);
-    let (keys, closer) = (KeyBytes::default(), operator.clone());
-    let timers = operator.timers;
-
+    let (sums, keys) = (Sums::new(stream, name, operator.clone(), grid), KeyBytes::default());
     stream.consume(move |key, value, frame, cx| {
         let (time, stream_time) = operator.times(frame, cx)?;
-        let is_late = keys.with::<K, _>(key, |key| {
-            let starts = std::iter::successors(Some(time - time.rem_euclid(step)), |start| Some(start - step));
-            for window in starts.map(|start| Window { start, end: start + size }).take_while(|window| time < window.end)
-            {
-                if stream_time >= window.end + operator.linger {
-                    return Ok(true);
-                }
-                let mut is_new = false;
-                let sum = cx.state.replace(sums, (window, key), |sum| {
-                    is_new = sum.is_none();
-                    Ok(add(sum, value))
-                })?;
-                if is_new {
-                    cx.state.set_timer(timers, (window, key), window.end + operator.linger)?;
-                }
-                if operator.windows.early {
-                    operator.send(window, key, &sum, time, cx)?;
-                }
-            }
-            Ok(false)
-        })?;
-        if is_late { operator.send_late(key, value, frame, cx) } else { Ok(()) }
+        let all = grid.containing(time);
+        let open = grid.still_open(all, operator.linger, stream_time);
+        keys.with::<K, _>(key, |key| sums.add((key, time), open, cx, |sum| Ok(add(sum, value))))?;
+        if open == all { Ok(()) } else { operator.send_late(key, value, frame, cx) }
     });
+}
 
-    stream.stage.on_timer(timers, move |(window, key), _, cx| {
-        let sum = cx.state.get(sums, (window, key))?.filter(|_| !closer.windows.early);
-        cx.state.delete(sums, (window, key))?;
-        sum.map_or(Ok(()), |sum| closer.send(window, key, &sum, window.end - 1, cx))
+/// Between two commits, folds the records of a key that go into the same windows, and sends one part for them.
+pub(super) fn combine<K: Codec, V: Codec, A: Owned>(
+    stream: &Stream<K, V>,
+    name: &str,
+    (grid, linger): (Grid, i64),
+    add: impl Fn(Option<A::Value>, &V::View<'_>) -> A::Value + 'static,
+) -> Stream<K, Part<A>> {
+    let parts: Store<Windowed<Bytes<K>>, Tagged<A>> = stream.stage.buffer();
+    let (keys, late) = (KeyBytes::default(), super::late_counter(&stream.stage, name));
+    stream.consume(move |key, value, frame, cx| {
+        let all = grid.containing(frame.event_time()?);
+        let open = grid.still_open(all, linger, cx.stream_time());
+        if open != all {
+            late.add(1, cx);
+        }
+        let add = |part: Option<(i64, A::Value)>| {
+            let (on_time, sum) = part.unzip();
+            Ok((on_time.unwrap_or(0) + i64::from(open == all), add(sum, value)))
+        };
+        let run = Window { start: open.first, end: open.last };
+        keys.with::<K, _>(key, |key| match open.first <= open.last {
+            true => cx.state.replace(parts, (run, key), add).map(drop),
+            false => Ok(()),
+        })
+    });
+    let combined: Stream<K, Part<A>> = stream.follower();
+    let outlet = combined.outlet.clone();
+    stream.stage.on_flush(move |cx| {
+        let mut bytes = Vec::new();
+        cx.empty(parts, |(run, key), (records, sum), cx| {
+            bytes.clear();
+            A::encode(&sum, &mut bytes)?;
+            let frame = Frame::at(run.end.max(cx.stream_time()));
+            outlet.emit(&decode::<K>(key)?, &((run.start, run.end), (records, &bytes[..])), &frame, cx)
+        })
+    });
+    combined
+}
+
+/// Takes in what [`combine`] sent. That has judged each record, but an idle input lets the watermark pass it by.
+pub(super) fn attach_parts<K: Codec, A: Owned>(
+    parts: &Stream<K, Part<A>>,
+    name: &str,
+    operator: Rc<Operator<K, Part<A>, A>>,
+    grid: Grid,
+    merge: Merge<A::Value>,
+) {
+    let (sums, keys) = (Sums::new(parts, name, operator.clone(), grid), KeyBytes::default());
+    parts.consume(move |key, &((first, last), (records, part)), _, cx| {
+        let all = Run { first, last };
+        let open = grid.still_open(all, operator.linger, cx.watermark().unwrap_or(i64::MIN));
+        if open != all {
+            operator.late_count.add(records as u64, cx);
+        }
+        keys.with::<K, _>(key, |key| {
+            sums.add((key, last), open, cx, |sum| Ok(merged(sum, decode::<A>(part)?, &*merge)))
+        })
     });
 }

@@ -7,12 +7,13 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 use std::time::Duration;
 
-use grete_task::codec::{Codec, Field, Owned};
-use grete_task::{Clock, Context, Counter, Error, Result, Timers};
+use grete_task::codec::{Codec, Field, Owned, Usage};
+use grete_task::{Clock, Context, Counter, Error, Result, Stage, Timers};
 
+use self::fixed::Grid;
 use crate::aggregate::Merge;
 use crate::keys::{Bytes, decode};
-use crate::stream::{Frame, Outlet, Placement};
+use crate::stream::{Frame, Outlet, Placement, shuffle_of};
 use crate::{Aggregate, Stream, millis};
 
 /// The most windows that one record may fall into.
@@ -37,6 +38,11 @@ impl<K: Codec> Codec for Windowed<K> {
         format!("windowed {}", K::name())
     }
 
+    fn prepare(usage: &Usage<'_>) -> Result<()> {
+        K::prepare(&Usage { output: None, ..*usage })
+    }
+
+    #[inline]
     fn decode(field: Field<'_>) -> Result<Self::View<'_>> {
         let parts =
             field.required()?.split_first_chunk().and_then(|(start, rest)| Some((start, rest.split_first_chunk()?)));
@@ -44,6 +50,7 @@ impl<K: Codec> Codec for Windowed<K> {
         Ok((Window { start: i64::from_be_bytes(*start), end: i64::from_be_bytes(*end) }, decode::<K>(key)?))
     }
 
+    #[inline]
     fn encode((window, key): &Self::View<'_>, into: &mut Vec<u8>) -> Result<()> {
         into.extend_from_slice([window.start.to_be_bytes(), window.end.to_be_bytes()].as_flattened());
         K::encode(key, into)
@@ -57,7 +64,7 @@ impl<K: Codec> Codec for Windowed<K> {
 
 #[derive(Clone, Copy)]
 enum Shape {
-    Fixed { size: i64, step: i64 },
+    Fixed(Grid),
     Session { gap: i64 },
 }
 
@@ -79,7 +86,7 @@ impl Windows {
 
     /// Windows of one size, of which one starts every `step`. A record may fall into at most 10,000.
     pub fn hopping(size: Duration, step: Duration) -> Self {
-        Self::of(Shape::Fixed { size: millis(size), step: millis(step) })
+        Self::of(Shape::Fixed(Grid { size: millis(size), step: millis(step) }))
     }
 
     /// For each key, runs of records that are less than `gap` apart. A session ends `gap` after its last record.
@@ -152,9 +159,7 @@ impl<K: Codec, V: Codec, A: Codec> Operator<K, V, A> {
     fn times(&self, frame: &Frame, cx: &Context) -> Result<(i64, i64)> {
         match self.windows.clock {
             Clock::Processing => Ok((cx.now(), cx.now())),
-            // Sums of such a time and a few durations cannot overflow.
-            Clock::Event if frame.timestamp.unsigned_abs() < 1 << 62 => Ok((frame.timestamp, cx.stream_time())),
-            Clock::Event => Err(Error::permanent(format!("{} is no time in milliseconds", frame.timestamp))),
+            Clock::Event => Ok((frame.event_time()?, cx.stream_time())),
         }
     }
 
@@ -168,27 +173,27 @@ impl<K: Codec, V: Codec, A: Codec> Operator<K, V, A> {
     }
 }
 
-impl<K: Codec, V: Codec> Aggregate<V> for WindowedStream<K, V> {
-    type Key = Windowed<K>;
+fn late_counter(stage: &Stage, name: &str) -> Counter {
+    stage.counter(&format!("{name}-late"))
+}
 
-    fn fold<A: Owned>(
-        &self,
+impl Windows {
+    fn linger<K: Codec, V: Codec>(self, stream: &Stream<K, V>) -> i64 {
+        if self.clock == Clock::Event { self.grace + stream.delay } else { 0 }
+    }
+
+    /// Sets up what both shapes share on a keyed stream, and gives the stream of results.
+    fn operator<K: Codec, V: Codec, A: Codec>(
+        self,
+        stream: &Stream<K, V>,
         name: &str,
-        add: impl Fn(Option<A::Value>, &V::View<'_>) -> A::Value + 'static,
-        merge: Merge<A::Value>,
-    ) -> Stream<Windowed<K>, A> {
-        let (stream, windows) = (self.stream.keyed(name), self.windows);
-        let (stage, late) = (&stream.stage, stream.follower());
-        let linger = if windows.clock == Clock::Event { windows.grace + stream.delay } else { 0 };
-        let span = match windows.shape {
-            Shape::Fixed { size, .. } => {
-                if windows.early {
-                    size
-                } else {
-                    1
-                }
-            }
-            Shape::Session { .. } => 1,
+        on_late: Option<&OnLate<K, V>>,
+    ) -> (Rc<Operator<K, V, A>>, Stream<Windowed<K>, A>) {
+        let (late, linger): (Stream<K, V>, _) = (stream.follower(), self.linger(stream));
+        on_late.inspect(|on_late| on_late(late.clone()));
+        let span = match self.shape {
+            Shape::Fixed(grid) if self.early => grid.size,
+            _ => 1,
         };
         let results = Stream {
             placement: Placement::Scattered,
@@ -196,30 +201,61 @@ impl<K: Codec, V: Codec> Aggregate<V> for WindowedStream<K, V> {
             merged_by_time: false,
             ..stream.follower()
         };
-        let operator = Rc::new(Operator {
-            windows,
+        let operator = Operator {
+            windows: self,
             linger,
-            timers: stage.timers(&format!("{name}-timers"), windows.clock),
+            timers: stream.stage.timers(&format!("{name}-timers"), self.clock),
             results: results.outlet.clone(),
-            late: late.outlet.clone(),
-            late_count: stage.counter(&format!("{name}-late")),
-        });
-        let refuse = |problem: &str, remedy: &str| {
-            stage.job().refuse(Error::config(format!("{name}: {problem}")).remedy(remedy))
+            late: late.outlet,
+            late_count: late_counter(&stream.stage, name),
         };
+        (Rc::new(operator), results)
+    }
+}
+
+impl<K: Codec, V: Codec> Aggregate<V> for WindowedStream<K, V> {
+    type Key = Windowed<K>;
+
+    fn fold<A: Owned>(
+        &self,
+        name: &str,
+        add: impl Fn(Option<A::Value>, &V::View<'_>) -> A::Value + 'static,
+        merge: Option<Merge<A::Value>>,
+    ) -> Stream<Windowed<K>, A> {
+        let Self { stream, windows, on_late } = self;
+        let refuse = |problem: &str, remedy: &str| {
+            stream.stage.job().refuse(Error::config(format!("{name}: {problem}")).remedy(remedy));
+            stream.follower()
+        };
+        let is_final = windows.clock == Clock::Event && !windows.early && on_late.is_none();
         match (windows.shape, merge) {
-            (Shape::Fixed { size, step }, _) if step < 1 || step > size || size / step > MOST_OVERLAP => refuse(
+            (Shape::Fixed(Grid { size, step }), _) if step < 1 || step > size || size / step > MOST_OVERLAP => refuse(
                 &format!("windows of {size} ms cannot start every {step} ms"),
                 "use a step of at least 1 ms, from a ten-thousandth of the size up to the size",
             ),
-            (Shape::Fixed { size, step }, _) => fixed::attach(&stream, name, operator, (size, step), add),
+            (Shape::Fixed(grid), Some(merge)) if is_final && stream.placement == Placement::Scattered => {
+                let parts = fixed::combine::<K, V, A>(stream, name, (grid, windows.linger(stream)), add)
+                    .repartition(&shuffle_of(name));
+                let (operator, results) = windows.operator(&parts, name, None);
+                fixed::attach_parts(&parts, name, operator, grid, merge);
+                results
+            }
+            (Shape::Fixed(grid), _) => {
+                let stream = stream.keyed(name);
+                let (operator, results) = windows.operator(&stream, name, on_late.as_ref());
+                fixed::attach(&stream, name, operator, grid, add);
+                results
+            }
             (Shape::Session { gap: 0 }, _) => refuse("sessions have no gap", "use at least 1 ms"),
-            (Shape::Session { gap }, Some(merge)) => session::attach(&stream, name, operator, gap, add, merge),
+            (Shape::Session { gap }, Some(merge)) => {
+                let stream = stream.keyed(name);
+                let (operator, results) = windows.operator(&stream, name, on_late.as_ref());
+                session::attach(&stream, name, operator, gap, add, merge);
+                results
+            }
             (Shape::Session { .. }, None) => {
                 refuse("a record can join two sessions, so results must merge", "use aggregate_merging")
             }
         }
-        self.on_late.iter().for_each(|on_late| on_late(late.clone()));
-        results
     }
 }

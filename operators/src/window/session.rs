@@ -1,32 +1,133 @@
-//! Session windows. Each open session is one entry, under its key and its end.
+//! Session windows.
 //!
-//! A session's timer is not moved when the session grows. It fires early, and is then set again.
+//! A key's newest session stands under the key, so a record that is in order needs no scan. Its timer is not moved
+//! when it grows: it fires early, and is then set again. Older sessions stand under their key and end, each with a
+//! timer for exactly its window. Timers for windows that are gone do nothing.
 
 use std::rc::Rc;
 
-use grete_task::codec::{Codec, I64, Owned};
+use grete_task::codec::{Codec, Owned};
 use grete_task::{Context, Result, Store};
 
 use super::{Operator, Window};
 use crate::Stream;
-use crate::keys::{Bytes, KeyBytes, key_at, split_key_at};
+use crate::aggregate::{Merge, merged};
+use crate::keys::{Bytes, KeyBytes, Tagged, key_at, split_key_at};
 
-type Sessions<K, A> = Store<Bytes<K>, (I64, A)>;
+/// A session's start, its end, a time by which its key's older sessions have all ended, and its sum.
+type Newest<A> = Tagged<Tagged<Tagged<A>>>;
 
-/// A key's first session that ends at or after a time.
-fn first_from<K: Codec, A: Owned>(
-    sessions: Sessions<K, A>,
-    key: &[u8],
-    end: i64,
-    cx: &mut Context,
-) -> Result<Option<(Window, A::Value)>> {
-    let Some(entry) =
-        cx.state.range(sessions, &key_at(key, end)[..]..=&key_at(key, i64::MAX)[..])?.next().transpose()?
-    else {
-        return Ok(None);
-    };
-    let ((_, end), (start, sum)) = (split_key_at(entry.key()?)?, entry.value()?);
-    Ok(Some((Window { start, end }, sum)))
+struct Sessions<K: Codec, V: Codec, A: Owned> {
+    newest: Store<Bytes<K>, Newest<A>>,
+    /// Each with its start.
+    older: Store<Bytes<K>, Tagged<A>>,
+    gap: i64,
+    merge: Merge<A::Value>,
+    operator: Rc<Operator<K, V, A>>,
+}
+
+impl<K: Codec, V: Codec, A: Owned> Sessions<K, V, A> {
+    fn add(
+        &self,
+        key: &[u8],
+        time: i64,
+        cx: &mut Context,
+        add: impl FnOnce(Option<A::Value>) -> A::Value,
+    ) -> Result<()> {
+        let (mut window, mut sum) = (Window { start: time, end: time + self.gap }, None);
+        let Some((start, (end, (older_end, newest_sum)))) = cx.state.get(self.newest, key)? else {
+            self.set_timer(key, window, cx)?;
+            return self.put_newest(key, (window, i64::MIN), self.report(key, (window, time), add(None), cx)?, cx);
+        };
+        let newest = Window { start, end };
+        if time >= newest.end {
+            self.put_older(key, newest, newest_sum, cx)?;
+            self.set_timer(key, window, cx)?;
+            return self.put_newest(key, (window, end), self.report(key, (window, time), add(None), cx)?, cx);
+        }
+        if time < older_end {
+            (window, sum) = self.take_older_around(key, window, cx)?;
+        }
+        if newest.start < time + self.gap {
+            let (window, sum) = (window.cover(newest), merged(sum, newest_sum, &*self.merge));
+            return self.put_newest(
+                key,
+                (window, older_end),
+                self.report(key, (window, time), add(Some(sum)), cx)?,
+                cx,
+            );
+        }
+        self.put_older(key, window, self.report(key, (window, time), add(sum), cx)?, cx)?;
+        self.put_newest(key, (newest, older_end.max(window.end)), newest_sum, cx)
+    }
+
+    /// Removes the older sessions that a record's window overlaps, and gives the window that covers them, and their sum.
+    fn take_older_around(&self, key: &[u8], own: Window, cx: &mut Context) -> Result<(Window, Option<A::Value>)> {
+        let (mut window, mut sum, mut ends) = (own, None, Vec::new());
+        for entry in cx.state.range(self.older, &key_at(key, own.start + 1)[..]..=&key_at(key, i64::MAX)[..])? {
+            let entry = entry?;
+            let ((_, end, _), (start, part)) = (split_key_at(entry.key()?)?, entry.value()?);
+            if start >= own.end {
+                break;
+            }
+            (window, sum) = (window.cover(Window { start, end }), Some(merged(sum, part, &*self.merge)));
+            ends.push(end);
+        }
+        ends.into_iter().try_for_each(|end| cx.state.delete(self.older, &key_at(key, end)))?;
+        Ok((window, sum))
+    }
+
+    /// Sends an early result, if those are wanted.
+    fn report(&self, key: &[u8], (window, time): (Window, i64), sum: A::Value, cx: &mut Context) -> Result<A::Value> {
+        if self.operator.windows.early {
+            self.operator.send(window, key, &sum, time, cx)?;
+        }
+        Ok(sum)
+    }
+
+    fn put_newest(
+        &self,
+        key: &[u8],
+        (window, older_end): (Window, i64),
+        sum: A::Value,
+        cx: &mut Context,
+    ) -> Result<()> {
+        cx.state.put(self.newest, key, (window.start, (window.end, (older_end, sum))))
+    }
+
+    fn put_older(&self, key: &[u8], window: Window, sum: A::Value, cx: &mut Context) -> Result<()> {
+        cx.state.put(self.older, &key_at(key, window.end), (window.start, sum))?;
+        self.set_timer(key, window, cx)
+    }
+
+    fn set_timer(&self, key: &[u8], window: Window, cx: &mut Context) -> Result<()> {
+        cx.state.set_timer(self.operator.timers, (window, key), window.end + self.operator.linger)
+    }
+
+    fn close(&self, key: &[u8], set_for: Window, now: i64, cx: &mut Context) -> Result<()> {
+        let newest = cx.state.get(self.newest, key)?.filter(|(start, _)| *start <= set_for.start);
+        let (is_newest, window, sum) = match newest {
+            Some((start, (end, (_, sum)))) => (true, Window { start, end }, sum),
+            None => match cx.state.get(self.older, &key_at(key, set_for.end))? {
+                Some((start, sum)) => (false, Window { start, ..set_for }, sum),
+                None => return Ok(()),
+            },
+        };
+        if now < window.end + self.operator.linger {
+            return self.set_timer(key, window, cx);
+        } else if is_newest {
+            cx.state.delete(self.newest, key)?;
+        } else {
+            cx.state.delete(self.older, &key_at(key, window.end))?;
+        }
+        if self.operator.windows.early { Ok(()) } else { self.operator.send(window, key, &sum, window.end - 1, cx) }
+    }
+}
+
+impl Window {
+    fn cover(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
 }
 
 pub(super) fn attach<K: Codec, V: Codec, A: Owned>(
@@ -35,48 +136,18 @@ pub(super) fn attach<K: Codec, V: Codec, A: Owned>(
     operator: Rc<Operator<K, V, A>>,
     gap: i64,
     add: impl Fn(Option<A::Value>, &V::View<'_>) -> A::Value + 'static,
-    merge: Rc<dyn Fn(A::Value, A::Value) -> A::Value>,
+    merge: Merge<A::Value>,
 ) {
-    let sessions: Sessions<K, A> = stream.stage.store(name);
-    let (keys, closer, timers) = (KeyBytes::default(), operator.clone(), operator.timers);
-
+    let newest = stream.stage.store_with_layout(name, "sessions");
+    let older = stream.stage.store(&format!("{name}-older"));
+    let sessions = Rc::new(Sessions { newest, older, gap, merge, operator: operator.clone() });
+    let (closer, keys) = (sessions.clone(), KeyBytes::default());
+    stream.stage.on_timer(operator.timers, move |(set_for, key), now, cx| closer.close(key, set_for, now, cx));
     stream.consume(move |key, value, frame, cx| {
         let (time, stream_time) = operator.times(frame, cx)?;
         if stream_time > time + operator.linger {
             return operator.send_late(key, value, frame, cx);
         }
-        keys.with::<K, _>(key, |key| {
-            let (mut window, mut sum, mut from) = (Window { start: time, end: time + gap }, None, time + 1);
-            while let Some((other, part)) =
-                first_from(sessions, key, from, cx)?.filter(|(other, _)| other.start < time + gap)
-            {
-                cx.state.delete(sessions, &key_at(key, other.end))?;
-                (window.start, window.end) = (window.start.min(other.start), window.end.max(other.end));
-                from = other.end + 1;
-                sum = Some(sum.into_iter().fold(part, |part, sum| merge(sum, part)));
-            }
-            if sum.is_none() {
-                cx.state.set_timer(timers, (window, key), window.end + operator.linger)?;
-            }
-            let sum = add(sum, value);
-            if operator.windows.early {
-                operator.send(window, key, &sum, time, cx)?;
-            }
-            cx.state.put(sessions, &key_at(key, window.end), (window.start, sum))
-        })
-    });
-
-    stream.stage.on_timer(timers, move |(set_for, key), time, cx| {
-        // The session that it was set for has only grown since, unless another timer has closed it.
-        let Some((window, sum)) =
-            first_from(sessions, key, set_for.end, cx)?.filter(|(now, _)| now.start <= set_for.start)
-        else {
-            return Ok(());
-        };
-        if window.end + closer.linger > time {
-            return cx.state.set_timer(timers, (window, key), window.end + closer.linger);
-        }
-        cx.state.delete(sessions, &key_at(key, window.end))?;
-        if closer.windows.early { Ok(()) } else { closer.send(window, key, &sum, window.end - 1, cx) }
+        keys.with::<K, _>(key, |key| sessions.add(key, time, cx, |sum| add(sum, value)))
     });
 }

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use grete_model::{Error, Result};
 
-use super::{Codec, Field, Framing};
+use super::{Codec, Field, Framing, Usage};
 
 macro_rules! borrowed_codecs {
     ($($(#[$doc:meta])* $codec:ident: $view:ty = $name:literal, $decode:path;)+) => {$(
@@ -145,6 +145,10 @@ impl<C: Codec> Codec for Option<C> {
         C::name()
     }
 
+    fn prepare(usage: &Usage<'_>) -> Result<()> {
+        C::prepare(usage)
+    }
+
     #[inline]
     fn decode(field: Field<'_>) -> Result<Self::View<'_>> {
         field.bytes.map(|_| C::decode(field)).transpose()
@@ -178,6 +182,11 @@ impl<A: Codec, B: Codec> Codec for (A, B) {
         format!("({}, {})", A::name(), B::name())
     }
 
+    fn prepare(usage: &Usage<'_>) -> Result<()> {
+        let part = Usage { output: None, ..*usage };
+        A::prepare(&part).and(B::prepare(&part))
+    }
+
     #[inline]
     fn decode(field: Field<'_>) -> Result<Self::View<'_>> {
         let mut rest = field.required()?;
@@ -208,6 +217,10 @@ impl<C: Codec> Codec for List<C> {
 
     fn name() -> String {
         format!("[{}]", C::name())
+    }
+
+    fn prepare(usage: &Usage<'_>) -> Result<()> {
+        C::prepare(&Usage { output: None, ..*usage })
     }
 
     fn decode(field: Field<'_>) -> Result<Self::View<'_>> {

@@ -1,16 +1,24 @@
 //! Codecs turn the bytes of keys and values into types, and back. They are types, not config.
 
+#[cfg(feature = "avro")]
+mod avro;
 mod basic;
 mod csv;
 mod json;
+#[cfg(feature = "protobuf")]
+mod protobuf;
 
+#[cfg(feature = "avro")]
+pub use avro::Avro;
 pub use basic::{F64, I32, I64, List, Raw, Text, U32, U64, Unit, Utf8};
 pub use grete_model::system::Framing;
 pub use json::Json;
+#[cfg(feature = "protobuf")]
+pub use protobuf::Protobuf;
 
 pub use self::csv::Csv;
 use grete_model::batch::Headers;
-use grete_model::{Error, Result};
+use grete_model::{Config, Error, Result};
 
 /// How one kind of key or value is encoded.
 ///
@@ -43,6 +51,11 @@ pub trait Codec: 'static {
 
     /// Names the encoding. A job is refused if this changes for a store or a repartition stream.
     fn name() -> String;
+
+    /// Runs on each thread that will use the codec, for each stream and store. An error fails the job at `plan`.
+    fn prepare(_usage: &Usage<'_>) -> Result<()> {
+        Ok(())
+    }
 
     /// Decodes a key or a value.
     fn decode(field: Field<'_>) -> Result<Self::View<'_>>;
@@ -79,6 +92,16 @@ impl<C: for<'a> Codec<View<'a> = T>, T: 'static> Owned for C {
     type Value = T;
 }
 
+/// Where a job uses a codec.
+pub struct Usage<'a> {
+    /// The job's config.
+    pub config: &'a Config,
+    /// The stream's id, if it is an output that others read.
+    pub output: Option<&'a str>,
+    /// Whether it is for keys, not values.
+    pub is_key: bool,
+}
+
 /// A key or a value that is to be decoded.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Field<'a> {
@@ -105,7 +128,11 @@ impl<'a> Field<'a> {
     #[inline]
     pub fn text(self) -> Result<&'a str> {
         let bytes = self.required()?;
-        std::str::from_utf8(bytes).map_err(|error| Error::permanent(format!("it is not UTF-8: {error}")))
+        match simdutf8::basic::from_utf8(bytes) {
+            Ok(text) => Ok(text),
+            // Only the slower check says where.
+            Err(_) => std::str::from_utf8(bytes).map_err(|error| Error::permanent(format!("it is not UTF-8: {error}"))),
+        }
     }
 }
 

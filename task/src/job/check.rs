@@ -20,12 +20,24 @@ pub(super) fn check(graph: &Graph, lanes: &[String]) -> Result<()> {
                 return refuse(format!("two stores or operators are named {}", store.name), "give each its own name");
             }
         }
+        if stage.parallelism == Some(0) {
+            return refuse(format!("stage {} has a parallelism of 0", stage.name), "give it at least 1");
+        }
         let mut own = BTreeSet::new();
         for input in &stage.inputs {
             let id = &input.stream.id;
             let exclusive = input.stream.repartition || *id == stage.name;
             if !own.insert(id) || exclusive && !read.insert(id) {
                 return refuse(format!("{id} is read twice"), "read it once, and use the stream or its records twice");
+            }
+            if (input.one_to_one || input.feedback) && !input.stream.repartition {
+                return refuse(format!("{id} is not a stream between stages"), "declare it with Topic::repartition");
+            }
+            if input.feedback && graph.writers(id).any(|writer| writer.name != stage.name) {
+                return refuse(
+                    format!("another stage writes the feedback stream {id}"),
+                    "give that one a stream of its own",
+                );
             }
             if input.stream.repartition && input.bootstrap {
                 return refuse(

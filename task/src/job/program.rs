@@ -97,10 +97,13 @@ impl StageProgram {
         let Some((mark, end)) = ends.find(|(mark, _)| !cx.scope.scans.contains_key(mark)) else {
             return Ok(Step::Done);
         };
-        if end(task, cx)? == Step::Done {
-            cx.scope.scans.insert(mark, None);
-        }
-        Ok(Step::Again)
+        Ok(match end(task, cx)? {
+            Step::Done => {
+                cx.scope.scans.insert(mark, None);
+                Step::Again
+            }
+            unfinished => unfinished,
+        })
     }
 }
 
@@ -119,11 +122,14 @@ pub(super) struct Draft {
 pub(super) struct StageDraft {
     pub graph: graph::Stage,
     pub program: StageProgram,
+    /// Whether it needs event time although it may have no event timers.
+    pub in_event_time: bool,
 }
 
 impl StageDraft {
     fn feeds(&self, other: &Self) -> bool {
-        let is_read = |output: &graph::Stream| other.graph.inputs.iter().any(|input| input.stream.id == output.id);
+        let inputs = other.graph.inputs.iter().filter(|input| !input.feedback);
+        let is_read = |output: &graph::Stream| inputs.clone().any(|input| input.stream.id == output.id);
         self.graph.outputs.iter().any(|output| output.repartition && is_read(output))
     }
 }
@@ -174,8 +180,10 @@ impl Draft {
         if into == from || self.reaches(into, from) || self.reaches(from, into) || has_task(into) && has_task(from) {
             return into == from;
         }
-        let StageDraft { graph, program } = std::mem::take(&mut self.stages[from]);
+        let StageDraft { graph, program, in_event_time } = std::mem::take(&mut self.stages[from]);
         let stage = &mut self.stages[into];
+        stage.in_event_time |= in_event_time;
+        stage.graph.parallelism = stage.graph.parallelism.max(graph.parallelism);
         stage.graph.inputs.extend(graph.inputs);
         stage.graph.outputs.extend(graph.outputs);
         stage.program.task = stage.program.task.take().or(program.task);
@@ -197,7 +205,7 @@ impl Draft {
             Program { graph: Graph::default(), stages: Vec::new(), lanes: self.lanes, metrics: self.metrics };
         while !left.is_empty() {
             let first = left.iter().position(|stage| !left.iter().any(|other| other.feeds(stage)));
-            let StageDraft { mut graph, program: code } =
+            let StageDraft { mut graph, program: code, .. } =
                 left.remove(first.ok_or_else(|| Error::config("its repartition streams form a circle"))?);
             graph.name = graph.inputs[0].stream.id.clone();
             let logged = code.stores.iter().filter(|store| store.kind != Kind::Buffer);
@@ -213,9 +221,11 @@ impl Draft {
 
     /// Event timers need a watermark from all inputs of their stage, and so from all stages before it.
     fn spread_event_time(&mut self) {
-        let has_timers =
-            |stage: &StageDraft| stage.program.stores.iter().any(|store| store.kind == Kind::Timers(Clock::Event));
-        let needy: Vec<usize> = (0..self.stages.len()).filter(|&stage| has_timers(&self.stages[stage])).collect();
+        let is_needy = |stage: &StageDraft| {
+            let has_timers = stage.program.stores.iter().any(|store| store.kind == Kind::Timers(Clock::Event));
+            (has_timers || stage.in_event_time) && !stage.graph.has_feedback()
+        };
+        let needy: Vec<usize> = (0..self.stages.len()).filter(|&stage| is_needy(&self.stages[stage])).collect();
         for stage in 0..self.stages.len() {
             let needed = needy.iter().any(|&needy| needy == stage || self.reaches(stage, needy));
             for input in &mut self.stages[stage].graph.inputs {

@@ -9,7 +9,7 @@ use grete_model::{Error, Result};
 
 use super::Job;
 use super::program::{Hook, StageDraft, StoreDraft};
-use crate::codec::Codec;
+use crate::codec::{Codec, Usage};
 use crate::feed::{Decoding, Feed};
 use crate::state::{EXPIRING, Kind};
 use crate::{
@@ -38,8 +38,22 @@ impl Stage {
         &self.job
     }
 
+    /// Gives it so many tasks, or as many as its outside inputs have partitions if those are fewer and it has no state.
+    ///
+    /// A stage with state or a repartition keeps the count with which it first ran.
+    pub fn parallelism(&self, tasks: u32) {
+        self.edit(|stage| stage.graph.parallelism = Some(tasks));
+    }
+
+    /// Has its inputs merged by their records' times, as event timers do. At equal times, the input that was added
+    /// last goes first.
+    pub fn merge_inputs_by_time(&self) {
+        self.edit(|stage| stage.in_event_time = true);
+    }
+
     /// Declares a stream that the stage writes.
     pub fn output<K: Codec, V: Codec>(&self, topic: Topic<K, V>) -> Output<K, V> {
+        self.prepare_codecs::<K, V>(Some(topic.id()).filter(|_| !topic.declaration().repartition));
         self.edit(|stage| stage.graph.outputs.push(topic.declaration()));
         Output { lane: self.job.draft.borrow_mut().lane(topic.id()), codecs: PhantomData }
     }
@@ -47,6 +61,12 @@ impl Stage {
     /// Declares a store. Its name, unique in the job, ties it to its changelog.
     pub fn store<K: Codec, V: Codec>(&self, name: &str) -> Store<K, V> {
         self.add_store(name, Kind::Plain, "")
+    }
+
+    /// Declares a store whose entries mean something only under one layout, given in words. A job is refused if that
+    /// changes, as it is when the codecs do.
+    pub fn store_with_layout<K: Codec, V: Codec>(&self, name: &str, layout: &str) -> Store<K, V> {
+        self.add_store(name, Kind::Plain, &format!("({layout}) "))
     }
 
     /// Declares a store whose entries vanish when they have not been written for this long, by the wall clock.
@@ -82,13 +102,21 @@ impl Stage {
     }
 
     fn add_store<K: Codec, V: Codec>(&self, name: &str, kind: Kind, flavour: &str) -> Store<K, V> {
+        self.prepare_codecs::<K, V>(None);
         let index = self.job.draft.borrow_mut().next_store();
         let format = format!("{flavour}{} to {}", K::name(), V::name());
         self.edit(|stage| stage.program.stores.push(StoreDraft { index, name: name.into(), kind, format }));
         Store { index, codecs: PhantomData }
     }
 
-    /// Declares a counter, which `grete status` shows.
+    fn prepare_codecs<K: Codec, V: Codec>(&self, output: Option<&str>) {
+        let usage = |is_key| Usage { config: self.job.config(), output, is_key };
+        if let Err(error) = K::prepare(&usage(true)).and_then(|()| V::prepare(&usage(false))) {
+            self.job.refuse(error);
+        }
+    }
+
+    /// Declares a counter, which `grete status` shows. It is quicker than [`Context::count`].
     pub fn counter(&self, name: &str) -> Counter {
         Counter(self.job.draft.borrow_mut().metric(name, CustomMetric::Counter(0)))
     }
@@ -120,6 +148,7 @@ impl Stage {
                 format!("the repartition stream {} cannot have its own event time", input.declaration.stream.id);
             self.job.refuse(Error::config(problem).remedy("set it on the job's input; records keep it from there on"));
         }
+        self.prepare_codecs::<K, V>(None);
         self.edit(|stage| {
             stage.graph.inputs.push(input.declaration.clone());
             stage.program.feeds.push(feed(Decoding::new(input)));

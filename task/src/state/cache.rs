@@ -9,6 +9,7 @@ use std::rc::Rc;
 use grete_model::Result;
 use hashbrown::HashTable;
 
+use super::agenda::Agenda;
 use super::slot::{ABSENT, DIRTY, NOT_IN_LOG, NOT_ON_DISK, Slot, UNSAVED};
 
 /// What a key in the ordered index costs beyond its bytes.
@@ -33,12 +34,16 @@ pub trait Disk {
 pub struct Cache {
     table: HashTable<Slot>,
     hasher: foldhash::fast::RandomState,
-    /// The buckets of the dirty slots. Growing the table renumbers them.
+    /// The buckets of the dirty slots, and of some that have gone since. Growing the table renumbers them.
     dirty: Vec<usize>,
     /// The cached keys in order. Only stores that are scanned pay for it.
     index: Option<BTreeSet<Box<[u8]>>>,
     /// Set once the cache no longer holds everything.
     disk: Option<Rc<dyn Disk>>,
+    /// For a set of timers, once they have been asked for.
+    agenda: Option<Agenda>,
+    /// A time that no timer in the disk copy is before.
+    timer_floor: Option<i64>,
     heap_bytes: usize,
 }
 
@@ -79,6 +84,9 @@ impl Cache {
         let Some((bucket, slot)) = bucket.and_then(|bucket| Some((bucket, self.table.get_bucket_mut(bucket)?))) else {
             return self.write_new(key, value);
         };
+        if value.is_none() && slot.is(NOT_IN_LOG | NOT_ON_DISK) {
+            return self.remove(bucket);
+        }
         if !value.is_some_and(|value| slot.overwrite(value)) {
             let new = Slot::new(key, value, slot.flags());
             self.heap_bytes = self.heap_bytes + new.heap_bytes() - slot.heap_bytes();
@@ -161,9 +169,20 @@ impl Cache {
         self.table.iter().filter_map(|slot| Some((slot.key(), slot.value()?)))
     }
 
+    /// Its keys in the order of their times, given that they are timers, and the disk copy that has the rest.
+    #[inline]
+    pub(super) fn agenda(&mut self) -> (&mut Agenda, Option<&dyn Disk>) {
+        let agenda = self.agenda.get_or_insert_with(|| {
+            let cached = self.table.iter().filter(|slot| !slot.is(ABSENT)).map(Slot::key);
+            Agenda::new(cached, self.disk.as_ref().map(|_| self.timer_floor.unwrap_or(i64::MIN)))
+        });
+        (agenda, self.disk.as_deref())
+    }
+
     /// The memory that it takes.
     pub fn bytes(&self) -> usize {
-        self.table.allocation_size() + self.dirty.capacity() * size_of::<usize>() + self.heap_bytes
+        let agenda = self.agenda.as_ref().map_or(0, Agenda::bytes);
+        self.table.allocation_size() + self.dirty.capacity() * size_of::<usize>() + self.heap_bytes + agenda
     }
 
     /// What it will need on top if its table, being nearly full, doubles.
@@ -183,7 +202,7 @@ impl Cache {
         let mut log = Some(log);
         loop {
             let bucket = self.dirty.pop()?;
-            let slot = self.table.get_bucket_mut(bucket)?;
+            let Some(slot) = self.table.get_bucket_mut(bucket).filter(|slot| slot.is(DIRTY)) else { continue };
             let logged = log.take_if(|_| !slot.is(ABSENT | NOT_IN_LOG)).map(|log| log(slot.key(), slot.value()));
             slot.mark(DIRTY, false);
             slot.mark(NOT_IN_LOG, slot.is(ABSENT));
@@ -228,6 +247,6 @@ impl Cache {
 
     /// Forgets all entries, which must be saved, and reads from the disk copy from now on.
     pub fn evict(&mut self, disk: Rc<dyn Disk>) {
-        *self = Self { disk: Some(disk), ..Self::default() };
+        *self = Self { disk: Some(disk), timer_floor: self.agenda.as_ref().map(Agenda::floor), ..Self::default() };
     }
 }

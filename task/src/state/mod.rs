@@ -1,5 +1,6 @@
 //! A task's key-value stores and timers.
 
+mod agenda;
 mod cache;
 mod expiry;
 mod scan;
@@ -58,6 +59,8 @@ pub struct State {
     shelves: Vec<Option<Shelf>>,
     key: Vec<u8>,
     value: Vec<u8>,
+    /// The key of the timer that is firing.
+    firing: Vec<u8>,
     undo: Option<UndoLog>,
     pub(crate) now: i64,
     pub(crate) grown: usize,
@@ -73,7 +76,6 @@ struct Shelf {
     kind: Kind,
     cache: Cache,
     max_batch_bytes: usize,
-    front: timers::Front,
     sweep: expiry::Sweep,
 }
 
@@ -230,8 +232,8 @@ impl Context<'_> {
 impl State {
     pub(crate) fn add(&mut self, index: usize, name: &str, kind: Kind) {
         self.shelves.resize_with(self.shelves.len().max(index + 1), || None);
-        let (cache, front, sweep) = Default::default();
-        self.shelves[index] = Some(Shelf { name: name.into(), kind, cache, max_batch_bytes: usize::MAX, front, sweep });
+        let (cache, sweep) = Default::default();
+        self.shelves[index] = Some(Shelf { name: name.into(), kind, cache, max_batch_bytes: usize::MAX, sweep });
     }
 
     /// Finds a store by name, tells it its changelog's limit, and gives its index.

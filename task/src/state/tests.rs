@@ -174,21 +174,42 @@ fn a_set_holds_unit_values() {
     assert_eq!(store.get(set, ()), Ok(Some(())));
 }
 
+/// Commits and saves a store, and has it read from the disk copy from now on.
+fn move_to_disk(store: &mut State, disk: &Rc<RefCell<Map>>) {
+    let cache = store.cache(0).unwrap();
+    while cache.log_next(|_, _| ()).is_some() {}
+    let save = |changes: &mut dyn Iterator<Item = (&[u8], Option<&[u8]>)>| {
+        changes.for_each(|(key, value)| apply(&mut disk.borrow_mut(), key, value));
+        Ok(())
+    };
+    cache.save(save).unwrap();
+    cache.evict(disk.clone());
+}
+
 #[test]
-fn more_timers_than_memory_holds_fire_in_order_unless_cancelled() {
+fn timers_in_memory_and_on_disk_fire_once_and_in_order_unless_cancelled() {
+    const COUNT: u64 = 20_011;
     let timers: Timers<U64> = Timers { index: 0, codec: PhantomData };
     let (mut store, mut out, mut scope) = (state(Kind::Timers(Clock::Event)), Outputs::default(), Scope::default());
-    assert_eq!(store.soonest_timer(Clock::Event), Ok(None));
-    let time_of = |key: u64| (key * 7919 % 20_011) as i64 - 10_000;
-    (0..20_011).for_each(|key| store.set_timer(timers, key, time_of(key)).unwrap());
-    (0..20_011).step_by(3).for_each(|key| store.cancel_timer(timers, key, time_of(key)).unwrap());
+    let disk = Rc::default();
+    let time_of = |key: u64| (key * 7919 % COUNT / 3) as i64 - 3_000;
+    (0..COUNT * 3 / 4).for_each(|key| store.set_timer(timers, key, time_of(key)).unwrap());
+    move_to_disk(&mut store, &disk);
+    (COUNT / 2..COUNT).for_each(|key| store.set_timer(timers, key, time_of(key)).unwrap());
+    (0..COUNT).step_by(3).for_each(|key| store.cancel_timer(timers, key, time_of(key)).unwrap());
 
     let mut fired = Vec::new();
-    while let Some((_, index)) = store.soonest_timer(Clock::Event).unwrap() {
+    for step in 1.. {
+        if step % 7000 == 0 {
+            move_to_disk(&mut store, &disk);
+        }
+        let Some((_, index)) = store.soonest_timer(Clock::Event).unwrap() else { break };
         let fire = |timer: Timer, _: &mut Context| timer.key(timers).map(|key| fired.push((timer.time, key)));
         Context::new(&mut store, &mut out, &mut scope).fire_timer(index, fire).unwrap();
     }
-    let mut expected: Vec<_> = (0..20_011).filter(|key| key % 3 != 0).map(|key| (time_of(key), key)).collect();
+    assert!(fired.is_sorted_by_key(|(time, _)| time));
+    let mut expected: Vec<_> = (0..COUNT).filter(|key| key % 3 != 0).map(|key| (time_of(key), key)).collect();
     expected.sort_unstable();
+    fired.sort_unstable();
     assert_eq!(fired, expected);
 }

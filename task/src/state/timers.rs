@@ -1,17 +1,13 @@
 //! Durable timers. Each set of them is a store whose keys are the time, then the user's key, and whose values are empty.
 
-use std::collections::BTreeSet;
 use std::marker::PhantomData;
-use std::ops::Bound;
 
 use grete_model::{Error, Result};
 
-use super::{Kind, Shelf, State, Write, decode, shelf_at};
+use super::agenda::{split, time_prefix};
+use super::{Kind, State, Write, decode, shelf_at};
 use crate::Context;
 use crate::codec::Codec;
-
-/// How many of the soonest timers are read from the store at a time. Twice as many may gather in memory.
-const FRONT_TIMERS: usize = 4096;
 
 /// What makes timers due.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,41 +56,9 @@ impl<'a> Timer<'a> {
     }
 }
 
-/// The soonest timers. It may also list cancelled ones; the store has the last word.
-pub(super) struct Front {
-    keys: BTreeSet<Vec<u8>>,
-    /// Timers from this key on are only in the store. `None` means that there are none.
-    rest: Option<Vec<u8>>,
-}
-
-impl Default for Front {
-    fn default() -> Self {
-        Self { keys: BTreeSet::new(), rest: Some(Vec::new()) }
-    }
-}
-
-/// Flipping the sign makes the bytes sort as the times do.
-fn split(stored: &[u8]) -> (i64, &[u8]) {
-    stored.split_first_chunk().map_or((i64::MIN, stored), |(time, key)| (i64::from_be_bytes(*time) ^ i64::MIN, key))
-}
-
-impl Shelf {
-    fn soonest(&mut self) -> Result<Option<i64>> {
-        if self.front.keys.is_empty()
-            && let Some(rest) = self.front.rest.take()
-        {
-            let keys = self.cache.range(&(Bound::Included(rest), Bound::Unbounded)).take(FRONT_TIMERS + 1);
-            self.front.keys = keys.map(|entry| Ok(entry?.0.into_owned())).collect::<Result<_>>()?;
-            if self.front.keys.len() > FRONT_TIMERS {
-                self.front.rest = self.front.keys.pop_last();
-            }
-        }
-        Ok(self.front.keys.first().map(|key| split(key).0))
-    }
-}
-
 impl State {
     /// Sets a timer for a key and a time in epoch milliseconds. Setting the same one again changes nothing.
+    /// Timers with the same time fire in no promised order.
     pub fn set_timer<K: Codec>(&mut self, timers: Timers<K>, key: K::View<'_>, time: i64) -> Result<()> {
         self.write_timer(timers, &key, time, true)
     }
@@ -107,24 +71,19 @@ impl State {
     fn write_timer<K: Codec>(&mut self, timers: Timers<K>, key: &K::View<'_>, time: i64, set: bool) -> Result<()> {
         let shelf = shelf_at(&mut self.shelves, timers.index)?;
         self.key.clear();
-        self.key.extend_from_slice(&(time ^ i64::MIN).to_be_bytes());
+        self.key.extend_from_slice(&time_prefix(time));
         K::encode(key, &mut self.key)?;
         let key = &self.key;
         let bucket = if self.undo.is_some() { shelf.load(key, &mut self.grown)? } else { shelf.cache.find(key) };
         if set && shelf.cache.value(bucket).is_some() {
             return Ok(());
         }
-        shelf.write(
-            Write { store: timers.index, bucket, key, value: set.then_some(&[]) },
-            &mut self.undo,
-            &mut self.grown,
-        )?;
-        if set && shelf.front.rest.as_ref().is_none_or(|rest| key < rest) {
-            shelf.front.keys.insert(key.clone());
-            if shelf.front.keys.len() > 2 * FRONT_TIMERS {
-                shelf.front.rest = shelf.front.keys.pop_last();
-            }
+        if set {
+            shelf.check_key(key)?;
+            shelf.cache.agenda().0.push(key);
         }
+        let write = Write { store: timers.index, bucket, key, value: set.then_some(&[]) };
+        shelf.write(write, &mut self.undo, &mut self.grown)?;
         if set && shelf.kind == Kind::Timers(Clock::Event) {
             self.soonest_set = self.soonest_set.min(time);
         }
@@ -137,7 +96,8 @@ impl State {
         let mut soonest = None;
         for (index, shelf) in self.shelves.iter_mut().enumerate() {
             if let Some(shelf) = shelf.as_mut().filter(|shelf| shelf.kind == Kind::Timers(clock)) {
-                soonest = soonest.into_iter().chain(shelf.soonest()?.map(|time| (time, index))).min();
+                let (agenda, disk) = shelf.cache.agenda();
+                soonest = soonest.into_iter().chain(agenda.soonest(disk)?.map(|time| (time, index))).min();
             }
         }
         Ok(soonest)
@@ -148,18 +108,19 @@ impl Context<'_> {
     /// Removes a store's soonest timer and, unless it was cancelled, hands it to `fire`.
     #[doc(hidden)]
     pub fn fire_timer(&mut self, index: usize, fire: impl FnOnce(Timer<'_>, &mut Context) -> Result<()>) -> Result<()> {
-        let shelf = shelf_at(&mut self.state.shelves, index)?;
-        let Some(stored) = shelf.front.keys.pop_first() else { return Ok(()) };
-        let bucket = shelf.load(&stored, &mut self.state.grown)?;
-        if shelf.cache.value(bucket).is_none() {
-            return Ok(());
+        let (shelf, mut stored) = (shelf_at(&mut self.state.shelves, index)?, std::mem::take(&mut self.state.firing));
+        let bucket =
+            if shelf.cache.agenda().0.pop(&mut stored) { shelf.load(&stored, &mut self.state.grown)? } else { None };
+        if shelf.cache.value(bucket).is_some() {
+            shelf.cache.write(bucket, &stored, None);
+            let (time, key) = split(&stored);
+            self.out.timestamp = time;
+            if shelf.kind == Kind::Timers(Clock::Event) {
+                self.out.source_time = time;
+            }
+            fire(Timer { time, index, key }, self)?;
         }
-        shelf.cache.write(bucket, &stored, None);
-        let (time, key) = split(&stored);
-        self.out.timestamp = time;
-        if shelf.kind == Kind::Timers(Clock::Event) {
-            self.out.source_time = time;
-        }
-        fire(Timer { time, index, key }, self)
+        self.state.firing = stored;
+        Ok(())
     }
 }

@@ -116,7 +116,8 @@ impl Input {
         }
         let (time, idle) = combine(all.clone().map(|task| (task.watermark, task.idle || task.ended)));
         (self.mark.time, self.flow.idle) = (time.max(self.mark.time), idle);
-        if all.clone().all(|task| task.ended) {
+        let is_spent = self.declaration.feedback && time.is_some() && all.clone().all(|task| task.busy_until <= time);
+        if is_spent || all.clone().all(|task| task.ended) {
             self.stop(Over::Ended);
         } else if all.clone().all(|task| task.ended || task.drained.as_deref() == Some(run)) {
             self.stop(Over::Drained);
@@ -166,18 +167,20 @@ pub fn combine(sources: impl Iterator<Item = (Option<i64>, bool)> + Clone) -> (O
 
 /// The input to read next, and the event time up to which it may be read. `None` means that the task must wait.
 ///
-/// Bootstrap inputs go first, then the highest priority. Inputs that keep time are merged by it, waiting for those
-/// that are behind; others take turns, starting from `turn`.
+/// Bootstrap inputs go first, then the highest priority. Inputs that keep time are merged by it, the later one
+/// first among equals, waiting for those that are behind; others take turns, starting from `turn`.
 pub fn choose(inputs: &[Input], turn: usize) -> Option<(usize, i64)> {
     let rank = |input: &Input| (input.is_bootstrapping(), input.declaration.priority);
     let top = inputs.iter().filter(|input| input.is_behind() || input.is_bootstrapping()).map(rank).max()?;
     let rivals = || inputs.iter().enumerate().filter(move |(_, input)| input.is_behind() && rank(input) == top);
     let timed = || rivals().filter(|(_, input)| input.keeps_time());
-    let oldest = timed().min_by_key(|(_, input)| input.mark.time).map(|(index, _)| index);
+    let oldest = timed().rev().min_by_key(|(_, input)| input.mark.time).map(|(index, _)| index);
     let may_go =
         |(index, input): &(usize, &Input)| input.has_records() && (!input.keeps_time() || Some(*index) == oldest);
     let (chosen, _) =
         rivals().filter(may_go).min_by_key(|(index, _)| (index + inputs.len() - turn % inputs.len()) % inputs.len())?;
-    let others = timed().filter(|(index, _)| *index != chosen).map(|(_, input)| input.mark.time.unwrap_or(i64::MIN));
+    let others = timed()
+        .filter(|(index, _)| *index != chosen)
+        .map(|(index, input)| input.mark.time.unwrap_or(i64::MIN).saturating_sub((index > chosen).into()));
     Some((chosen, others.min().unwrap_or(i64::MAX)))
 }

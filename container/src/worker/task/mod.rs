@@ -1,5 +1,6 @@
 //! One task on its worker: the job's code with its inputs and stores. Nothing here waits.
 
+mod counts;
 mod input;
 mod panic;
 mod records;
@@ -57,6 +58,8 @@ pub(super) struct Task<'w> {
     run: String,
     over: Option<Over>,
     idle: bool,
+    /// In a stage with feedback, the last round that what it has sent may affect.
+    busy_until: Option<i64>,
     next_window: Option<i64>,
     /// Which input goes first among equals.
     turn: usize,
@@ -93,6 +96,7 @@ impl<'w> Task<'w> {
             run: run.to_owned(),
             over: None,
             idle: false,
+            busy_until: None,
             next_window: None,
             turn: 0,
             records: 0,
@@ -111,7 +115,7 @@ impl<'w> Task<'w> {
         checkpoint: Checkpoint,
         oldest: impl Fn(&StreamName, u32) -> Position,
     ) -> Result<()> {
-        let Checkpoint { mut inputs, changelogs, promises, scans, progress } = checkpoint;
+        let Checkpoint { mut inputs, changelogs, promises, scans, counts, progress } = checkpoint;
         let plan = &self.shared.plan;
         self.touched = self.replicas.iter().any(|replica| !changelogs.contains_key(&replica.name));
         for (number, name, partition) in model.partitions_of(self.stage, &self.id) {
@@ -153,6 +157,8 @@ impl<'w> Task<'w> {
             self.inputs.push(input);
         }
         (self.scope.scans, self.scope.watermark, self.promises) = (scans, progress.watermark, promises);
+        self.busy_until = progress.busy_until;
+        self.restore_counts(counts);
         let finished = progress.ended || progress.drained.as_ref() == Some(&self.run);
         self.life = if finished { Life::Finished } else { Life::Restoring };
         self.touched &= !finished;
@@ -191,6 +197,10 @@ impl<'w> Task<'w> {
         if took > shared.plan.transaction_timeout / 2 {
             shared.slow_callback.set(Some(shared.activity.describe(place)));
         }
+        if out.sent() > sent && !self.scope.ending && self.stage.has_feedback() {
+            // The task may have announced this round already, and others may then get the records in the next.
+            self.busy_until = self.busy_until.max(Some(self.scope.watermark.unwrap_or(0) + 2));
+        }
         self.touched |= out.sent() > sent
             || self.scope.wants_commit
             || self.scope.wants_stop
@@ -208,10 +218,12 @@ impl<'w> Task<'w> {
         // What a timer sends has the timer's time, so the next stages must wait for those that are due.
         if let Some((soonest, _)) = self.state.soonest_timer(Clock::Event)? {
             watermark = watermark.min(Some(soonest.saturating_sub(1)));
+            self.busy_until = self.busy_until.max(self.stage.has_feedback().then_some(soonest));
         }
         Ok(Progress {
             watermark: watermark.max(self.announced.watermark),
             idle: self.idle && watermark == self.scope.watermark,
+            busy_until: self.busy_until,
             drained: (self.over == Some(Over::Drained)).then(|| self.run.clone()),
             ended: self.over == Some(Over::Ended),
         })

@@ -83,8 +83,9 @@ impl Task<'_> {
     /// Applies the input's policy to its first record, whose effects have been undone.
     fn skip(&self, out: &mut Outputs, input: &mut Input, error: Error) -> Result<()> {
         let Some(batch) = input.flow.queue.front().cloned() else { return Err(error) };
-        let mut records = batch.records();
-        let Some(Ok(record)) = records.next().filter(|_| error.kind() != ErrorKind::Config) else { return Err(error) };
+        let (mut records, is_its_fault) =
+            (batch.records(), !matches!(error.kind(), ErrorKind::Config | ErrorKind::Unavailable));
+        let Some(Ok(record)) = records.next().filter(|_| is_its_fault) else { return Err(error) };
         match input.on_error {
             OnError::Stop => {
                 let key = STREAM_ON_ERROR.of(&input.declaration.stream.id).key();

@@ -7,6 +7,9 @@ use grete_task::{Clock, Outputs, Step};
 use super::input::{Input, Over, choose, combine};
 use super::{Life, Task};
 
+/// How many milliseconds pass before an end callback that is waiting runs again.
+const LATER: i64 = 5;
+
 /// What a task needs after a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Next {
@@ -30,7 +33,9 @@ impl Task<'_> {
         let over = self.inputs.iter().map(|input| input.flow.over).min().unwrap_or(Some(Over::Ended));
         let (watermark, now) = (self.input_watermark(over), self.shared.now());
         let event_timer = self.state.soonest_timer(Clock::Event)?;
-        let event_due = event_timer.filter(|(time, _)| Some(*time) <= watermark);
+        // Every timer is due at the end. Those that a scan sets wait for it, or windows would close part by part.
+        let scanning = over.is_some() && self.scope.scans.values().any(Option::is_some);
+        let event_due = event_timer.filter(|(time, _)| Some(*time) <= watermark && !scanning);
         if !calling || event_due.is_none() {
             self.touched |= watermark != self.scope.watermark;
             (self.scope.watermark, self.scope.ending) = (watermark, over == Some(Over::Ended));
@@ -38,7 +43,7 @@ impl Task<'_> {
 
         let clock_timer = self.state.soonest_timer(Clock::Processing)?.map(|(time, _)| time);
         let clock_limit = if over == Some(Over::Ended) { i64::MAX } else { now };
-        let due = |time: Option<i64>| time.is_some_and(|time| time <= clock_limit);
+        let due = |time: Option<i64>| time.is_some_and(|time| time <= clock_limit && !scanning);
         let window_due = self.next_window.is_some_and(|time| time <= now);
         let interrupted = event_due.is_some() || due(clock_timer) || window_due || over.is_some();
         if calling && (interrupted || self.scope.calls.are_full()) {
@@ -50,7 +55,9 @@ impl Task<'_> {
         } else if due(clock_timer) {
             self.fire_timers(out, Clock::Processing, clock_limit)?;
         } else if let Some(over) = over {
-            self.finish(out, over)?;
+            if self.finish(out, over)? == Step::Later && self.shared.manual_time.get().is_none() {
+                return Ok(Next::Wait(Some(now + LATER)));
+            }
         } else if window_due {
             self.hook(out, Hook::Window)?;
             self.next_window = self.shared.tuning.window_interval.map(|interval| self.shared.now() + interval);
@@ -74,6 +81,11 @@ impl Task<'_> {
         let timed = self.inputs.iter().filter(|input| input.declaration.timed);
         if over == Some(Over::Ended) {
             return Some(i64::MAX);
+        } else if self.stage.has_feedback() {
+            let is_loading = |input: &Input| !input.declaration.feedback && input.flow.over != Some(Over::Ended);
+            let feedback = self.inputs.iter().filter(|input| input.declaration.feedback);
+            let round = feedback.map(|input| input.mark.time.map_or(0, |done| done + 1)).min();
+            return round.filter(|_| !self.inputs.iter().any(is_loading));
         } else if timed.clone().next().is_none() && !self.inputs.iter().all(|input| input.declaration.bootstrap) {
             return None;
         }
@@ -105,6 +117,7 @@ impl Task<'_> {
     }
 
     fn fire_timers(&mut self, out: &mut Outputs, clock: Clock, limit: i64) -> Result<()> {
+        self.touched = true;
         self.call(out, None, |code, instance, cx| {
             while let Some((_, store)) = cx.state.soonest_timer(clock)?.filter(|(time, _)| *time <= limit) {
                 cx.fire_timer(store, |timer, cx| code.timer(instance, timer, cx))?;
@@ -116,14 +129,15 @@ impl Task<'_> {
         })
     }
 
-    fn finish(&mut self, out: &mut Outputs, over: Over) -> Result<()> {
-        self.touched = true;
-        if over == Over::Drained {
-            self.hook(out, Hook::Drain)?;
-        } else if self.call(out, None, |code, instance, cx| code.end(instance, cx))? == Step::Again {
-            return Ok(());
+    fn finish(&mut self, out: &mut Outputs, over: Over) -> Result<Step> {
+        let step = match over {
+            Over::Drained => self.hook(out, Hook::Drain).map(|()| Step::Done)?,
+            Over::Ended => self.call(out, None, |code, instance, cx| code.end(instance, cx))?,
+        };
+        self.touched |= step != Step::Later;
+        if step == Step::Done {
+            (self.over, self.life) = (Some(over), Life::Finishing);
         }
-        (self.over, self.life) = (Some(over), Life::Finishing);
-        Ok(())
+        Ok(step)
     }
 }

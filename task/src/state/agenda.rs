@@ -1,0 +1,112 @@
+//! The order in which a store's timers come due. It may also list cancelled ones; the store has the last word.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+use grete_model::Result;
+
+use super::Disk;
+
+/// How many timers are read from the disk copy at a time.
+const DISK_STRIDE: usize = 4096;
+/// What a distinct time costs beyond its timers' bytes.
+const MOMENT_OVERHEAD: usize = 96;
+
+/// A timer's key in its store starts with this. Flipping the sign makes the bytes sort as the times do.
+pub(super) fn time_prefix(time: i64) -> [u8; 8] {
+    (time ^ i64::MIN).to_be_bytes()
+}
+
+/// The time and the user's key in a timer's key.
+pub(super) fn split(stored: &[u8]) -> (i64, &[u8]) {
+    stored.split_first_chunk().map_or((i64::MIN, stored), |(time, key)| (i64::from_be_bytes(*time) ^ i64::MIN, key))
+}
+
+/// All of a cache's timers, and the soonest of those on disk.
+#[derive(Default)]
+pub(super) struct Agenda {
+    moments: BTreeMap<i64, Moment>,
+    /// The key from which on the disk copy has timers that are not listed.
+    unread: Option<Vec<u8>>,
+    bytes: usize,
+}
+
+/// The timers of one time: the users' keys, each after its length.
+#[derive(Default)]
+struct Moment {
+    keys: Vec<u8>,
+    taken: usize,
+}
+
+impl Agenda {
+    /// Lists cached timers. The disk copy, if it is in use, has none before `disk_from`.
+    pub fn new<'a>(cached: impl Iterator<Item = &'a [u8]>, disk_from: Option<i64>) -> Self {
+        let mut agenda = Self { unread: disk_from.map(|time| time_prefix(time).into()), ..Self::default() };
+        cached.for_each(|stored| agenda.push(stored));
+        agenda
+    }
+
+    pub fn push(&mut self, stored: &[u8]) {
+        let (time, key) = split(stored);
+        let moment = self.moments.entry(time).or_insert_with(|| {
+            self.bytes += MOMENT_OVERHEAD;
+            Moment::default()
+        });
+        let before = moment.keys.capacity();
+        moment.keys.reserve(key.len() + 2);
+        moment.keys.extend_from_slice(&(key.len() as u16).to_ne_bytes());
+        moment.keys.extend_from_slice(key);
+        self.bytes += moment.keys.capacity() - before;
+    }
+
+    fn soonest_listed(&self) -> Option<i64> {
+        self.moments.first_key_value().map(|(time, _)| *time)
+    }
+
+    /// A time that no timer is before.
+    pub fn floor(&self) -> i64 {
+        self.soonest_listed()
+            .into_iter()
+            .chain(self.unread.as_deref().map(|key| split(key).0))
+            .min()
+            .unwrap_or(i64::MAX)
+    }
+
+    #[inline]
+    pub fn soonest(&mut self, disk: Option<&dyn Disk>) -> Result<Option<i64>> {
+        let listed = self.soonest_listed();
+        let (Some(unread), Some(disk)) =
+            (self.unread.take_if(|key| listed.is_none_or(|time| split(key).0 < time)), disk)
+        else {
+            return Ok(listed);
+        };
+        for (seen, entry) in disk.range(&(Bound::Included(unread), Bound::Unbounded)).enumerate() {
+            let (stored, _) = entry?;
+            if seen == DISK_STRIDE {
+                self.unread = Some(stored);
+                break;
+            }
+            self.push(&stored);
+        }
+        Ok(self.soonest_listed())
+    }
+
+    /// Removes the soonest timer, and puts its key in the store into `stored`. Says whether there was one.
+    pub fn pop(&mut self, stored: &mut Vec<u8>) -> bool {
+        let Some(mut first) = self.moments.first_entry() else { return false };
+        stored.clear();
+        stored.extend_from_slice(&time_prefix(*first.key()));
+        let Moment { keys, taken } = first.get_mut();
+        let length = usize::from(u16::from_ne_bytes([keys[*taken], keys[*taken + 1]]));
+        stored.extend_from_slice(&keys[*taken + 2..][..length]);
+        *taken += length + 2;
+        if *taken == keys.len() {
+            self.bytes -= first.remove().keys.capacity() + MOMENT_OVERHEAD;
+        }
+        true
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}

@@ -1,0 +1,110 @@
+//! Folds without windows, and operators that look at one record at a time.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use grete::prelude::*;
+
+use crate::scenario::{LEFT, Order, RIGHT, assert_empty, check, scenario, sorted};
+
+const COUNTS: Topic<U64, U64> = Topic::new("counts");
+const SUMS: Topic<U64, U64> = Topic::new("sums");
+const LISTS: Topic<U64, List<U64>> = Topic::new("lists");
+const BEST: Topic<U64, List<U64>> = Topic::new("best");
+
+#[test]
+fn each_fold_ends_with_the_value_of_all_its_records() {
+    check(scenario(2, Order::Loose), |scenario| {
+        let mut job = scenario.run(|read| {
+            let (left, right) = (read(LEFT), read(RIGHT));
+            left.count("counts").write(COUNTS);
+            left.aggregate::<List<U64>>("lists", |list, bit| list.push(*bit)).write(LISTS);
+            right.top("best", 2, |bit| *bit).write(BEST);
+            left.merge(&right).reduce("sums", |a, b| a + b).write(SUMS);
+        });
+        let (counts, sums) =
+            (BTreeMap::from_iter(job.output(COUNTS).pairs()), BTreeMap::from_iter(job.output(SUMS).pairs()));
+        let (lists, best) =
+            (BTreeMap::from_iter(job.output(LISTS).pairs()), BTreeMap::from_iter(job.output(BEST).pairs()));
+        for key in 0..3 {
+            let bits =
+                |side| Vec::from_iter(scenario.side(side).filter(|event| event.key == key).map(|event| event.bit));
+            assert_eq!(counts.get(&key).copied().unwrap_or(0) as usize, bits(LEFT).len());
+            assert_eq!(sorted(lists.get(&key).cloned().unwrap_or_default()), bits(LEFT));
+            assert_eq!(
+                best.get(&key).cloned().unwrap_or_default(),
+                Vec::from_iter(bits(RIGHT).into_iter().rev().take(2))
+            );
+            assert_eq!(sums.get(&key).copied().unwrap_or(0), bits(LEFT).iter().chain(&bits(RIGHT)).sum::<u64>());
+        }
+    });
+}
+
+#[test]
+fn duplicates_within_the_span_are_dropped_and_then_forgotten() {
+    check((scenario(1, Order::Strict), 1..30i64), |(scenario, within)| {
+        let mut job =
+            scenario.run(move |read| read(LEFT).deduplicate("seen", Duration::from_millis(within as u64)).write(SUMS));
+        let mut passed = BTreeMap::new();
+        let expected = scenario.events.iter().filter(|event| {
+            let is_new = passed.get(&event.key).is_none_or(|time| event.time >= time + within);
+            passed.extend(is_new.then_some((event.key, event.time)));
+            is_new
+        });
+        assert_eq!(sorted(job.output(SUMS).pairs()), sorted(expected.map(|event| (event.key, event.bit))));
+        assert_empty(&mut job, &["seen", "seen-timers"]);
+    });
+}
+
+const NUMBERS: Topic<U64, U64> = Topic::new("numbers");
+
+#[test]
+fn counts_are_combined_before_a_repartition() {
+    let mut job = TestJob::new(|job| job.read(NUMBERS).key_by::<U64>(|_, number| number % 2).count("n").write(COUNTS));
+    (0..100).for_each(|number| job.send(NUMBERS, 0, number));
+    job.expect(COUNTS, [(0, 50), (1, 50)]);
+}
+
+#[test]
+fn a_bounded_count_gives_final_values_that_a_window_takes_whole() {
+    const TOTAL: Topic<Unit, U64> = Topic::new("total");
+    let mut job = TestJob::new(|job| {
+        let counts = job.read(NUMBERS).count("n");
+        let windowed = counts.key_by::<Unit>(|_, _| ()).window(Windows::tumbling(Duration::from_secs(1)));
+        windowed.reduce("total", |a, b| a + b).key_by::<Unit>(|_, _| ()).write(TOTAL);
+    })
+    .partitions(2)
+    .bounded();
+    (0..3000).for_each(|number| job.send(NUMBERS, number / 2, 0));
+    job.expect(TOTAL, []);
+    job.end();
+    job.expect(TOTAL, [((), 3000)]);
+}
+
+#[test]
+fn records_branch_merge_and_reach_every_task() {
+    let mut job = TestJob::new(|job| {
+        let (even, odd) = job.read(NUMBERS).filter(|_, number| *number > 0).branch(|_, number| number % 2 == 0);
+        let everywhere = even.map::<U64>(|_, number| number * 10).merge(&odd).broadcast("all");
+        let seen = everywhere.stage().output(SUMS);
+        everywhere.sink(move |_, number, cx| cx.out.send(seen, cx.partition().into(), *number));
+    })
+    .partitions(2);
+    (0..3).for_each(|number| job.send(NUMBERS, 0, number));
+    job.expect(SUMS, [(0, 1), (0, 20), (1, 1), (1, 20)]);
+}
+
+#[test]
+fn a_csv_row_is_read_right_after_a_repartition() {
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct Row {
+        b: u64,
+        a: u64,
+    }
+    let mut job = TestJob::new(|job| {
+        let rows = job.read(Input::<Unit, Csv<Row>>::new(Topic::new("rows")).columns("a,b"));
+        rows.key_by::<U64>(|(), row| row.a).repartition("by-a").map(|_, row| row.b).write(SUMS);
+    });
+    job.send(Topic::<Unit, Utf8>::new("rows"), (), "1,2");
+    job.expect(SUMS, [(1, 2)]);
+}

@@ -1,0 +1,13 @@
+//! The Task API and the operators as job authors use them, on the test kit.
+
+#![allow(clippy::unwrap_used)]
+
+mod aggregates;
+mod batch;
+mod calls;
+mod event_time;
+mod joins;
+mod mistakes;
+mod scenario;
+mod tasks;
+mod windows;

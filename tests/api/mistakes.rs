@@ -1,0 +1,77 @@
+//! Likely mistakes end in a message that says what to do.
+
+use std::time::Duration;
+
+use grete::prelude::*;
+
+const IN: Topic<Utf8, U64> = Topic::new("in");
+const OUT: Topic<Utf8, U64> = Topic::new("out");
+const SECOND: Duration = Duration::from_secs(1);
+
+#[track_caller]
+fn refused(mut job: TestJob, words: &str) {
+    let error = job.try_commit().unwrap_err().to_string();
+    assert!(error.contains(words) && error.contains("help: "), "{error}");
+}
+
+#[test]
+fn graphs_that_cannot_work_are_refused() {
+    refused(TestJob::new(|_| {}), "reads nothing");
+    refused(TestJob::new(|job| job.read(IN).write(IN)), "both read and written");
+    refused(TestJob::new(|job| job.read(IN).count("n").count("n").write(OUT)), "two stores or operators are named n");
+    refused(TestJob::new(|job| job.read(IN).count("my totals").write(OUT)), "not a valid name");
+    refused(TestJob::new(|job| job.read(IN).merge(&job.read(IN)).write(OUT)), "in is read twice");
+    refused(TestJob::new(|job| job.read(IN).write(Topic::repartition("lost"))), "nothing reads");
+    refused(TestJob::new(|job| job.read(IN).parallelism(0).write(OUT)), "parallelism of 0");
+    refused(TestJob::new(|job| job.read(IN).one_to_one("twin").parallelism(3).write(OUT)), "one to one");
+}
+
+#[test]
+fn windows_that_cannot_work_are_refused() {
+    let with = |windows: Windows| {
+        TestJob::new(move |job| _ = job.read(IN).window(windows).aggregate::<U64>("w", |sum, number| *sum += number))
+    };
+    refused(with(Windows::hopping(SECOND, 2 * SECOND)), "cannot start every 2000 ms");
+    refused(with(Windows::tumbling(Duration::ZERO)), "cannot start every 0 ms");
+    refused(with(Windows::session(SECOND)), "aggregate_merging");
+}
+
+#[test]
+fn a_bad_setting_is_refused_by_its_key() {
+    refused(TestJob::new(|job| _ = job.setting("my.limit", 1u32)).config("my.limit", "many"), "my.limit");
+}
+
+#[test]
+fn what_waits_for_the_end_refuses_endless_input() {
+    let mut job = TestJob::new(|job| job.read(IN).reduce_groups("groups", |_, _| Ok(())).write(OUT));
+    job.send(IN, "a", 1);
+    refused(job, "--bounded");
+}
+
+#[test]
+fn a_join_refuses_input_that_another_partitioner_has_placed() {
+    // The test kit places a record by its key's bytes, and the job reads that key as another.
+    struct Lower;
+    impl Codec for Lower {
+        type View<'a> = String;
+        fn name() -> String {
+            Utf8::name()
+        }
+        fn decode(field: grete::codec::Field<'_>) -> Result<String> {
+            Ok(field.text()?.to_lowercase())
+        }
+        fn encode(text: &String, into: &mut Vec<u8>) -> Result<()> {
+            Utf8::encode(&text.as_str(), into)
+        }
+    }
+    let mut job = TestJob::new(|job| {
+        let read = |id| job.read(Topic::<Lower, U64>::new(id));
+        read("in")
+            .join("join", &read("other"), SECOND, SECOND)
+            .inner(|_, a, b| a + b)
+            .write(Topic::<Lower, U64>::new("out"));
+    })
+    .partitions(2);
+    ('A'..='Z').for_each(|key| job.send(IN, &key.to_string(), 1));
+    refused(job, "call repartition");
+}
