@@ -95,6 +95,7 @@ impl TestJob {
         #[cfg(feature = "avro")]
         config.insert("schema.registry.url", "mock://");
         config.set(&grete_embedded::PATH.of(SYSTEM), folder.path().display());
+        config.set(&grete_embedded::DURABLE.of(SYSTEM), false);
         Self {
             definition: Definition::new("test", declare),
             config,

@@ -57,6 +57,7 @@ impl Printer {
         if let Some(folder) = &scratch {
             config.set(&SYSTEM_FACTORY.of(SCRATCH), LASTING);
             config.set(&grete_embedded::PATH.of(SCRATCH), folder.path().display());
+            config.set(&grete_embedded::DURABLE.of(SCRATCH), false);
         }
         if config.optional(&STREAM_SYSTEM.of(Plan::DEAD_LETTERS))?.is_none() {
             config.set(&STREAM_SYSTEM.of(Plan::DEAD_LETTERS), LASTING);

@@ -161,7 +161,7 @@ mod tests {
             key_bytes in prop_oneof![Just(1), Just(KEY_BYTES)],
         ) {
             let directory = tempfile::tempdir().unwrap();
-            let log = Embedded::new(directory.path(), Patience::Brief);
+            let log = Embedded::new(directory.path(), false, Patience::Brief);
             let (split, value) = (Split::new("log", 0), vec![7; 40_000]);
             block_on(async {
                 log.create(&[StreamSpec { name: "log".into(), partitions: 1, purpose: Purpose::Data }]).await?;

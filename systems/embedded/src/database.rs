@@ -39,6 +39,7 @@ impl From<Error> for Failure {
 
 /// One thread's connection. No transaction spans an await, so no lock is held while the caller works.
 pub struct Database {
+    durable: bool,
     path: PathBuf,
     patience: Patience,
     connection: RefCell<Option<Connection>>,
@@ -52,8 +53,9 @@ pub struct Seen {
 }
 
 impl Database {
-    pub fn new(directory: &Path, patience: Patience) -> Self {
+    pub fn new(directory: &Path, durable: bool, patience: Patience) -> Self {
         Self {
+            durable,
             path: directory.join("log.sqlite"),
             patience,
             connection: RefCell::default(),
@@ -153,7 +155,8 @@ impl Database {
         connection.busy_timeout(Duration::ZERO)?;
         connection.set_prepared_statement_cache_capacity(32);
         // Files are revealed after a commit, so a commit must survive even a power cut.
-        connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 33554432")?;
+        connection.pragma_update(None, "synchronous", if self.durable { "FULL" } else { "OFF" })?;
+        connection.execute_batch("PRAGMA journal_size_limit = 33554432")?;
         let format = |sql: &Connection| sql.pragma_query_value(None, "user_version", |row| row.get::<_, i32>(0));
         if format(&connection)? == 0 {
             connection.execute_batch(

@@ -31,6 +31,8 @@ const MAX_PARTITIONS: u32 = 100_000;
 setting! {
     /// The folder that holds an embedded log.
     pub PATH: PathBuf = ["systems.*.path"], default ".grete";
+    /// Whether its commits must survive a power cut. A log that is thrown away after the run is quicker without.
+    pub DURABLE: bool = ["systems.*.durable"], default "true";
 }
 
 inventory::submit!(SystemProvider { factories: &["embedded", "system.inmemory.InMemorySystemFactory"], locate, open });
@@ -42,7 +44,7 @@ fn locate(url: &str) -> Result<Option<Location>> {
 }
 
 fn open(name: &str, config: &Config, patience: Patience) -> Result<Rc<dyn System>> {
-    Ok(Rc::new(Embedded::new(&config.get(&PATH.of(name))?, patience)))
+    Ok(Rc::new(Embedded::new(&config.get(&PATH.of(name))?, config.get(&DURABLE.of(name))?, patience)))
 }
 
 struct Embedded {
@@ -50,8 +52,8 @@ struct Embedded {
 }
 
 impl Embedded {
-    fn new(directory: &Path, patience: Patience) -> Self {
-        Self { database: Rc::new(Database::new(directory, patience)) }
+    fn new(directory: &Path, durable: bool, patience: Patience) -> Self {
+        Self { database: Rc::new(Database::new(directory, durable, patience)) }
     }
 }
 
