@@ -52,5 +52,6 @@ fn main() -> ExitCode {
         format!("--config=processing.guarantee={guarantee}"),
     ];
     command.extend(name.ends_with("-join").then(|| format!("--input=right=kafka://{bootstrap}/{input}-right")));
+    command.extend(std::env::var("RACE_MEMORY_MB").map(|memory| format!("--config=yarn.container.memory.mb={memory}")));
     App::new().job(name, declare).main_with(command)
 }

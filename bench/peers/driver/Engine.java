@@ -1,0 +1,70 @@
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.stream.Stream;
+
+/** A running engine: a process and its descendants, measured through /proc. */
+final class Engine {
+  private static final double TICKS_PER_SECOND = 100;
+  private static final int SAMPLES_PER_SEARCH = 10;
+  private final long startNanos = System.nanoTime();
+  private final Process root;
+  private List<ProcessHandle> sampled;
+  private int samples;
+
+  Engine(List<String> command, Options options, Path log) throws IOException {
+    var builder = new ProcessBuilder(command).redirectErrorStream(true).redirectOutput(ProcessBuilder.Redirect.appendTo(log.toFile()));
+    builder.environment().put("RACE_MEMORY_MB", "" + options.memoryMb);
+    builder.environment().put("RACE_PROMPT", "" + (options.rate > 0));
+    root = builder.start();
+  }
+
+  double ageSeconds() {
+    return (System.nanoTime() - startNanos) / 1e9;
+  }
+
+  void requireAlive() {
+    if (!root.isAlive()) throw new Race.Failure("the engine exited with status " + root.exitValue());
+  }
+
+  record Usage(double cpuSeconds, double peakRssMib) {}
+
+  Usage usage() {
+    // Finding descendants reads all of /proc, which costs too much to do for every sample.
+    if (samples++ % SAMPLES_PER_SEARCH == 0) sampled = tree();
+    double cpuSeconds = 0;
+    double peakRssMib = 0;
+    for (ProcessHandle process : sampled) {
+      try {
+        cpuSeconds += cpuSeconds(process.pid());
+        peakRssMib += peakRssMib(process.pid());
+      } catch (IOException exited) {
+        // Its CPU time now counts towards its parent.
+      }
+    }
+    return new Usage(cpuSeconds, peakRssMib);
+  }
+
+  /** Sends SIGKILL to the whole tree. */
+  void kill() {
+    tree().forEach(ProcessHandle::destroyForcibly);
+    root.onExit().join();
+  }
+
+  private List<ProcessHandle> tree() {
+    return Stream.concat(Stream.of(root.toHandle()), root.descendants()).toList();
+  }
+
+  /** User and system time of a process and of the children it has reaped. */
+  static double cpuSeconds(long pid) throws IOException {
+    String stat = Files.readString(Path.of("/proc/" + pid + "/stat"));
+    String[] afterName = stat.substring(stat.lastIndexOf(')') + 2).split(" ");
+    return Stream.of(afterName).skip(11).limit(4).mapToLong(Long::parseLong).sum() / TICKS_PER_SECOND;
+  }
+
+  private static double peakRssMib(long pid) throws IOException {
+    return Files.readAllLines(Path.of("/proc/" + pid + "/status")).stream().filter(line -> line.startsWith("VmHWM:"))
+        .mapToLong(line -> Long.parseLong(line.replaceAll("\\D", ""))).sum() / 1024.0;
+  }
+}
