@@ -61,6 +61,8 @@ pub struct Input {
     pub bootstrap: bool,
     /// Among inputs that have records, the highest goes first.
     pub priority: i32,
+    /// Whether its order means nothing to the job, so that a large file may be split among tasks.
+    pub unordered: bool,
     /// Whether its records' times drive the watermark.
     pub timed: bool,
     /// Whether those times come from the records' content, not their timestamps.

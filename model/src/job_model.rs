@@ -55,6 +55,9 @@ pub struct StreamModel {
     pub from: Option<Vec<i64>>,
     /// By partition, the offsets at which this run stops reading it.
     pub until: Option<Vec<i64>>,
+    /// By partition, the hosts that store it, where that is known.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<Vec<String>>,
 }
 
 impl Stored for JobModel {
@@ -101,7 +104,7 @@ impl JobModel {
                 let name = plan.streams[&stream.id].clone();
                 let format = Some(stream.format.clone());
                 let stream_model =
-                    StreamModel { name, partitions: tasks, format, identity: None, from: None, until: None };
+                    StreamModel { name, partitions: tasks, format, identity: None, from: None, until: None, hosts: Vec::new() };
                 model.streams.insert(stream.id.clone(), stream_model);
             }
             let inputs = stage.inputs.iter().map(|input| input.stream.id.clone()).collect();
@@ -209,6 +212,12 @@ impl JobModel {
             .flat_map(|stage| (0..stage.tasks).map(|partition| TaskId { stage: stage.name.clone(), partition }))
     }
 
+    /// The hosts that store the first partition that a task reads, where that is known.
+    pub fn hosts_of(&self, task: &TaskId) -> &[String] {
+        let stream = self.stage(&task.stage).and_then(|stage| self.streams.get(stage.inputs.first()?));
+        stream.and_then(|stream| stream.hosts.get(task.partition as usize)).map_or(&[], Vec::as_slice)
+    }
+
     /// The partitions that a task reads, each with the number of its input in its stage.
     pub fn partitions_of(&self, stage: &Stage, task: &TaskId) -> Vec<(usize, &StreamName, u32)> {
         let (tasks, mut partitions) = (self.stage(&task.stage).map_or(1, |stage| stage.tasks), Vec::new());
@@ -314,5 +323,6 @@ async fn discover_input(
         None => newest(start == Start::Upcoming).await?,
     };
     let until = newest(plan.read_until != ReadUntil::Stopped).await?;
-    Ok(StreamModel { name, partitions: info.partitions, format: None, identity: info.identity, from, until })
+    let hosts = if plan.bounded { source.hosts(&name.name).await? } else { Vec::new() };
+    Ok(StreamModel { name, partitions: info.partitions, format: None, identity: info.identity, from, until, hosts })
 }

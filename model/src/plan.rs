@@ -70,18 +70,24 @@ impl Plan {
             streams.insert(id.clone(), name);
         }
 
-        let log_system = match config.optional(&settings::DEFAULT_SYSTEM)? {
-            Some(system) => system.trim().to_owned(),
-            None => (graph.outputs().iter().chain(&graph.inputs()))
-                .map(|stream| streams[&stream.id].system.as_str())
-                .find(|system| systems.log(system).is_ok())
-                .unwrap_or("embedded")
-                .to_owned(),
-        };
-        systems.log(&log_system)?;
+        let bounded = bounded || read_until == ReadUntil::Bounded;
+        let stand_in = |system: &str| systems.get(system).ok()?.log_for_bounded_jobs().filter(|_| bounded);
+        let outputs = Vec::from_iter(graph.outputs().iter().map(|output| streams[&output.id].system.as_str()));
+        let inputs = Vec::from_iter(graph.inputs().iter().map(|input| streams[&input.id].system.as_str()));
+        let chosen = config.optional(&settings::DEFAULT_SYSTEM)?;
+        let home = (chosen.as_deref().map(str::trim))
+            .or_else(|| outputs.iter().chain(&inputs).copied().find(|system| systems.log(system).is_ok()))
+            .or_else(|| outputs.iter().copied().find(|system| stand_in(system).is_some()))
+            .unwrap_or("embedded")
+            .to_owned();
+        let log_system = stand_in(&home).map_or(home.clone(), str::to_owned);
+        if !systems.log(&log_system)?.frees_space() && !bounded {
+            return Err(Error::config(format!("system {log_system} keeps everything, so it is only for jobs that end"))
+                .remedy("set job.default.system to a Kafka system, or to embedded"));
+        }
 
         let dead_letters = StreamName {
-            system: config.optional(&settings::STREAM_SYSTEM.of(Self::DEAD_LETTERS))?.unwrap_or(log_system.clone()),
+            system: config.optional(&settings::STREAM_SYSTEM.of(Self::DEAD_LETTERS))?.unwrap_or(home),
             name: (config.optional(&settings::STREAM_NAME.of(Self::DEAD_LETTERS))?).unwrap_or(format!(
                 "grete.{}.{}.{}",
                 job.name,
@@ -104,8 +110,8 @@ impl Plan {
             streams,
             log_system,
             read_until,
-            bounded: bounded || read_until == ReadUntil::Bounded,
             edition: config.optional(&settings::JOB_EDITION)?,
+            bounded,
             guarantee: config.get(&settings::GUARANTEE)?,
             transaction_timeout: config.get(&settings::TRANSACTION_TIMEOUT)?,
         };

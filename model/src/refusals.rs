@@ -48,6 +48,12 @@ pub fn check_partitions(spec: &StreamSpec, partitions: u32) -> Result<()> {
         .remedy("start afresh with `grete reset`, or under another job.id"))
 }
 
+/// An existing stream was made for something else.
+pub fn other_purpose(spec: &StreamSpec) -> Error {
+    Error::config(format!("{} exists, and is not a {} stream", spec.name, format!("{:?}", spec.purpose).to_lowercase()))
+        .remedy("remove it with `grete reset`, or use another job.id")
+}
+
 /// Refuses a name that Kafka would not take for a topic.
 pub fn check_topic_name(name: &str) -> Result<()> {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);

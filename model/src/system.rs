@@ -63,6 +63,11 @@ pub trait System {
     /// Whether other hosts reach the same streams, as containers on YARN must.
     fn is_shared(&self) -> bool;
 
+    /// The system that holds the own streams of a bounded job that writes to this one, if this is no log itself.
+    fn log_for_bounded_jobs(&self) -> Option<&'static str> {
+        None
+    }
+
     /// The outage that calls are waiting out right now, in words.
     fn trouble(&self) -> Option<String> {
         None
@@ -102,7 +107,7 @@ pub struct Position {
     /// The leader epoch of the last batch read, by which truncation is noticed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub epoch: Option<i32>,
-    /// The topic or file that the offset belongs to. A reader refuses to go on in another.
+    /// The topic or file that the offset belongs to, or a [bookmark](Reader::bookmark). A reader refuses to go on in another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<String>,
 }
@@ -146,6 +151,16 @@ pub trait Source {
     /// Describes a stream, or gives `None` if it does not exist.
     async fn describe(&self, stream: &str) -> Result<Option<StreamInfo>>;
 
+    /// The path of the file that a partition is read from, if it is one file or a part of one.
+    fn file_of(&self, _split: &Split) -> Option<String> {
+        None
+    }
+
+    /// By partition, the hosts that store it, if that is known and worth placing tasks by.
+    async fn hosts(&self, _stream: &str) -> Result<Vec<Vec<String>>> {
+        Ok(Vec::new())
+    }
+
     /// Looks up one position per split, with its identity. Streams that end by themselves know only the oldest.
     async fn locate(&self, splits: &[Split], at: At) -> Result<Vec<Position>>;
 
@@ -167,6 +182,11 @@ pub trait Reader {
 
     /// Holds back a subscription's chunks, or lets them come again. What was prefetched is kept.
     fn pause(&mut self, subscription: Subscription, paused: bool);
+
+    /// Before a position is stored: adds to its identity what a later reader needs beside the offset.
+    fn bookmark(&mut self, _subscription: Subscription, _position: &mut Position) -> Result<()> {
+        Ok(())
+    }
 
     /// The next chunk. It waits while there is none, and may be dropped at any point without loss.
     ///
@@ -200,7 +220,8 @@ pub struct Target {
 }
 
 /// What a stream is for, which decides how long it keeps records.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Purpose {
     /// Users' records, under the system's defaults.
     Data,
@@ -216,7 +237,7 @@ pub enum Purpose {
 pub const DELETIONS_KEPT: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// A stream to be created.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StreamSpec {
     /// Its name in its system.
     pub name: String,
@@ -303,6 +324,16 @@ pub trait Writer {
 /// A system that can hold a job's own streams.
 #[async_trait(?Send)]
 pub trait Log: Source + Sink {
+    /// Whether [`At::Newest`] can be out of date, so that only a record of one's own shows where the end is.
+    fn needs_barriers(&self) -> bool {
+        true
+    }
+
+    /// Whether it compacts and trims, as the log of a job that never ends must.
+    fn frees_space(&self) -> bool {
+        true
+    }
+
     /// Takes a transactional id. Once this succeeds, the id's earlier holder is fenced and its transaction is over.
     ///
     /// A transaction begins with the first write after a commit. Committing an empty one does nothing.

@@ -100,7 +100,7 @@ impl Config {
             return Ok(StreamName { system, name: location.stream });
         }
         Err(Error::config(format!("no system understands the URL {url}"))
-            .remedy("use a path, -, kafka://HOST:PORT/TOPIC or embedded:TOPIC"))
+            .remedy("use a path, -, hdfs:///PATH, kafka://HOST:PORT/TOPIC or embedded:TOPIC"))
     }
 
     /// Binds one of the job's streams, by its id.

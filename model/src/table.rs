@@ -29,6 +29,9 @@ impl Table {
     /// It appends a barrier and reads up to that, because a commit can hide behind another writer's open
     /// transaction, and a deposed leader still answers reads.
     pub async fn catch_up(&mut self) -> Result<()> {
+        if !self.log.needs_barriers() {
+            return self.look().await;
+        }
         let mut writer = self.log.writer().await?;
         writer.write(&self.split, entry(BARRIER_KEY, Some(b"{}"))).await?;
         writer.commit().await?;

@@ -2,14 +2,14 @@
 
 use grete_model::Result;
 use grete_task::codec::{Raw, Text, U64, Unit};
-use grete_task::{Context, Job, Output, Record, Step, Store, Task, Topic};
+use grete_task::{Context, Input, Job, Output, Record, Step, Store, Task, Topic};
 
 const LINES: Topic<Unit, Option<Raw>> = Topic::new("lines");
 const BY_WORD: Topic<Raw, U64> = Topic::repartition("by-word");
 const COUNTS: Topic<Raw, Text<u64>> = Topic::new("counts");
 
 pub(crate) fn word_count(job: &Job) {
-    job.task(LINES, |stage| Split { seen: stage.buffer(), by_word: stage.output(BY_WORD) });
+    job.task(Input::new(LINES).unordered(), |stage| Split { seen: stage.buffer(), by_word: stage.output(BY_WORD) });
     job.task(BY_WORD, |stage| Sum { totals: stage.store("totals"), counts: stage.output(COUNTS) });
 }
 

@@ -171,7 +171,8 @@ async fn rows(model: &JobModel, checkpoints: &Checkpoints, systems: &Systems) ->
         let (source, name) = (systems.source(&stream.name.system)?, &stream.name.name);
         if source.extent(name) == Extent::Endless && source.describe(name).await?.is_some() {
             let splits: Vec<Split> = place::splits(name, stream.partitions, None)?;
-            newest.insert(&stream.name, source.locate(&splits, At::Newest).await?);
+            // A watched folder cannot tell.
+            newest.insert(&stream.name, source.locate(&splits, At::Newest).await.unwrap_or_default());
         }
     }
     let marks =

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use grete_client::JobRunner;
 use grete_model::graph::{Graph, Stream};
 use grete_model::settings::{CONTAINER_COUNT, JOB_CLASS, JOB_NAME, READ_UNTIL, ReadUntil};
-use grete_model::system::Patience;
+use grete_model::system::{Framing, Patience};
 use grete_model::{Config, Error, JobModel, Plan, Result, Systems, batch};
 use grete_task::Definition;
 
@@ -19,7 +19,7 @@ pub struct JobArguments {
     pub job: Option<String>,
     #[command(flatten)]
     config: ConfigArguments,
-    /// Binds an input to a path, -, kafka://HOST:PORT/TOPIC or embedded:TOPIC
+    /// Binds an input to a path, -, hdfs:///PATH, kafka://HOST:PORT/TOPIC or embedded:TOPIC
     #[arg(long, value_name = "[ID=]URL")]
     input: Vec<String>,
     /// Binds an output; a path names a folder of part files
@@ -75,6 +75,7 @@ impl JobArguments {
         let graph = definition.graph(&config)?;
         bind(&mut config, "--input", &self.input, &graph.inputs())?;
         bind(&mut config, "--output", &self.output, &graph.outputs())?;
+        split_unordered(&mut config, &graph)?;
         if config.optional(&JOB_NAME)?.is_none() {
             let name = if app.is_builtin() {
                 name_after_bindings(&definition, &graph, &config)?
@@ -113,6 +114,19 @@ fn bind(config: &mut Config, flag: &str, bindings: &[String], streams: &[&Stream
     Ok(())
 }
 
+/// Has large files split where no stage that reads them minds their order.
+fn split_unordered(config: &mut Config, graph: &Graph) -> Result<()> {
+    const USUAL_BLOCK: u64 = 128 << 20;
+    for stream in graph.inputs() {
+        let mut readers = graph.stages.iter().flat_map(|stage| &stage.inputs).filter(|input| input.stream.id == stream.id);
+        let setting = grete_files::SPLIT_BYTES.of(&stream.id);
+        if readers.all(|input| input.unordered && input.framing != Framing::CsvRows) && config.optional(&setting)?.is_none() {
+            config.set(&setting, USUAL_BLOCK);
+        }
+    }
+    Ok(())
+}
+
 /// Two uses of a built-in job must not share a checkpoint unless they read and write the same streams.
 fn name_after_bindings(definition: &Definition, graph: &Graph, config: &Config) -> Result<String> {
     const READABLE: usize = 60;
@@ -121,7 +135,7 @@ fn name_after_bindings(definition: &Definition, graph: &Graph, config: &Config) 
         let Some(name) = Plan::binding(graph, &stream.id, config)? else { continue };
         readable = format!("{readable}-{}", name.name.rsplit('/').next().unwrap_or_default());
         let prefix = format!("systems.{}.", name.system);
-        let servers = config.under(&prefix).filter(|(key, _)| key.ends_with("bootstrap.servers"));
+        let servers = config.under(&prefix).filter(|(key, _)| key.ends_with("bootstrap.servers") || *key == "namenode");
         exact += &format!("{} {name} {:?}\n", stream.id, servers.map(|(_, servers)| servers).next());
     }
     let readable: String =
@@ -144,7 +158,7 @@ impl Configured {
                 return Err(Error::config(format!(
                     "containers on YARN cannot reach {what} in the local system {system}"
                 ))
-                .remedy("use kafka://HOST:PORT/TOPIC, or run the job here with `run`"));
+                .remedy("use kafka://HOST:PORT/TOPIC or hdfs:///PATH, with a Kafka system in job.default.system if the job never ends; or run the job here with `run`"));
             }
         }
         let model = grete_am::preview(&plan, &config, &systems).await?;

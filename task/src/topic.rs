@@ -115,6 +115,13 @@ impl<K: Codec, V: Codec> Input<K, V> {
         self
     }
 
+    /// Says that the order of its records does not matter, so that large files are split among tasks.
+    #[must_use]
+    pub fn unordered(mut self) -> Self {
+        self.declaration.unordered = true;
+        self
+    }
+
     /// Lets its records go before those of inputs with a lower priority. The default is 0.
     #[must_use]
     pub fn priority(mut self, priority: i32) -> Self {

@@ -4,13 +4,7 @@ use std::io::Write;
 use std::process::Stdio;
 
 use crate::support::kafka::{Brokers, unique};
-use crate::support::sandbox::{GRETE, Running, Sandbox, until};
-
-fn sorted(text: &str) -> Vec<&str> {
-    let mut lines = Vec::from_iter(text.lines());
-    lines.sort_unstable();
-    lines
-}
+use crate::support::sandbox::{GRETE, Running, Sandbox, sorted, until};
 
 #[test]
 fn lines_go_in_and_come_out() {

@@ -5,6 +5,7 @@
 use {grete_files as _, grete_kafka as _};
 
 mod conformance;
+mod files;
 mod guarantees;
 mod kafka;
 mod lines;

@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use grete_model::{JobModel, TaskId};
 
-use super::{Machine, Time};
+use super::{Machine, Time, locality};
 
 /// Where the tasks belong, and what that was worked out from.
 #[derive(Default)]
 pub struct Homes {
     /// By slot, its tasks.
     pub tasks: BTreeMap<u32, Vec<TaskId>>,
+    /// By seat, a host that stores some of the job's input.
+    pub hosts: BTreeMap<u32, String>,
     pub since: Time,
     model: Arc<JobModel>,
     seats: Vec<u32>,
@@ -36,9 +38,24 @@ impl Machine {
         let workers = self.policy.workers;
         let slots: Vec<u32> =
             (0..workers).flat_map(|index| seats.iter().map(move |seat| seat * workers + index)).collect();
-        let tasks = balance(&self.model, &slots, &homes.chain(held).collect());
-        self.homes = Homes { tasks, since: now, model: self.model.clone(), seats };
+        let hosts = locality::hosts_for(&self.model, &seats, |host| self.hosts.promising(now).any(|known| known == host));
+        let is_near = |task: &TaskId, slot| hosts.get(&(slot / workers)).is_some_and(|host| self.model.hosts_of(task).contains(host));
+        let mut current = nearest(&self.model, &slots, is_near);
+        current.extend(homes.chain(held).map(|(task, slot)| (task.clone(), slot)));
+        let tasks = balance(&self.model, &slots, &current.iter().map(|(task, slot)| (task, *slot)).collect());
+        self.homes = Homes { tasks, hosts, since: now, model: self.model.clone(), seats };
     }
+}
+
+/// For each task that some slots are near to, the one of them with the fewest such tasks.
+fn nearest(model: &JobModel, slots: &[u32], is_near: impl Fn(&TaskId, u32) -> bool) -> BTreeMap<TaskId, u32> {
+    let mut loads: BTreeMap<u32, usize> = slots.iter().map(|slot| (*slot, 0)).collect();
+    let place = |task: TaskId| {
+        let (slot, load) = loads.iter_mut().filter(|(slot, _)| is_near(&task, **slot)).min_by_key(|(_, load)| **load)?;
+        *load += 1;
+        Some((task, *slot))
+    };
+    model.tasks().filter(|task| !model.hosts_of(task).is_empty()).filter_map(place).collect()
 }
 
 /// Spreads each stage evenly over the slots, and all tasks together too. Within that, tasks stay where they are.

@@ -9,6 +9,7 @@ mod containers;
 mod grants;
 mod hosts;
 mod interface;
+mod locality;
 mod orders;
 mod policy;
 mod seats;
@@ -139,8 +140,12 @@ impl Machine {
             self.check_deadlines(now);
             self.check_finished();
             self.autoscale(now);
-            self.fill_seats(now);
-            self.find_homes(now);
+            if !self.awaits_hosts(now) {
+                // The first asks follow from the homes, and the homes from which asks go unanswered.
+                self.find_homes(now);
+                self.fill_seats(now);
+                self.find_homes(now);
+            }
             self.give_orders(now);
             self.record(now);
             self.check_over(now);

@@ -84,7 +84,7 @@ impl Machine {
         }
     }
 
-    /// The host that has the seat's state; else, for a standby, one that the seat is not on yet.
+    /// The host that has the seat's state, or else its input; else, for a standby, one that the seat is not on yet.
     fn choose_host(&self, number: u32, seat: &Seat, taken: &[String], now: Time) -> Option<String> {
         let is_free = |host: &&str| !taken.iter().any(|taken| taken == host) && self.hosts.is_promising(host, now);
         let last = seat.vacated_host.as_ref().or(self.recorded.affinities.get(&number)).map(String::as_str);
@@ -93,7 +93,8 @@ impl Machine {
             free.get(self.serial as usize % free.len().max(1)).copied()
         };
         let host = last.filter(|_| self.policy.host_affinity).filter(is_free);
-        host.or_else(|| (!taken.is_empty()).then(other).flatten()).map(String::from)
+        let near_input = || self.homes.hosts.get(&number).map(String::as_str).filter(is_free);
+        host.or_else(near_input).or_else(|| (!taken.is_empty()).then(other).flatten()).map(String::from)
     }
 
     fn ask(&mut self, seat: &mut Seat, host: Option<String>, now: Time) {

@@ -8,7 +8,7 @@ use grete_model::stored::Stored;
 use grete_model::{Result, now_ms};
 use grete_task::engine::{Hook, announcement};
 
-use super::readers::Seat;
+use super::readers::{Feeds, Seat};
 use super::session::Session;
 use super::task::{Input, Life, Task};
 use super::writers::Writers;
@@ -75,6 +75,9 @@ impl Session<'_> {
             let last = task.life == Life::Finishing || closing.binary_search(seat).is_ok();
             if task.touched || last && !task.promises.is_empty() {
                 settle(task, &mut self.writers, last).await?;
+                for (index, input) in task.inputs.iter_mut().enumerate() {
+                    self.readers.bookmark(*seat, Feeds::Input(index), &mut input.mark.position)?;
+                }
                 // What its flush did may have set timers.
                 self.ready.insert(*seat);
                 tasks.push(task);

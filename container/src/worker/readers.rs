@@ -81,6 +81,11 @@ impl Readers {
         }
     }
 
+    pub fn bookmark(&mut self, seat: Seat, feeds: Feeds, position: &mut Position) -> Result<()> {
+        let subscription = feeds.subscription(seat);
+        self.homes.get(&subscription).map_or(Ok(()), |home| self.readers[*home].1.bookmark(subscription, position))
+    }
+
     /// The next chunk from any system. It may be dropped without loss.
     pub async fn next(&mut self) -> Result<Chunk> {
         if self.readers.is_empty() {

@@ -36,12 +36,22 @@ impl Session<'_> {
 
         // The id is ours by now. Only a grant confirmed after that, and a checkpoint read after that, can be trusted.
         self.commit().await?;
-        self.coordinator.catch_up().await?;
-        let granted =
-            self.coordinator.get::<Grant>(&Grant::key(&self.owner))?.map(|grant| grant.tasks).unwrap_or_default();
-        active.retain(|id| granted.contains(id));
+        self.confirm(&mut active).await?;
         self.checkpoints.catch_up().await?;
+        let has_promises = |id| self.checkpoints.get::<Checkpoint>(&Checkpoint::key(id)).is_ok_and(|found| found.is_some_and(|found| !found.promises.is_empty()));
+        if active.iter().any(has_promises) {
+            // No fence stops the keeping of a promise, so it must not be that of a successor who is still writing.
+            self.confirm(&mut active).await?;
+        }
         self.take_on(&active, &standby).await
+    }
+
+    /// Keeps the tasks that the coordinator stream grants to this worker now.
+    async fn confirm(&mut self, tasks: &mut BTreeSet<TaskId>) -> Result<()> {
+        self.coordinator.catch_up().await?;
+        let granted = self.coordinator.get::<Grant>(&Grant::key(&self.owner))?.map(|grant| grant.tasks).unwrap_or_default();
+        tasks.retain(|id| granted.contains(id));
+        Ok(())
     }
 
     /// Commits, saves the tasks' state for whoever has them next on this host, and drops them.

@@ -139,6 +139,7 @@ impl<'w> Session<'w> {
         for (index, input) in task.inputs.iter_mut().enumerate() {
             let hold = input.flow.queued_bytes > if next == Next::Again { QUEUE_BYTES } else { 0 };
             if input.flow.over.is_some() {
+                self.readers.bookmark(seat, Feeds::Input(index), &mut input.mark.position)?;
                 self.readers.unsubscribe(seat, Feeds::Input(index));
             } else if std::mem::replace(&mut input.flow.paused, hold) != hold {
                 self.readers.pause(seat, Feeds::Input(index), hold);

@@ -145,6 +145,10 @@ impl Sink for Embedded {
 
 #[async_trait(?Send)]
 impl Log for Embedded {
+    fn needs_barriers(&self) -> bool {
+        false
+    }
+
     /// An open transaction holds up nobody here, so it needs no timeout.
     async fn take(&self, id: &str, _timeout: Duration) -> Result<Box<dyn Writer>> {
         Ok(Box::new(EmbeddedWriter::take(self.database.clone(), id).await?))
@@ -154,10 +158,8 @@ impl Log for Embedded {
         for spec in streams {
             let Some((info, purpose)) = self.database.read(|sql| find_stream(sql, &spec.name)).await? else { continue };
             refusals::check_partitions(spec, info.partitions)?;
-            let needed = purpose_name(spec.purpose);
-            if purpose != needed {
-                return Err(Error::config(format!("{} is a {purpose} stream, not a {needed} stream", spec.name))
-                    .remedy("remove it with `grete reset`, or use another job.id"));
+            if purpose != purpose_name(spec.purpose) {
+                return Err(refusals::other_purpose(spec));
             }
         }
         Ok(())

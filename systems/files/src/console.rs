@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use grete_model::batch::OutBatch;
 use grete_model::system::{
-    At, Extent, Location, Patience, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider,
+    At, Extent, Framing, Location, Patience, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider,
     Target, Writer, async_trait,
 };
 use grete_model::{Config, Error, Result, Split, inventory};
 
-use crate::read::{CsvSettings, FileReader, Input, Inputs};
+use crate::read::{CsvSettings, Feed, FileReader, Input, Inputs};
 
 pub const URL: &str = "-";
 const CLOSED_PIPE: &str = "whatever read the standard output has closed it";
@@ -52,7 +52,7 @@ struct Console {
 struct Stdin;
 
 impl Inputs for Stdin {
-    fn find(&self, _: &Split, from: &Position) -> Result<Input> {
+    fn find(&self, _: &Split, from: &Position, _: Framing) -> Result<Feed> {
         let resumed = from.offset > 0;
         let open = move || {
             if resumed || STDIN_TAKEN.swap(true, Ordering::Relaxed) {
@@ -60,7 +60,7 @@ impl Inputs for Stdin {
             }
             Ok(Box::new(io::stdin()) as Box<dyn Read + Send>)
         };
-        Ok(Input { name: "the standard input".into(), open: Box::new(open) })
+        Ok(Feed::File(Input { name: "the standard input".into(), starts_file: true, open: Box::new(open) }))
     }
 }
 

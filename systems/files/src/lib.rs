@@ -1,102 +1,99 @@
 //! Files as streams: lines or CSV rows in, part files out.
 //!
-//! It registers two systems: `files`, whose URLs are paths, folders and globs, and `console`, whose URL is `-`.
+//! It registers four systems: `files` and `hdfs`, whose URLs are paths, folders and globs; `console`, whose URL is
+//! `-`; and `folder-log`, which keeps a bounded job's own streams in a folder.
 
+mod catalog;
 mod console;
 mod file_system;
 mod listing;
+mod log;
 mod read;
 mod write;
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use grete_model::config::{Setting, Value};
+use grete_model::settings::STREAM_NAME;
 use grete_model::system::{
-    At, Extent, Location, Patience, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider,
+    At, Extent, Location, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider,
     Target, Writer, async_trait,
 };
-use grete_model::{Config, Error, Result, Split, inventory, refusals};
+use grete_model::{Config, Error, Result, Split, inventory, setting};
 
+pub use crate::catalog::SPLIT_BYTES;
+use crate::catalog::Catalog;
 pub use crate::console::{is_closed_pipe, print};
+use crate::file_system::hdfs::{self, Hdfs};
 use crate::file_system::{Entry, FileSystem, Kind, LocalDisk};
-use crate::read::{CsvSettings, FileReader, Input, Inputs};
+use crate::read::{CsvSettings, FileReader};
 use crate::write::{PartWriter, Rolling};
 
 /// Each task writes a partition of its own, in batches of any size.
 const TARGET: Target = Target { partitions: None, max_batch_bytes: i32::MAX as usize };
 
-inventory::submit!(SystemProvider { factories: &["files", "system.filereader.FileReaderSystemFactory"], locate, open });
+setting! {
+    /// An HDFS, as `hdfs://HOST:PORT` or `hdfs://NAMESERVICE`, if it is not `fs.defaultFS`.
+    NAME_NODE: String = ["systems.*.namenode"];
+}
 
-fn locate(url: &str) -> Result<Option<Location>> {
+inventory::submit!(SystemProvider {
+    factories: &["files", "system.filereader.FileReaderSystemFactory"],
+    locate: locate_here,
+    open: |name, config, _| Files::open(Arc::new(LocalDisk), name, config),
+});
+inventory::submit!(SystemProvider {
+    factories: &["hdfs", "system.hdfs.HdfsSystemFactory"],
+    locate: locate_on_hdfs,
+    open: |name, config, patience| {
+        let root = config.optional(&NAME_NODE.of(name))?.map_or_else(hdfs::default_root, Ok)?;
+        Files::open(Arc::new(Hdfs::new(root.trim().trim_end_matches('/'), patience)?), name, config)
+    },
+});
+
+fn locate_here(url: &str) -> Result<Option<Location>> {
     let path = match url.strip_prefix("file://") {
         Some(path) => path,
-        None if url.contains("://") || url.starts_with("embedded:") || url == console::URL => return Ok(None),
+        None if url.contains("://") || url.starts_with("embedded:") || url.starts_with("hdfs:") || url == console::URL => {
+            return Ok(None);
+        }
         None => url,
     };
     Ok((!path.is_empty()).then(|| Location { settings: Vec::new(), stream: path.to_owned() }))
 }
 
-fn open(name: &str, config: &Config, _: Patience) -> Result<Rc<dyn System>> {
-    let disk: Arc<dyn FileSystem> = Arc::new(LocalDisk);
-    Ok(Rc::new(Files {
-        catalog: Rc::new(Catalog { disk: disk.clone(), listings: RefCell::default() }),
-        disk,
-        csv: CsvSettings::of(name, config)?,
-        rolling: Rolling::of(name, config)?,
-    }))
+fn locate_on_hdfs(url: &str) -> Result<Option<Location>> {
+    let location = |(root, path): (String, &str)| Location { settings: vec![("namenode".into(), root)], stream: path.into() };
+    Ok(hdfs::split_url(url)?.map(location))
+}
+
+/// The settings under `streams.ID`, found by the stream's path.
+#[derive(Clone)]
+struct StreamSettings(Rc<Config>);
+
+impl StreamSettings {
+    fn of<T: Value>(&self, stream: &str, setting: &Setting<T>) -> Result<Option<T>> {
+        let ids = self.0.under("streams.").filter_map(|(key, _)| key.split('.').next());
+        let mut ids = ids.filter(|id| self.0.text(&STREAM_NAME.of(id).key()).unwrap_or(id) == stream);
+        ids.find_map(|id| self.0.optional(&setting.of(id)).transpose()).transpose()
+    }
 }
 
 struct Files {
     disk: Arc<dyn FileSystem>,
+    settings: StreamSettings,
     catalog: Rc<Catalog>,
     csv: CsvSettings,
     rolling: Rolling,
 }
 
-/// Which file is which partition. A stream is listed once, however many of its files are opened.
-struct Catalog {
-    disk: Arc<dyn FileSystem>,
-    listings: RefCell<HashMap<String, Vec<Entry>>>,
-}
-
-impl Catalog {
-    fn list(&self, stream: &str) -> Result<Option<StreamInfo>> {
-        let files = listing::files(&*self.disk, stream)?;
-        let info = StreamInfo { partitions: files.len() as u32, identity: Some(listing::identity(&files)) };
-        self.listings.borrow_mut().insert(stream.to_owned(), files);
-        Ok(Some(info).filter(|info| info.partitions > 0))
-    }
-
-    fn file(&self, split: &Split) -> Result<Entry> {
-        if !self.listings.borrow().contains_key(&*split.stream) {
-            self.list(&split.stream)?;
-        }
-        let listings = self.listings.borrow();
-        listings[&*split.stream].get(split.partition as usize).cloned().ok_or_else(|| refusals::missing(split))
-    }
-}
-
-impl Inputs for Catalog {
-    fn find(&self, split: &Split, from: &Position) -> Result<Input> {
-        let (listed, disk, from) = (self.file(split)?, self.disk.clone(), from.clone());
-        let name = listed.path.display().to_string();
-        let open = move || {
-            let unchanged = |file: &Entry| {
-                from.identity.as_ref().is_none_or(|then| *then == listing::identity(std::slice::from_ref(file)))
-            };
-            let Some(file) = disk.entry(&listed.path)?.filter(unchanged) else {
-                return Err(Error::permanent("it has changed since the job began to read it")
-                    .remedy("put the old file back, or start afresh with `grete reset`"));
-            };
-            if file.kind == Kind::Pipe && from.offset > 0 {
-                return Err(console::read_twice());
-            }
-            Ok(disk.open(&file.path)?)
-        };
-        Ok(Input { name, open: Box::new(open) })
+impl Files {
+    fn open(disk: Arc<dyn FileSystem>, name: &str, config: &Config) -> Result<Rc<dyn System>> {
+        let settings = StreamSettings(Rc::new(config.clone()));
+        let catalog = Rc::new(Catalog::new(disk.clone(), settings.clone()));
+        Ok(Rc::new(Self { disk, settings, catalog, csv: CsvSettings::of(name, config)?, rolling: Rolling::of(name, config)? }))
     }
 }
 
@@ -104,7 +101,8 @@ impl Inputs for Catalog {
 fn only_oldest(at: At) -> Result<()> {
     match at {
         At::Oldest => Ok(()),
-        _ => Err(Error::config("a file can be read only from its start").remedy("start at the oldest record")),
+        _ => Err(Error::config("files can be read only from their start, and their end is not known beforehand")
+            .remedy("start at the oldest record; to read the files that a folder has now, do not watch it")),
     }
 }
 
@@ -118,27 +116,40 @@ impl System for Files {
     }
 
     fn is_shared(&self) -> bool {
-        false
+        self.disk.is_shared()
+    }
+
+    fn log_for_bounded_jobs(&self) -> Option<&'static str> {
+        self.disk.is_shared().then_some(log::NAME)
     }
 }
 
 #[async_trait(?Send)]
 impl Source for Files {
     fn extent(&self, stream: &str) -> Extent {
-        match self.disk.entry(Path::new(stream)) {
-            Ok(Some(Entry { kind: Kind::Pipe, .. })) => Extent::Fleeting,
-            _ => Extent::Bounded,
+        let is_pipe = || matches!(self.disk.entry(Path::new(stream)), Ok(Some(Entry { kind: Kind::Pipe, .. })));
+        match self.catalog.is_watched(stream) {
+            true => Extent::Endless,
+            false if !self.disk.is_shared() && is_pipe() => Extent::Fleeting,
+            false => Extent::Bounded,
         }
     }
 
     async fn describe(&self, stream: &str) -> Result<Option<StreamInfo>> {
-        self.catalog.list(stream)
+        self.catalog.describe(stream)
+    }
+
+    fn file_of(&self, split: &Split) -> Option<String> {
+        self.catalog.path(split)
+    }
+
+    async fn hosts(&self, stream: &str) -> Result<Vec<Vec<String>>> {
+        self.catalog.hosts(stream)
     }
 
     async fn locate(&self, splits: &[Split], at: At) -> Result<Vec<Position>> {
         only_oldest(at)?;
-        let start = |file| Position { identity: Some(listing::identity(&[file])), ..Position::default() };
-        splits.iter().map(|split| self.catalog.file(split).map(start)).collect()
+        splits.iter().map(|split| self.catalog.start(split)).collect()
     }
 
     fn reader(&self) -> Box<dyn Reader> {
@@ -169,7 +180,7 @@ impl Sink for Files {
     }
 
     async fn writer(&self) -> Result<Box<dyn Writer>> {
-        Ok(Box::new(PartWriter::new(self.disk.clone(), self.rolling)))
+        Ok(Box::new(PartWriter::new(self.disk.clone(), self.settings.clone(), self.rolling)))
     }
 
     async fn complete(&self, stream: &str) -> Result<()> {

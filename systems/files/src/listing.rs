@@ -1,6 +1,7 @@
 //! Turns a path, folder or glob into its files, in an order that every container agrees on.
 
-use std::path::{Path, PathBuf};
+use std::fmt::Display;
+use std::path::Path;
 
 use grete_model::{Error, Result};
 
@@ -8,85 +9,103 @@ use crate::file_system::{Entry, FileSystem, Kind, failed};
 
 /// Deeper than any real tree, and met soon in a loop of symbolic links.
 const DEEPEST: usize = 32;
+const MOST_CHOICES: usize = 10_000;
 
 /// As in Hadoop, these are no data: `_SUCCESS`, and files that are still being written.
 pub fn is_hidden(name: &str) -> bool {
     name.starts_with(['.', '_'])
 }
 
+pub fn is_glob(text: &str) -> bool {
+    text.contains(['*', '?', '[', '{'])
+}
+
 /// The files of a stream, by path. A path that exists is never taken for a glob.
 pub fn files(disk: &dyn FileSystem, stream: &str) -> Result<Vec<Entry>> {
     let mut files = Vec::new();
-    let path = Path::new(stream);
-    match entry(disk, path)? {
+    match entry(disk, Path::new(stream))? {
         Some(found) if found.kind != Kind::Folder => files.push(found),
-        Some(_) => {
-            collect(disk, path, 0, &mut files)?;
-            if files.is_empty() {
-                return Err(Error::config(format!("the folder {stream} holds no files"))
-                    .remedy("check the path; names that start with a dot or an underscore do not count"));
+        Some(folder) => collect(disk, folder, 0, &mut files)?,
+        None => {
+            for glob in choices(stream)? {
+                expand(disk, Path::new(&glob))?.into_iter().try_for_each(|found| collect(disk, found, 0, &mut files))?;
             }
         }
-        None => expand(disk, path)?.iter().try_for_each(|path| collect(disk, path, 0, &mut files))?,
     }
     files.sort_by(|a, b| a.path.cmp(&b.path));
+    files.dedup_by(|a, b| a.path == b.path);
     Ok(files)
 }
 
-/// Changes when a file is added, removed, renamed or written to. It is 64-bit FNV-1a, because it is stored.
+/// Changes when a file is added, removed, renamed or written to.
 pub fn identity(files: &[Entry]) -> String {
-    let facts = files.iter().map(|file| format!("{}\0{}\0{}\0", file.path.display(), file.bytes, file.modified_ns));
+    hash(files.iter().map(|file| format!("{}\0{}\0{}\0", file.path.display(), file.bytes, file.modified_ns)))
+}
+
+/// It is 64-bit FNV-1a, because it is stored.
+pub fn hash(texts: impl IntoIterator<Item = String>) -> String {
     let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
-    format!("{:016x}", facts.flat_map(String::into_bytes).fold(0xcbf2_9ce4_8422_2325, mix))
+    format!("{:016x}", texts.into_iter().flat_map(String::into_bytes).fold(0xcbf2_9ce4_8422_2325, mix))
 }
 
 fn entry(disk: &dyn FileSystem, path: &Path) -> Result<Option<Entry>> {
     disk.entry(path).map_err(|error| failed("read", path, error))
 }
 
-fn names(disk: &dyn FileSystem, folder: &Path) -> Result<Vec<String>> {
+fn list(disk: &dyn FileSystem, folder: &Path) -> Result<Vec<Entry>> {
     disk.list(folder).map_err(|error| failed("list", folder, error))
 }
 
-fn collect(disk: &dyn FileSystem, path: &Path, depth: usize, files: &mut Vec<Entry>) -> Result<()> {
-    match entry(disk, path)? {
-        Some(file @ Entry { kind: Kind::File, .. }) => files.push(file),
-        Some(Entry { kind: Kind::Folder, .. }) if depth == DEEPEST => {
-            return Err(Error::config(format!("{} is more than {DEEPEST} folders deep", path.display()))
+fn collect(disk: &dyn FileSystem, found: Entry, depth: usize, files: &mut Vec<Entry>) -> Result<()> {
+    match found.kind {
+        Kind::File => files.push(found),
+        Kind::Folder if depth == DEEPEST => {
+            return Err(Error::config(format!("{} is more than {DEEPEST} folders deep", found.path.display()))
                 .remedy("look for a symbolic link to a folder above it"));
         }
-        Some(Entry { kind: Kind::Folder, .. }) => {
-            for name in names(disk, path)?.iter().filter(|name| !is_hidden(name)) {
-                collect(disk, &path.join(name), depth + 1, files)?;
+        Kind::Folder => {
+            for inner in list(disk, &found.path)?.into_iter().filter(|inner| !is_hidden(inner.name())) {
+                collect(disk, inner, depth + 1, files)?;
             }
         }
-        Some(Entry { kind: Kind::Pipe, .. }) | None => {}
+        Kind::Pipe => {}
     }
     Ok(())
 }
 
-/// The paths that a glob stands for. Each wildcard stays within one name.
-fn expand(disk: &dyn FileSystem, glob: &Path) -> Result<Vec<PathBuf>> {
-    let mut paths = vec![PathBuf::new()];
-    for part in glob.iter().map(|part| part.to_string_lossy()) {
-        if !part.contains(['*', '?', '[']) {
-            paths.iter_mut().for_each(|path| path.push(&*part));
-            continue;
-        }
-        let refuse = |why: &str| {
-            Error::config(format!("{} is no file, and no valid glob: {why}", glob.display()))
-                .remedy("use *, ? and [a-z] within a name; a folder is read with all that is below it")
-        };
-        if part == "**" {
-            return Err(refuse("** is not supported"));
-        }
-        let pattern = glob::Pattern::new(&part).map_err(|error| refuse(error.msg))?;
-        let wanted = |name: &String| pattern.matches(name) && (is_hidden(&part) || !is_hidden(name));
-        for folder in std::mem::take(&mut paths) {
-            if folder.as_os_str().is_empty() || entry(disk, &folder)?.is_some_and(|found| found.kind == Kind::Folder) {
-                paths.extend(names(disk, &folder)?.into_iter().filter(wanted).map(|name| folder.join(name)));
-            }
+fn invalid(glob: impl Display, why: &str) -> Error {
+    Error::config(format!("{glob} is no file, and no valid glob: {why}"))
+        .remedy("use *, ?, [a-z] and {a,b}; a folder is read with all that is below it")
+}
+
+/// The globs that one with braces stands for.
+fn choices(glob: &str) -> Result<Vec<String>> {
+    let mut parts = glob.split('{');
+    let mut globs = Vec::from_iter(parts.next().map(str::to_owned));
+    for part in parts {
+        let (choices, after) = part.split_once('}').ok_or_else(|| invalid(glob, "a brace is left open, or holds another"))?;
+        globs = globs.iter().flat_map(|start| choices.split(',').map(move |choice| format!("{start}{choice}{after}"))).collect();
+        if globs.len() > MOST_CHOICES {
+            return Err(invalid(glob, &format!("its braces give more than {MOST_CHOICES} choices")));
         }
     }
-    Ok(paths)
+    Ok(globs)
+}
+
+/// What a glob stands for. Each wildcard stays within one name.
+fn expand(disk: &dyn FileSystem, glob: &Path) -> Result<Vec<Entry>> {
+    let Some((folder, name)) = glob.parent().zip(glob.file_name()).filter(|_| is_glob(&glob.to_string_lossy())) else {
+        return Ok(Vec::from_iter(entry(disk, glob)?));
+    };
+    let name = name.to_string_lossy();
+    if name == "**" {
+        return Err(invalid(glob.display(), "** is not supported"));
+    }
+    let pattern = glob::Pattern::new(&name).map_err(|error| invalid(glob.display(), error.msg))?;
+    let wanted = |found: &Entry| pattern.matches(found.name()) && (is_hidden(&name) || !is_hidden(found.name()));
+    let mut found = Vec::new();
+    for folder in expand(disk, folder)?.iter().filter(|folder| folder.kind == Kind::Folder) {
+        found.extend(list(disk, &folder.path)?.into_iter().filter(wanted));
+    }
+    Ok(found)
 }

@@ -12,15 +12,21 @@ use crate::support::streams::{
     Owned, create, locate, read_all, read_texts, reader, records, texts, write, write_texts,
 };
 
-suite!(embedded, #[ignore = "needs Kafka"] kafka, #[ignore = "needs Kafka"] kafka_with_v1_transactions => [
+suite!(embedded, folder_log, #[ignore = "needs HDFS"] folder_log_on_hdfs, #[ignore = "needs Kafka"] kafka, #[ignore = "needs Kafka"] kafka_with_v1_transactions => [
     records_come_back_unchanged,
     a_transaction_is_seen_whole_or_not_at_all,
     taking_an_id_fences_its_holder,
     writers_of_one_partition_abort_separately,
     tells_offsets_before_the_commit,
-    finds_times_and_trims,
+    racing_writers_each_get_their_turn,
     checks_and_deletes_streams,
 ]);
+
+mod lasting {
+    use super::*;
+
+    suite!(embedded, #[ignore = "needs Kafka"] kafka => [finds_times_and_trims]);
+}
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -116,6 +122,24 @@ async fn writers_of_one_partition_abort_separately(subject: &Subject) -> Result<
     let mut read = read_texts(&*log, &split).await?;
     read.sort();
     assert_eq!(read, ["committed 0", "committed 1", "plain 0", "plain 1"]);
+    Ok(())
+}
+
+async fn racing_writers_each_get_their_turn(subject: &Subject) -> Result<()> {
+    let split = create(&*subject.log(), 1, Purpose::Data).await?.remove(0);
+    let race = async |name| {
+        let mut writer = subject.log().take(&unique("id"), TIMEOUT).await?;
+        for value in numbered(name, 8) {
+            write_texts(&mut *writer, &split, [value]).await?;
+            writer.commit().await?;
+        }
+        Result::<()>::Ok(())
+    };
+    futures_util::future::try_join_all(["a", "b", "c"].map(race)).await?;
+    let read = read_texts(&*subject.log(), &split).await?;
+    for name in ["a", "b", "c"] {
+        assert!(read.iter().filter(|value| value.starts_with(name)).eq(&numbered(name, 8)));
+    }
     Ok(())
 }
 

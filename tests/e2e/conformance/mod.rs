@@ -10,6 +10,7 @@ use grete_model::system::{Log, Patience, Purpose, Sink, Source};
 use grete_model::{Config, Result, Split, Systems};
 use tempfile::TempDir;
 
+use crate::support::hdfs::{self, HdfsFolder};
 use crate::support::kafka::{self, unique};
 use crate::support::proxy::Proxy;
 use crate::support::streams::{self, kafka_config};
@@ -19,6 +20,7 @@ pub struct Subject {
     config: Config,
     system: &'static str,
     folder: TempDir,
+    hdfs: Option<HdfsFolder>,
     _proxy: Option<Proxy>,
 }
 
@@ -26,7 +28,8 @@ impl Subject {
     fn new(system: &'static str, mut config: Config, proxy: Option<Proxy>) -> Self {
         let folder = TempDir::new().unwrap();
         config.set(&grete_embedded::PATH.of("embedded"), folder.path().display());
-        Self { config, system, folder, _proxy: proxy }
+        config.extend([("systems.folder-log.folder", folder.path().to_str().unwrap()), ("job.name", "test")]);
+        Self { config, system, folder, hdfs: None, _proxy: proxy }
     }
 
     fn embedded() -> Self {
@@ -35,6 +38,20 @@ impl Subject {
 
     fn files() -> Self {
         Self::new("files", Config::default(), None)
+    }
+
+    fn hdfs() -> Self {
+        Self { hdfs: Some(HdfsFolder::new()), ..Self::new("hdfs", Config::from_iter([("systems.hdfs.namenode", hdfs::ROOT)]), None) }
+    }
+
+    fn folder_log() -> Self {
+        Self::new("folder-log", Config::default(), None)
+    }
+
+    fn folder_log_on_hdfs() -> Self {
+        let mut subject = Self { system: "folder-log", ..Self::hdfs() };
+        subject.config.insert("systems.folder-log.folder", subject.hdfs.as_ref().unwrap().url("logs"));
+        subject
     }
 
     fn kafka() -> Self {
@@ -68,7 +85,16 @@ impl Subject {
     }
 
     fn new_name(&self) -> String {
-        if self.is_log() { unique("stream") } else { self.folder.path().join(unique("stream")).display().to_string() }
+        let folder = self.hdfs.as_ref().map_or(self.folder.path().to_str().unwrap(), |hdfs| &hdfs.path);
+        if self.is_log() { unique("stream") } else { format!("{folder}/{}", unique("stream")) }
+    }
+
+    /// The names in a folder, in order.
+    fn names(&self, folder: &str) -> Vec<String> {
+        let here = || std::fs::read_dir(folder).unwrap().flatten().map(|file| file.file_name().into_string().unwrap()).collect();
+        let mut names = self.hdfs.as_ref().map_or_else(here, |hdfs| hdfs.names(folder));
+        names.sort();
+        names
     }
 
     /// Replaces a stream with one that has these values in its partitions.
@@ -89,7 +115,11 @@ impl Subject {
                 streams::write_texts(&mut *writer, split, values).await?;
             } else {
                 let lines: String = values.iter().map(|value| format!("{value}\n")).collect();
-                std::fs::write(format!("{name}/{:03}.txt", split.partition), lines)?;
+                let path = format!("{name}/{:03}.txt", split.partition);
+                match &self.hdfs {
+                    Some(hdfs) => hdfs.write(&path, lines),
+                    None => std::fs::write(path, lines)?,
+                }
             }
         }
         writer.commit().await?;
@@ -102,10 +132,9 @@ impl Subject {
             return streams::read_texts(&*self.source(), split).await;
         }
         let prefix = format!("part-{:05}-", split.partition);
-        let mut parts: Vec<_> = std::fs::read_dir(&*split.stream)?.flatten().collect();
-        parts.retain(|part| part.file_name().to_string_lossy().starts_with(&prefix));
-        parts.sort_by_key(|part| part.file_name());
-        let text: String = parts.iter().map(|part| std::fs::read_to_string(part.path()).unwrap()).collect();
+        let parts = self.names(&split.stream).into_iter().filter(|name| name.starts_with(&prefix));
+        let read = |path: String| self.hdfs.as_ref().map_or_else(|| std::fs::read_to_string(&path).unwrap(), |hdfs| hdfs.read(&path));
+        let text: String = parts.map(|name| read(format!("{}/{name}", split.stream))).collect();
         Ok(text.lines().map(str::to_owned).collect())
     }
 }

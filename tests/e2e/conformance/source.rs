@@ -10,7 +10,7 @@ use grete_model::{ErrorKind, Result};
 use super::{Subject, numbered, suite};
 use crate::support::streams::{locate, reader, records, texts};
 
-suite!(embedded, files, #[ignore = "needs Kafka"] kafka => [
+suite!(embedded, files, folder_log, #[ignore = "needs HDFS"] hdfs, #[ignore = "needs HDFS"] folder_log_on_hdfs, #[ignore = "needs Kafka"] kafka => [
     describes_what_exists,
     reads_many_partitions_in_order_and_in_turn,
     starts_anywhere_and_serves_a_partition_twice,

@@ -3,6 +3,7 @@
 mod bad_records;
 mod faults;
 mod kills;
+mod on_yarn;
 mod rewinding;
 mod state;
 pub mod tally;

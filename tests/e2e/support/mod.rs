@@ -1,6 +1,7 @@
 //! What the tests share.
 
 pub mod hadoop;
+pub mod hdfs;
 pub mod kafka;
 pub mod proxy;
 pub mod sandbox;

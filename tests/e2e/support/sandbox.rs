@@ -16,9 +16,13 @@ use super::streams::PATIENCE;
 
 pub const GRETE: &str = env!("CARGO_BIN_EXE_grete");
 
-/// A Cargo example's binary. `cargo test --test e2e` would leave it stale, so it is built here.
+/// A Cargo example's binary. `cargo test --test e2e` would leave it stale, so it is built here, unless
+/// `GRETE_EXAMPLES` names a folder that has it, such as that of a release build.
 pub fn example(name: &str) -> PathBuf {
     static BUILT: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if let Some(prebuilt) = std::env::var_os("GRETE_EXAMPLES") {
+        return Path::new(&prebuilt).join(name);
+    }
     let mut built = BUILT.lock().unwrap();
     if built.insert(name.into()) {
         let mut cargo = Command::new(env!("CARGO"));
@@ -43,6 +47,12 @@ pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(began.elapsed() < PATIENCE, "waited in vain until {what}");
         std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(200)));
     }
+}
+
+pub fn sorted(text: &str) -> Vec<&str> {
+    let mut lines = Vec::from_iter(text.lines());
+    lines.sort_unstable();
+    lines
 }
 
 /// The process may have ended already.

@@ -1,6 +1,7 @@
 //! One open file: from its bytes, through decompression and framing, to numbered records in batches.
 
 use std::io::{self, BufRead, BufReader, Read};
+use std::ops::Range;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use grete_model::batch::{BATCH_BYTES, Batch, BatchBuilder, Headers, OutBatch, RawRecord};
@@ -10,11 +11,15 @@ use grete_model::{Error, ErrorKind, Result, now_ms};
 use super::csv_rows::CsvRows;
 use super::lines::Lines;
 use super::{CsvSettings, Input};
+use crate::file_system::hdfs::HDFS_AT;
 
 /// The longest line or row.
 pub const LONGEST_RECORD: usize = 64 << 20;
 /// About how much text makes one chunk.
 pub const CHUNK_BYTES: usize = 256 << 10;
+
+const GZIP: &[u8] = b"\x1f\x8b";
+const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
 
 pub type Text = Box<dyn Read + Send>;
 
@@ -63,26 +68,27 @@ pub struct Cursor {
 }
 
 impl Cursor {
+    /// Records are numbered from the start of `skipped`, and given from its end.
     pub fn open(
         subscription: Subscription,
         input: Input,
-        from: i64,
+        skipped: Range<i64>,
         framing: Framing,
         csv: CsvSettings,
     ) -> Result<Self> {
-        let Input { name, open } = input;
+        let Input { name, starts_file, open } = input;
         let framer = || -> Result<Box<dyn Framer>> {
-            let text = text_of(open()?)?;
+            let text = if starts_file { text_of(open()?)? } else { open()? };
             Ok(match framing {
                 Framing::Lines | Framing::JsonLines => Box::new(Lines::new(text, framing == Framing::JsonLines)),
                 Framing::CsvRows => Box::new(CsvRows::new(text, csv, &name)?),
             })
         };
         let framer = framer().map_err(|error| unreadable(&name, error))?;
-        Ok(Self { subscription, name, framer, records: Records { from, ..Records::default() } })
+        Ok(Self { subscription, name, framer, records: Records { next: skipped.start, from: skipped.end, ..Records::default() } })
     }
 
-    pub fn read(mut self) -> Result<(Self, Chunk)> {
+    pub fn read(&mut self) -> Result<Chunk> {
         let records = &mut self.records;
         let start = records.next.max(records.from);
         let mut more = true;
@@ -100,22 +106,27 @@ impl Cursor {
         }
         records.place(rest);
         let batches = std::mem::take(&mut records.batches);
-        let chunk = Chunk { subscription: self.subscription, batches, next, end: (!more).then_some(next), last: !more };
-        Ok((self, chunk))
+        Ok(Chunk { subscription: self.subscription, batches, next, end: (!more).then_some(next), last: !more })
     }
 }
 
+/// A network may do better next time, and a damaged file will not.
 fn unreadable(name: &str, error: Error) -> Error {
-    let error = error.context(format!("cannot read {name}")).with_kind(ErrorKind::Permanent);
-    error.remedy("check that the file is whole, and that you may read it")
+    let kind = if error.message().contains(HDFS_AT) { error.kind() } else { ErrorKind::Permanent };
+    error.context(format!("cannot read {name}")).with_kind(kind).remedy("check that the file is whole, and that you may read it")
+}
+
+/// Whether a file that starts like this is neither compressed nor in UTF-16.
+pub fn is_plain(start: &[u8]) -> bool {
+    [GZIP, ZSTD, b"\xfe\xff", b"\xff\xfe"].iter().all(|mark| !start.starts_with(mark))
 }
 
 /// Undoes compression, which is known by its first bytes, and drops a byte order mark. UTF-16 becomes UTF-8.
 fn text_of(file: Text) -> io::Result<Text> {
     let mut file = BufReader::new(file);
     let plain: Text = match file.fill_buf()? {
-        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(file)?),
+        start if start.starts_with(GZIP) => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
+        start if start.starts_with(ZSTD) => Box::new(zstd::Decoder::with_buffer(file)?),
         _ => Box::new(file),
     };
     // The decoder would hold back a pipe's first line until it has three bytes.

@@ -3,7 +3,9 @@
 mod csv_layout;
 mod csv_rows;
 mod cursor;
+pub mod cut;
 mod lines;
+mod watch;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +20,8 @@ use tokio::task::{JoinHandle, spawn_blocking};
 
 pub use self::csv_layout::CsvSettings;
 use self::cursor::Cursor;
+use self::watch::Trail;
+pub use self::watch::Watch;
 
 /// How many files are read at once, apart from paused ones. The others wait, unopened.
 const MOST_OPEN: usize = 8;
@@ -26,14 +30,28 @@ const MOST_OPEN: usize = 8;
 pub struct Input {
     /// For error messages.
     pub name: String,
+    /// Whether its first bytes tell how it is compressed and encoded.
+    pub starts_file: bool,
     pub open: Box<dyn FnOnce() -> Result<Box<dyn Read + Send>> + Send>,
 }
 
-pub trait Inputs {
-    fn find(&self, split: &Split, from: &Position) -> Result<Input>;
+/// What a partition is read from.
+pub enum Feed {
+    File(Input),
+    Folder(Watch),
 }
 
-type Reading = JoinHandle<Result<(Cursor, Chunk)>>;
+pub trait Inputs {
+    fn find(&self, split: &Split, from: &Position, framing: Framing) -> Result<Feed>;
+}
+
+/// Gives one chunk after the other, and blocks.
+type Chunks = Box<dyn FnMut() -> Result<Chunk> + Send>;
+type Reading = JoinHandle<Result<(Chunks, Chunk)>>;
+
+fn read_next(mut chunks: Chunks) -> Result<(Chunks, Chunk)> {
+    chunks().map(|chunk| (chunks, chunk))
+}
 
 pub struct FileReader {
     inputs: Rc<dyn Inputs>,
@@ -44,6 +62,7 @@ pub struct FileReader {
     /// The one that was served last is at the back.
     reading: VecDeque<(Subscription, Reading)>,
     paused: BTreeSet<Subscription>,
+    trails: BTreeMap<Subscription, Trail>,
 }
 
 impl FileReader {
@@ -55,16 +74,27 @@ impl FileReader {
             unannounced: BTreeSet::new(),
             reading: VecDeque::new(),
             paused: BTreeSet::new(),
+            trails: BTreeMap::new(),
         }
     }
 
     fn open_more(&mut self) -> Result<()> {
-        let open = self.reading.iter().filter(|(subscription, _)| !self.paused.contains(subscription)).count();
-        let due = self.waiting.extract_if(.., |subscription, _| !self.paused.contains(subscription));
+        // A watched folder never ends, and so would never make room.
+        let takes_room = |subscription: &Subscription| !self.paused.contains(subscription) && !self.trails.contains_key(subscription);
+        let open = self.reading.iter().filter(|(subscription, _)| takes_room(subscription)).count();
+        let (due, csv) = (self.waiting.extract_if(.., |subscription, _| !self.paused.contains(subscription)), self.csv);
         for (subscription, (split, from, framing)) in due.take(MOST_OPEN.saturating_sub(open)) {
-            let (input, csv) = (self.inputs.find(&split, &from)?, self.csv);
-            let first = move || Cursor::open(subscription, input, from.offset, framing, csv)?.read();
-            self.reading.push_back((subscription, spawn_blocking(first)));
+            let first = match self.inputs.find(&split, &from, framing)? {
+                Feed::File(input) => spawn_blocking(move || {
+                    let mut cursor = Cursor::open(subscription, input, 0..from.offset, framing, csv)?;
+                    read_next(Box::new(move || cursor.read()))
+                }),
+                Feed::Folder(mut watch) => {
+                    self.trails.insert(subscription, watch.trail.clone());
+                    spawn_blocking(move || read_next(Box::new(move || watch.read(subscription, framing, csv))))
+                }
+            };
+            self.reading.push_back((subscription, first));
             self.unannounced.remove(&subscription);
         }
         Ok(())
@@ -91,6 +121,11 @@ impl Reader for FileReader {
         self.unannounced.remove(&subscription);
         self.reading.retain(|(other, _)| *other != subscription);
         self.paused.remove(&subscription);
+        self.trails.remove(&subscription);
+    }
+
+    fn bookmark(&mut self, subscription: Subscription, position: &mut Position) -> Result<()> {
+        self.trails.get(&subscription).map_or(Ok(()), |trail| trail.update(position))
     }
 
     fn pause(&mut self, subscription: Subscription, paused: bool) {
@@ -117,9 +152,9 @@ impl Reader for FileReader {
         }
         let (read, first, _) = select_all(reads).await;
         self.reading.remove(places[first]);
-        let (cursor, chunk) = read??;
+        let (chunks, chunk) = read??;
         if !chunk.last {
-            self.reading.push_back((chunk.subscription, spawn_blocking(move || cursor.read())));
+            self.reading.push_back((chunk.subscription, spawn_blocking(|| read_next(chunks))));
         }
         Ok(chunk)
     }

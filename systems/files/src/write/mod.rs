@@ -1,6 +1,7 @@
 //! Writes each partition as a row of part files, of which each appears whole and exactly once.
 
 mod partition;
+mod time_folders;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -15,6 +16,8 @@ use grete_model::system::{Writer, async_trait};
 use grete_model::{Config, Error, Result, Split, setting};
 
 use self::partition::{HIDDEN_PREFIX, Partition};
+use self::time_folders::{TIME_FOLDERS, TimeFolders};
+use crate::StreamSettings;
 use crate::file_system::{FileSystem, Kind, failed};
 
 const SUCCESS: &str = "_SUCCESS";
@@ -46,14 +49,14 @@ pub fn render(batch: OutBatch, lines: &mut Vec<u8>) -> Result<()> {
 }
 
 pub fn make_folder(disk: &dyn FileSystem, folder: &Path) -> Result<()> {
-    disk.make_folder(folder).map_err(|error| failed("create the folder", folder, error))
+    disk.make_folder(folder, 0o777).map_err(|error| failed("create the folder", folder, error))
 }
 
 pub fn check_unused(disk: &dyn FileSystem, folder: &Path) -> Result<()> {
     let unreadable = |error| failed("read", folder, error);
     let problem = match disk.entry(folder).map_err(unreadable)?.map(|entry| entry.kind) {
         None => return Ok(()),
-        Some(Kind::Folder) if disk.list(folder).map_err(unreadable)?.iter().all(|name| name.starts_with('.')) => {
+        Some(Kind::Folder) if disk.list(folder).map_err(unreadable)?.iter().all(|file| file.name().starts_with('.')) => {
             return Ok(());
         }
         Some(Kind::Folder) => "already has files in it",
@@ -66,12 +69,9 @@ pub fn check_unused(disk: &dyn FileSystem, folder: &Path) -> Result<()> {
 pub fn complete(disk: &dyn FileSystem, folder: &Path) -> Result<()> {
     make_folder(disk, folder)?;
     let finish = || {
-        let names = disk.list(folder)?;
-        names
-            .iter()
-            .filter(|name| name.starts_with(HIDDEN_PREFIX))
-            .try_for_each(|name| disk.remove(&folder.join(name)))?;
-        if names.iter().any(|name| name == SUCCESS) { Ok(()) } else { disk.create(&folder.join(SUCCESS))?.sync() }
+        let files = disk.list(folder)?;
+        files.iter().filter(|file| file.name().starts_with(HIDDEN_PREFIX)).try_for_each(|file| disk.remove(&file.path))?;
+        if files.iter().any(|file| file.name() == SUCCESS) { Ok(()) } else { disk.create(&folder.join(SUCCESS))?.finish() }
     };
     finish().map_err(|error| failed("complete", folder, error))
 }
@@ -80,16 +80,18 @@ type Partitions = RefCell<BTreeMap<Split, Partition>>;
 
 pub struct PartWriter {
     disk: Arc<dyn FileSystem>,
+    settings: StreamSettings,
     rolling: Rolling,
     partitions: Rc<Partitions>,
+    time_folders: BTreeMap<Arc<str>, Option<TimeFolders>>,
     lines: Vec<u8>,
 }
 
 impl PartWriter {
-    pub fn new(disk: Arc<dyn FileSystem>, rolling: Rolling) -> Self {
+    pub fn new(disk: Arc<dyn FileSystem>, settings: StreamSettings, rolling: Rolling) -> Self {
         let partitions = Rc::default();
         tokio::task::spawn_local(roll_while_idle(Rc::downgrade(&partitions), rolling));
-        Self { disk, rolling, partitions, lines: Vec::new() }
+        Self { disk, settings, rolling, partitions, time_folders: BTreeMap::new(), lines: Vec::new() }
     }
 }
 
@@ -107,16 +109,26 @@ async fn roll_while_idle(partitions: Weak<Partitions>, rolling: Rolling) {
 #[async_trait(?Send)]
 impl Writer for PartWriter {
     async fn write(&mut self, to: &Split, batch: OutBatch) -> Result<()> {
-        render(batch, &mut self.lines)?;
-        match self.partitions.borrow_mut().entry(to.clone()) {
+        let mut partitions = self.partitions.borrow_mut();
+        let partition = match partitions.entry(to.clone()) {
             Entry::Occupied(partition) => partition.into_mut(),
             Entry::Vacant(place) => place.insert(Partition::resume(self.disk.clone(), to, None)?),
+        };
+        if !self.time_folders.contains_key(&to.stream) {
+            self.time_folders.insert(to.stream.clone(), self.settings.of(&to.stream, &TIME_FOLDERS)?);
         }
-        .append(&self.lines)
+        match &self.time_folders[&to.stream] {
+            Some(folders) => folders.render(batch)?.iter().try_for_each(|(folder, lines)| partition.append(folder, lines)),
+            None => render(batch, &mut self.lines).and_then(|()| partition.append("", &self.lines)),
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        self.time_folders.values().any(Option::is_some) && self.partitions.borrow().values().any(Partition::is_full)
     }
 
     async fn flush(&mut self) -> Result<()> {
-        self.partitions.borrow_mut().values_mut().try_for_each(Partition::sync)
+        self.partitions.borrow_mut().values_mut().try_for_each(|partition| partition.sync(self.rolling))
     }
 
     async fn commit(&mut self) -> Result<()> {

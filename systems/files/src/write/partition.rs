@@ -16,34 +16,48 @@ use super::{Rolling, make_folder};
 use crate::file_system::{FileSystem, NewFile, failed};
 
 pub const HIDDEN_PREFIX: &str = ".part-";
+/// With more folders than this being written at once, the part that was written longest ago is finished.
+const MOST_OPEN: usize = 32;
 
-/// The newest part. All before it have been revealed.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Promise {
-    part: u32,
-    writer: u64,
-    bytes: u64,
+    /// The number of the next part.
+    next: u32,
+    /// The parts that may not have been revealed. All others have.
+    parts: Vec<Part>,
 }
 
 impl Stored for Promise {
     const VERSION: u32 = 1;
-    const WHAT: &'static str = "promise of a part file";
+    const WHAT: &'static str = "promise of part files";
 }
 
-struct Open {
-    file: Box<dyn NewFile>,
+#[derive(Clone, Serialize, Deserialize)]
+struct Part {
+    /// Where it appears, below the output's folder.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    folder: String,
+    number: u32,
+    writer: u64,
+    bytes: u64,
+}
+
+struct Unrevealed {
+    part: Part,
+    /// Absent once it is finished.
+    file: Option<Box<dyn NewFile>>,
     since: Instant,
-    committed: bool,
     synced: bool,
+    committed: bool,
 }
 
 pub struct Partition {
     disk: Arc<dyn FileSystem>,
     folder: PathBuf,
     number: u32,
-    newest: Option<Promise>,
-    /// The newest part's file, until it is revealed.
-    open: Option<Open>,
+    next: u32,
+    /// The one that was written last comes last.
+    unrevealed: Vec<Unrevealed>,
     closing: bool,
     /// What earlier writers left hidden. Only a commit proves that none of them is our successor.
     litter: Vec<PathBuf>,
@@ -53,33 +67,55 @@ impl Partition {
     pub fn resume(disk: Arc<dyn FileSystem>, split: &Split, promise: Option<&str>) -> Result<Self> {
         let folder = PathBuf::from(&*split.stream);
         make_folder(&*disk, &folder)?;
-        let names = disk.list(&folder).map_err(|error| failed("list", &folder, error))?;
+        let files = disk.list(&folder).map_err(|error| failed("list", &folder, error))?;
         let ours = format!("{HIDDEN_PREFIX}{:05}-", split.partition);
-        let litter = names.iter().filter(|name| name.starts_with(&ours)).map(|name| folder.join(name)).collect();
-        let newest = promise.map(|promise| Promise::from_stored(promise.as_bytes())).transpose()?;
-        let partition = Self { disk, folder, number: split.partition, newest, open: None, closing: false, litter };
-        newest.map_or(Ok(()), |promise| partition.keep(promise))?;
+        let litter = files.into_iter().filter(|file| file.name().starts_with(&ours)).map(|file| file.path).collect();
+        let Promise { next, parts } = promise.map(|promise| Promise::from_stored(promise.as_bytes())).transpose()?.unwrap_or_default();
+        let partition = Self { disk, folder, number: split.partition, next, unrevealed: Vec::new(), closing: false, litter };
+        parts.iter().try_for_each(|part| partition.keep(part))?;
         Ok(partition)
     }
 
     pub fn promise(&self) -> Option<String> {
-        String::from_utf8(self.newest?.to_stored().ok()?).ok()
+        let parts = self.unrevealed.iter().map(|unrevealed| unrevealed.part.clone()).collect();
+        String::from_utf8(Promise { next: self.next, parts }.to_stored().ok()?).ok().filter(|_| self.next > 0)
     }
 
-    pub fn append(&mut self, lines: &[u8]) -> Result<()> {
-        let (mut newest, mut open) = match (self.newest, self.open.take()) {
-            (Some(newest), Some(open)) => (newest, open),
-            _ => self.begin()?,
+    /// Whether its promise is getting long.
+    pub fn is_full(&self) -> bool {
+        self.unrevealed.len() > 8 * MOST_OPEN
+    }
+
+    pub fn append(&mut self, folder: &str, lines: &[u8]) -> Result<()> {
+        let found = self.unrevealed.iter().rposition(|open| open.file.is_some() && open.part.folder == folder);
+        let open = match found {
+            Some(index) => self.unrevealed.remove(index),
+            None => self.begin(folder)?,
         };
-        open.file.write_all(lines).map_err(|error| failed("write", &self.hidden(newest), error))?;
-        newest.bytes += lines.len() as u64;
-        (self.newest, self.open) = (Some(newest), Some(Open { committed: false, synced: false, ..open }));
-        Ok(())
+        let open = self.unrevealed.push_mut(Unrevealed { synced: false, committed: false, ..open });
+        open.part.bytes += lines.len() as u64;
+        open.file.iter_mut().try_for_each(|file| file.write_all(lines)).map_err(|error| failed("write into", &self.folder, error))
     }
 
-    pub fn sync(&mut self) -> Result<()> {
-        if let Some(open) = self.open.as_mut().filter(|open| !open.synced) {
-            open.file.sync().map_err(|error| failed("write into", &self.folder, error))?;
+    fn begin(&mut self, folder: &str) -> Result<Unrevealed> {
+        let open = self.unrevealed.iter_mut().rev().filter(|open| open.file.is_some());
+        let mut surplus = open.skip(MOST_OPEN - 1).filter_map(|open| open.file.take());
+        surplus.try_for_each(NewFile::finish).map_err(|error| failed("write into", &self.folder, error))?;
+        let part = Part { folder: folder.to_owned(), number: self.next, writer: rand::random(), bytes: 0 };
+        let path = self.hidden(&part);
+        let file = self.disk.create(&path).map_err(|error| failed("create", &path, error))?;
+        self.next += 1;
+        Ok(Unrevealed { part, file: Some(file), since: Instant::now(), synced: false, committed: false })
+    }
+
+    pub fn sync(&mut self, rolling: Rolling) -> Result<()> {
+        for open in &mut self.unrevealed {
+            let synced = match &mut open.file {
+                file if self.closing || open.part.bytes >= rolling.bytes => file.take().map_or(Ok(()), NewFile::finish),
+                Some(file) if !open.synced => file.sync(),
+                _ => Ok(()),
+            };
+            synced.map_err(|error| failed("write into", &self.folder, error))?;
             open.synced = true;
         }
         Ok(())
@@ -91,8 +127,8 @@ impl Partition {
 
     /// The checkpoint now holds the newest promise.
     pub fn commit(&mut self, rolling: Rolling) -> Result<()> {
-        if let Some(open) = &mut self.open {
-            open.committed = true;
+        if !self.unrevealed.is_empty() {
+            self.unrevealed.iter_mut().for_each(|open| open.committed = true);
             for path in std::mem::take(&mut self.litter) {
                 self.disk.remove(&path).map_err(|error| failed("remove", &path, error))?;
             }
@@ -100,66 +136,63 @@ impl Partition {
         self.roll(rolling)
     }
 
-    /// Reveals the open part if it is due, and holds nothing but committed records.
+    /// Reveals the parts that are due, and hold nothing but committed records.
     pub fn roll(&mut self, rolling: Rolling) -> Result<()> {
-        if let (Some(newest), Some(open)) = (self.newest, &self.open)
-            && open.committed
-            && (self.closing || newest.bytes >= rolling.bytes || open.since.elapsed() >= rolling.age)
-        {
-            self.reveal(newest)?;
-            self.open = None;
+        let is_due = |open: &Unrevealed| open.committed && (open.file.is_none() || open.since.elapsed() >= rolling.age);
+        while let Some(index) = self.unrevealed.iter().position(is_due) {
+            if let Some(file) = self.unrevealed[index].file.take() {
+                file.finish().map_err(|error| failed("write into", &self.folder, error))?;
+            }
+            self.reveal(&self.unrevealed[index].part)?;
+            self.unrevealed.remove(index);
         }
         Ok(())
     }
 
-    fn begin(&self) -> Result<(Promise, Open)> {
-        let part = self.newest.map_or(0, |newest| newest.part + 1);
-        let promise = Promise { part, writer: rand::random(), bytes: 0 };
-        let path = self.hidden(promise);
-        let file = self.disk.create(&path).map_err(|error| failed("create", &path, error))?;
-        Ok((promise, Open { file, since: Instant::now(), committed: false, synced: false }))
-    }
-
     /// Keeps a predecessor's promise.
-    fn keep(&self, promise: Promise) -> Result<()> {
-        let (hidden, copy) = (self.hidden(promise), Promise { writer: rand::random(), ..promise });
-        if !self.is_revealed(promise)? {
-            let copied = self.disk.open(&hidden).and_then(|original| {
-                let mut file = self.disk.create(&self.hidden(copy))?;
-                let bytes = io::copy(&mut original.take(promise.bytes), &mut file)?;
-                file.sync().map(|()| bytes)
+    fn keep(&self, part: &Part) -> Result<()> {
+        let (hidden, copy) = (self.hidden(part), Part { writer: rand::random(), ..part.clone() });
+        if !self.is_revealed(part)? {
+            let copied = self.disk.settle(&hidden).and_then(|()| self.disk.open(&hidden, 0)).and_then(|original| {
+                let mut file = self.disk.create(&self.hidden(&copy))?;
+                let bytes = io::copy(&mut original.take(part.bytes), &mut file)?;
+                file.finish().map(|()| bytes)
             });
             match copied {
-                Ok(bytes) if bytes == promise.bytes => self.reveal(copy)?,
+                Ok(bytes) if bytes == part.bytes => self.reveal(&copy)?,
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(failed("copy", &hidden, error)),
-                _ if self.is_revealed(promise)? => {}
+                _ if self.is_revealed(part)? => {}
                 _ => {
-                    let path = self.revealed(promise);
-                    return Err(Error::permanent(format!(
-                        "{} is gone, but the job's checkpoint counts on it",
-                        path.display()
-                    ))
-                    .remedy("put it back, or start afresh with `grete reset`"));
+                    let path = self.revealed(part);
+                    return Err(Error::permanent(format!("{} is gone, but the job's checkpoint counts on it", path.display()))
+                        .remedy("put it back, or start afresh with `grete reset`"));
                 }
             }
         }
         self.disk.remove(&hidden).map_err(|error| failed("remove", &hidden, error))
     }
 
-    fn reveal(&self, promise: Promise) -> Result<()> {
-        let hidden = self.hidden(promise);
-        let done = match self.is_revealed(promise)? {
-            true => self.disk.remove(&hidden),
-            false => self.disk.rename(&hidden, &self.revealed(promise)),
-        };
-        done.map_err(|error| failed("reveal", &hidden, error))
+    fn reveal(&self, part: &Part) -> Result<()> {
+        let hidden = self.hidden(part);
+        if !part.folder.is_empty() {
+            make_folder(&*self.disk, &self.folder.join(&part.folder))?;
+        }
+        if !self.is_revealed(part)? {
+            match self.disk.rename(&hidden, &self.revealed(part)) {
+                Err(_) if self.is_revealed(part)? => {}
+                // A successor clears away what it finds hidden, so this is no reason to stop the job.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(Error::fenced(format!("{} is gone", hidden.display()))),
+                renamed => return renamed.map_err(|error| failed("reveal", &hidden, error)),
+            }
+        }
+        self.disk.remove(&hidden).map_err(|error| failed("remove", &hidden, error))
     }
 
     /// A predecessor or a successor may have been quicker. A file of another size is somebody else's.
-    fn is_revealed(&self, promise: Promise) -> Result<bool> {
-        let path = self.revealed(promise);
+    fn is_revealed(&self, part: &Part) -> Result<bool> {
+        let path = self.revealed(part);
         match self.disk.entry(&path).map_err(|error| failed("read", &path, error))? {
-            Some(file) if file.bytes != promise.bytes => {
+            Some(file) if file.bytes != part.bytes => {
                 Err(Error::permanent(format!("{} exists, and is not what this job wrote", path.display()))
                     .remedy("move it away, and let only one job write into the folder"))
             }
@@ -167,11 +200,11 @@ impl Partition {
         }
     }
 
-    fn hidden(&self, promise: Promise) -> PathBuf {
-        self.folder.join(format!("{HIDDEN_PREFIX}{:05}-{:05}.{:016x}", self.number, promise.part, promise.writer))
+    fn hidden(&self, part: &Part) -> PathBuf {
+        self.folder.join(format!("{HIDDEN_PREFIX}{:05}-{:05}.{:016x}", self.number, part.number, part.writer))
     }
 
-    fn revealed(&self, promise: Promise) -> PathBuf {
-        self.folder.join(format!("part-{:05}-{:05}", self.number, promise.part))
+    fn revealed(&self, part: &Part) -> PathBuf {
+        self.folder.join(&part.folder).join(format!("part-{:05}-{:05}", self.number, part.number))
     }
 }
