@@ -103,8 +103,15 @@ impl JobModel {
             for stream in stage.inputs.iter().map(|input| &input.stream).filter(|stream| stream.repartition) {
                 let name = plan.streams[&stream.id].clone();
                 let format = Some(stream.format.clone());
-                let stream_model =
-                    StreamModel { name, partitions: tasks, format, identity: None, from: None, until: None, hosts: Vec::new() };
+                let stream_model = StreamModel {
+                    name,
+                    partitions: tasks,
+                    format,
+                    identity: None,
+                    from: None,
+                    until: None,
+                    hosts: Vec::new(),
+                };
                 model.streams.insert(stream.id.clone(), stream_model);
             }
             let inputs = stage.inputs.iter().map(|input| input.stream.id.clone()).collect();

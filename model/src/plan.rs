@@ -82,8 +82,10 @@ impl Plan {
             .to_owned();
         let log_system = stand_in(&home).map_or(home.clone(), str::to_owned);
         if !systems.log(&log_system)?.frees_space() && !bounded {
-            return Err(Error::config(format!("system {log_system} keeps everything, so it is only for jobs that end"))
-                .remedy("set job.default.system to a Kafka system, or to embedded"));
+            return Err(Error::config(format!(
+                "system {log_system} keeps everything, so it is only for jobs that end"
+            ))
+            .remedy("set job.default.system to a Kafka system, or to embedded"));
         }
 
         let dead_letters = StreamName {

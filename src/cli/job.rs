@@ -118,9 +118,12 @@ fn bind(config: &mut Config, flag: &str, bindings: &[String], streams: &[&Stream
 fn split_unordered(config: &mut Config, graph: &Graph) -> Result<()> {
     const USUAL_BLOCK: u64 = 128 << 20;
     for stream in graph.inputs() {
-        let mut readers = graph.stages.iter().flat_map(|stage| &stage.inputs).filter(|input| input.stream.id == stream.id);
+        let mut readers =
+            graph.stages.iter().flat_map(|stage| &stage.inputs).filter(|input| input.stream.id == stream.id);
         let setting = grete_files::SPLIT_BYTES.of(&stream.id);
-        if readers.all(|input| input.unordered && input.framing != Framing::CsvRows) && config.optional(&setting)?.is_none() {
+        if readers.all(|input| input.unordered && input.framing != Framing::CsvRows)
+            && config.optional(&setting)?.is_none()
+        {
             config.set(&setting, USUAL_BLOCK);
         }
     }

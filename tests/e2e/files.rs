@@ -24,7 +24,10 @@ fn files_in(sandbox: &Sandbox, folder: &str) -> BTreeMap<String, String> {
     let mut files = BTreeMap::new();
     for entry in std::fs::read_dir(sandbox.path(folder)).into_iter().flatten().flatten() {
         let path = format!("{folder}/{}", entry.file_name().display());
-        files.extend(std::fs::read_to_string(entry.path()).map_or_else(|_| files_in(sandbox, &path), |text| [(path.clone(), text)].into()));
+        files.extend(
+            std::fs::read_to_string(entry.path())
+                .map_or_else(|_| files_in(sandbox, &path), |text| [(path.clone(), text)].into()),
+        );
     }
     files
 }
@@ -63,7 +66,9 @@ fn splits_give_each_line_to_one_task() {
     grete.write("plain", format!("\u{feff}{}", text.replace('\n', "\r\n")));
     grete.write("packed", packed("gzip", &text));
     for (input, parts) in [("plain", 16), ("packed", 1)] {
-        grete.run(&format!("run copy --input {input} --output {input}-out --containers 2 --config streams.input.split.bytes=1024"));
+        grete.run(&format!(
+            "run copy --input {input} --output {input}-out --containers 2 --config streams.input.split.bytes=1024"
+        ));
         let files = files_in(&grete, &format!("{input}-out"));
         assert_eq!(files.len(), parts + 1, "{:?}", files.keys());
         assert!(files.into_values().collect::<String>() == text);
@@ -95,7 +100,10 @@ fn parts_roll_by_size_into_folders_by_event_time() {
     for (path, text) in &files {
         for time in text.lines().map(|line| line.parse::<i64>().unwrap()) {
             let hour = time / 3_600_000;
-            assert!(path.starts_with(&format!("out/dt=1970-01-{:02}/hour={:02}/part-", 1 + hour / 24, hour % 24)), "{time} in {path}");
+            assert!(
+                path.starts_with(&format!("out/dt=1970-01-{:02}/hour={:02}/part-", 1 + hour / 24, hour % 24)),
+                "{time} in {path}"
+            );
             all.push(time);
         }
     }
@@ -154,20 +162,33 @@ fn count_despite_kills(grete: &Sandbox, options: &str, is_finished: impl Fn() ->
 fn a_killed_job_resumes_from_a_folder_log() {
     let (grete, (text, counts)) = (Sandbox::new(GRETE).with("GRETE_LOG", "info"), words(300_000));
     grete.write("in", text);
-    let options = "--input in --output out --config job.default.system=folder-log --config systems.folder-log.folder=logs";
+    let options =
+        "--input in --output out --config job.default.system=folder-log --config systems.folder-log.folder=logs";
     count_despite_kills(&grete, options, || grete.path("out/_SUCCESS").exists());
     assert!(sorted(&files_in(&grete, "out").into_values().collect::<String>()) == sorted(&counts));
-    grete.fails(&format!("run copy {} --name endless", options.replace("--input in", "--input embedded:in")), 2, &["only for jobs that end"]);
+    grete.fails(
+        &format!("run copy {} --name endless", options.replace("--input in", "--input embedded:in")),
+        2,
+        &["only for jobs that end"],
+    );
 }
 
 #[test]
 #[ignore = "needs HDFS"]
 fn a_job_over_hdfs_needs_nothing_else_and_leaves_only_its_output() {
-    let (grete, hdfs, (text, counts)) = (Sandbox::new(GRETE).with("GRETE_LOG", "info"), HdfsFolder::new(), words(300_000));
+    let (grete, hdfs, (text, counts)) =
+        (Sandbox::new(GRETE).with("GRETE_LOG", "info"), HdfsFolder::new(), words(300_000));
     let (small, large) = text.split_at(text[..1000].rfind('\n').unwrap() + 1);
     hdfs.write("in/large", large);
     hdfs.write("in/small.gz", packed("gzip", small));
-    let options = |output| format!("--input {} --output {} --config systems.folder-log.folder={}", hdfs.url("in/*"), hdfs.url(output), hdfs.url(&format!("{output}-logs")));
+    let options = |output| {
+        format!(
+            "--input {} --output {} --config systems.folder-log.folder={}",
+            hdfs.url("in/*"),
+            hdfs.url(output),
+            hdfs.url(&format!("{output}-logs"))
+        )
+    };
     count_despite_kills(&grete, &options("out"), || hdfs.names("out").contains(&"_SUCCESS".into()));
     let names = hdfs.names("out");
     assert!(names.iter().all(|name| name == "_SUCCESS" || name.starts_with("part-")), "{names:?}");
@@ -188,7 +209,11 @@ fn hdfs_says_what_is_wrong() {
     grete.fails("consume hdfs:///in", 2, &["fs.defaultFS", "HADOOP_CONF_DIR"]);
     grete.fails(&format!("produce {}", hdfs.url("in")), 2, &["is a file"]);
     let stranger = Sandbox::new(GRETE).with("HADOOP_USER_NAME", &unique("stranger"));
-    stranger.fails(&format!("produce {ROOT}/{}", unique("forbidden")), 1, &["Permission denied", "check its permissions"]);
+    stranger.fails(
+        &format!("produce {ROOT}/{}", unique("forbidden")),
+        1,
+        &["Permission denied", "check its permissions"],
+    );
 }
 
 #[test]

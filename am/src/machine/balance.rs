@@ -38,8 +38,11 @@ impl Machine {
         let workers = self.policy.workers;
         let slots: Vec<u32> =
             (0..workers).flat_map(|index| seats.iter().map(move |seat| seat * workers + index)).collect();
-        let hosts = locality::hosts_for(&self.model, &seats, |host| self.hosts.promising(now).any(|known| known == host));
-        let is_near = |task: &TaskId, slot| hosts.get(&(slot / workers)).is_some_and(|host| self.model.hosts_of(task).contains(host));
+        let hosts =
+            locality::hosts_for(&self.model, &seats, |host| self.hosts.promising(now).any(|known| known == host));
+        let is_near = |task: &TaskId, slot| {
+            hosts.get(&(slot / workers)).is_some_and(|host| self.model.hosts_of(task).contains(host))
+        };
         let mut current = nearest(&self.model, &slots, is_near);
         current.extend(homes.chain(held).map(|(task, slot)| (task.clone(), slot)));
         let tasks = balance(&self.model, &slots, &current.iter().map(|(task, slot)| (task, *slot)).collect());
@@ -51,7 +54,8 @@ impl Machine {
 fn nearest(model: &JobModel, slots: &[u32], is_near: impl Fn(&TaskId, u32) -> bool) -> BTreeMap<TaskId, u32> {
     let mut loads: BTreeMap<u32, usize> = slots.iter().map(|slot| (*slot, 0)).collect();
     let place = |task: TaskId| {
-        let (slot, load) = loads.iter_mut().filter(|(slot, _)| is_near(&task, **slot)).min_by_key(|(_, load)| **load)?;
+        let (slot, load) =
+            loads.iter_mut().filter(|(slot, _)| is_near(&task, **slot)).min_by_key(|(_, load)| **load)?;
         *load += 1;
         Some((task, *slot))
     };

@@ -103,7 +103,8 @@ fn tasks_run_where_their_blocks_are() {
     let stored = |block: u32| vec![format!("host{}", block % 5), format!("host{}", (block + 2) % 5), "storage".into()];
     let name = grete_model::StreamName { system: "hdfs".into(), name: "/in".into() };
     let hosts = (0..40).map(stored).collect();
-    let input = grete_model::StreamModel { name, partitions: 40, format: None, identity: None, from: None, until: None, hosts };
+    let input =
+        grete_model::StreamModel { name, partitions: 40, format: None, identity: None, from: None, until: None, hosts };
     let mut model = JobModel { streams: [("in".into(), input)].into(), ..(*job_model(40, 5)).clone() };
     model.stages[0].inputs.push("in".into());
     for seed in 0..10 {
@@ -111,7 +112,8 @@ fn tasks_run_where_their_blocks_are() {
         world.run_until(4, World::unsettled);
         let placements = &world.log.coordinator.placements;
         let host_of = |owner: &Owner| &placements.values().find(|placement| placement.seat == owner.slot).unwrap().host;
-        let near = world.log.writers.iter().filter(|(task, owner)| model.hosts_of(task).contains(host_of(owner))).count();
+        let near =
+            world.log.writers.iter().filter(|(task, owner)| model.hosts_of(task).contains(host_of(owner))).count();
         assert!(near >= 38, "only {near} of 40 tasks are near their blocks");
     }
 }

@@ -38,7 +38,11 @@ impl Session<'_> {
         self.commit().await?;
         self.confirm(&mut active).await?;
         self.checkpoints.catch_up().await?;
-        let has_promises = |id| self.checkpoints.get::<Checkpoint>(&Checkpoint::key(id)).is_ok_and(|found| found.is_some_and(|found| !found.promises.is_empty()));
+        let has_promises = |id| {
+            self.checkpoints
+                .get::<Checkpoint>(&Checkpoint::key(id))
+                .is_ok_and(|found| found.is_some_and(|found| !found.promises.is_empty()))
+        };
         if active.iter().any(has_promises) {
             // No fence stops the keeping of a promise, so it must not be that of a successor who is still writing.
             self.confirm(&mut active).await?;
@@ -49,7 +53,8 @@ impl Session<'_> {
     /// Keeps the tasks that the coordinator stream grants to this worker now.
     async fn confirm(&mut self, tasks: &mut BTreeSet<TaskId>) -> Result<()> {
         self.coordinator.catch_up().await?;
-        let granted = self.coordinator.get::<Grant>(&Grant::key(&self.owner))?.map(|grant| grant.tasks).unwrap_or_default();
+        let granted =
+            self.coordinator.get::<Grant>(&Grant::key(&self.owner))?.map(|grant| grant.tasks).unwrap_or_default();
         tasks.retain(|id| granted.contains(id));
         Ok(())
     }

@@ -136,14 +136,16 @@ impl Inputs for Catalog {
             let path = &listed.file.path;
             let unreadable = |error| failed("open", path, error);
             let now = disk.entry(path).map_err(unreadable)?.map(|file| Piece { file, ..listed.clone() });
-            let Some(piece) = now.filter(|now| from.identity.as_ref().is_none_or(|then| *then == now.identity())) else {
+            let Some(piece) = now.filter(|now| from.identity.as_ref().is_none_or(|then| *then == now.identity()))
+            else {
                 return Err(Error::permanent("it has changed since the job began to read it")
                     .remedy("put the old file back, or start afresh with `grete reset`"));
             };
             if piece.file.kind == Kind::Pipe && from.offset > 0 {
                 return Err(console::read_twice());
             }
-            if listed.is_whole() { disk.open(path, 0) } else { cut::open(&*disk, path, piece.bytes, framing) }.map_err(unreadable)
+            if listed.is_whole() { disk.open(path, 0) } else { cut::open(&*disk, path, piece.bytes, framing) }
+                .map_err(unreadable)
         };
         Ok(Feed::File(Input { name, starts_file, open: Box::new(open) }))
     }

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use grete_model::batch::OutBatch;
 use grete_model::system::{
-    At, Extent, Framing, Location, Patience, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider,
-    Target, Writer, async_trait,
+    At, Extent, Framing, Location, Patience, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System,
+    SystemProvider, Target, Writer, async_trait,
 };
 use grete_model::{Config, Error, Result, Split, inventory};
 

@@ -18,13 +18,13 @@ use std::sync::Arc;
 use grete_model::config::{Setting, Value};
 use grete_model::settings::STREAM_NAME;
 use grete_model::system::{
-    At, Extent, Location, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider,
-    Target, Writer, async_trait,
+    At, Extent, Location, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider, Target,
+    Writer, async_trait,
 };
 use grete_model::{Config, Error, Result, Split, inventory, setting};
 
-pub use crate::catalog::SPLIT_BYTES;
 use crate::catalog::Catalog;
+pub use crate::catalog::SPLIT_BYTES;
 pub use crate::console::{is_closed_pipe, print};
 use crate::file_system::hdfs::{self, Hdfs};
 use crate::file_system::{Entry, FileSystem, Kind, LocalDisk};
@@ -56,7 +56,11 @@ inventory::submit!(SystemProvider {
 fn locate_here(url: &str) -> Result<Option<Location>> {
     let path = match url.strip_prefix("file://") {
         Some(path) => path,
-        None if url.contains("://") || url.starts_with("embedded:") || url.starts_with("hdfs:") || url == console::URL => {
+        None if url.contains("://")
+            || url.starts_with("embedded:")
+            || url.starts_with("hdfs:")
+            || url == console::URL =>
+        {
             return Ok(None);
         }
         None => url,
@@ -65,7 +69,8 @@ fn locate_here(url: &str) -> Result<Option<Location>> {
 }
 
 fn locate_on_hdfs(url: &str) -> Result<Option<Location>> {
-    let location = |(root, path): (String, &str)| Location { settings: vec![("namenode".into(), root)], stream: path.into() };
+    let location =
+        |(root, path): (String, &str)| Location { settings: vec![("namenode".into(), root)], stream: path.into() };
     Ok(hdfs::split_url(url)?.map(location))
 }
 
@@ -93,7 +98,13 @@ impl Files {
     fn open(disk: Arc<dyn FileSystem>, name: &str, config: &Config) -> Result<Rc<dyn System>> {
         let settings = StreamSettings(Rc::new(config.clone()));
         let catalog = Rc::new(Catalog::new(disk.clone(), settings.clone()));
-        Ok(Rc::new(Self { disk, settings, catalog, csv: CsvSettings::of(name, config)?, rolling: Rolling::of(name, config)? }))
+        Ok(Rc::new(Self {
+            disk,
+            settings,
+            catalog,
+            csv: CsvSettings::of(name, config)?,
+            rolling: Rolling::of(name, config)?,
+        }))
     }
 }
 

@@ -28,7 +28,9 @@ pub fn files(disk: &dyn FileSystem, stream: &str) -> Result<Vec<Entry>> {
         Some(folder) => collect(disk, folder, 0, &mut files)?,
         None => {
             for glob in choices(stream)? {
-                expand(disk, Path::new(&glob))?.into_iter().try_for_each(|found| collect(disk, found, 0, &mut files))?;
+                expand(disk, Path::new(&glob))?
+                    .into_iter()
+                    .try_for_each(|found| collect(disk, found, 0, &mut files))?;
             }
         }
     }
@@ -83,8 +85,12 @@ fn choices(glob: &str) -> Result<Vec<String>> {
     let mut parts = glob.split('{');
     let mut globs = Vec::from_iter(parts.next().map(str::to_owned));
     for part in parts {
-        let (choices, after) = part.split_once('}').ok_or_else(|| invalid(glob, "a brace is left open, or holds another"))?;
-        globs = globs.iter().flat_map(|start| choices.split(',').map(move |choice| format!("{start}{choice}{after}"))).collect();
+        let (choices, after) =
+            part.split_once('}').ok_or_else(|| invalid(glob, "a brace is left open, or holds another"))?;
+        globs = globs
+            .iter()
+            .flat_map(|start| choices.split(',').map(move |choice| format!("{start}{choice}{after}")))
+            .collect();
         if globs.len() > MOST_CHOICES {
             return Err(invalid(glob, &format!("its braces give more than {MOST_CHOICES} choices")));
         }

@@ -41,7 +41,10 @@ impl Subject {
     }
 
     fn hdfs() -> Self {
-        Self { hdfs: Some(HdfsFolder::new()), ..Self::new("hdfs", Config::from_iter([("systems.hdfs.namenode", hdfs::ROOT)]), None) }
+        Self {
+            hdfs: Some(HdfsFolder::new()),
+            ..Self::new("hdfs", Config::from_iter([("systems.hdfs.namenode", hdfs::ROOT)]), None)
+        }
     }
 
     fn folder_log() -> Self {
@@ -91,7 +94,9 @@ impl Subject {
 
     /// The names in a folder, in order.
     fn names(&self, folder: &str) -> Vec<String> {
-        let here = || std::fs::read_dir(folder).unwrap().flatten().map(|file| file.file_name().into_string().unwrap()).collect();
+        let here = || {
+            std::fs::read_dir(folder).unwrap().flatten().map(|file| file.file_name().into_string().unwrap()).collect()
+        };
         let mut names = self.hdfs.as_ref().map_or_else(here, |hdfs| hdfs.names(folder));
         names.sort();
         names
@@ -133,7 +138,9 @@ impl Subject {
         }
         let prefix = format!("part-{:05}-", split.partition);
         let parts = self.names(&split.stream).into_iter().filter(|name| name.starts_with(&prefix));
-        let read = |path: String| self.hdfs.as_ref().map_or_else(|| std::fs::read_to_string(&path).unwrap(), |hdfs| hdfs.read(&path));
+        let read = |path: String| {
+            self.hdfs.as_ref().map_or_else(|| std::fs::read_to_string(&path).unwrap(), |hdfs| hdfs.read(&path))
+        };
         let text: String = parts.map(|name| read(format!("{}/{name}", split.stream))).collect();
         Ok(text.lines().map(str::to_owned).collect())
     }

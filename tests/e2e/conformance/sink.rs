@@ -106,7 +106,10 @@ async fn is_not_harmed_by_a_zombie(subject: &Subject) -> Result<()> {
 async fn reveals_committed_records_when_idle(subject: &Subject) -> Result<()> {
     let mut config = subject.config.clone();
     config.insert(format!("systems.{}.roll.ms", subject.system), "100");
-    let subject = Subject { hdfs: subject.hdfs.as_ref().map(|_| HdfsFolder::new()), ..Subject::new(subject.system, config, None) };
+    let subject = Subject {
+        hdfs: subject.hdfs.as_ref().map(|_| HdfsFolder::new()),
+        ..Subject::new(subject.system, config, None)
+    };
     let splits = create(&subject, 2).await?;
     let mut writer = subject.sink().writer().await?;
     promise(&mut *writer, &splits[1], "committed").await?;

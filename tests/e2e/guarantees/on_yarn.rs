@@ -27,7 +27,10 @@ fn a_job_over_hdfs_outlives_a_container_without_kafka() {
         status = grete.status(&name);
         status["containers"][0]["tasks"][0].is_string()
     });
-    signal(hadoop::pid(status["run"].as_str().unwrap(), status["containers"][0]["allocation"].as_str().unwrap()), Signal::SIGKILL);
+    signal(
+        hadoop::pid(status["run"].as_str().unwrap(), status["containers"][0]["allocation"].as_str().unwrap()),
+        Signal::SIGKILL,
+    );
     assert!(job.wait().success() && job.said().contains("SIGKILL"));
 
     assert!(sorted(&hadoop::grid(&format!("hdfs dfs -cat {}/out/*", hdfs.path))) == sorted(&counts));
@@ -51,7 +54,12 @@ mod long {
         const VALUE_BYTES: u32 = 1024;
         let keys = (10 * MEMORY_MB * 1024).next_multiple_of(100);
         let job = Obey { sandbox: hadoop::client(example("trials")), ..Obey::kafka() };
-        let orders = |verb, step| (0..keys).step_by(step).map(|key| format!("{verb} {:x} {VALUE_BYTES}\n", key.wrapping_mul(0x9e37_79b1))).collect::<String>();
+        let orders = |verb, step| {
+            (0..keys)
+                .step_by(step)
+                .map(|key| format!("{verb} {:x} {VALUE_BYTES}\n", key.wrapping_mul(0x9e37_79b1)))
+                .collect::<String>()
+        };
         job.order(orders("fill", 1));
         for run in 1..=2 {
             job.order(orders("check", 100));
@@ -64,17 +72,24 @@ mod long {
             while !running.has_ended() {
                 assert!(began.elapsed() < Duration::from_secs(1200));
                 let status = job.sandbox.status(&job.name);
-                showed_progress |= status["trouble"].as_str().is_some_and(|trouble| trouble.starts_with("restoring state"));
+                showed_progress |=
+                    status["trouble"].as_str().is_some_and(|trouble| trouble.starts_with("restoring state"));
                 if status["containers"][0]["tasks"][0].is_string() && status["state"] != "stopping" {
-                    let pid = hadoop::pid(status["run"].as_str().unwrap(), status["containers"][0]["allocation"].as_str().unwrap());
+                    let pid = hadoop::pid(
+                        status["run"].as_str().unwrap(),
+                        status["containers"][0]["allocation"].as_str().unwrap(),
+                    );
                     let facts = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-                    let peak = facts.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok());
+                    let peak =
+                        facts.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok());
                     peak_kib = peak.unwrap_or(peak_kib);
                 }
                 std::thread::sleep(Duration::from_secs(1));
             }
             println!("run {run}: {:.0?}, at most {} of {MEMORY_MB} MiB", began.elapsed(), peak_kib >> 10);
-            assert!(running.wait().success() && (1..MEMORY_MB << 10).contains(&peak_kib) && showed_progress >= (run == 2));
+            assert!(
+                running.wait().success() && (1..MEMORY_MB << 10).contains(&peak_kib) && showed_progress >= (run == 2)
+            );
             assert!(job.answers().split(' ').eq((0..run * keys / 100).map(|_| "whole")));
         }
     }

@@ -15,7 +15,10 @@ pub struct HdfsFolder {
 
 impl HdfsFolder {
     pub fn new() -> Self {
-        assert!(std::net::TcpStream::connect(&ROOT["hdfs://".len()..]).is_ok(), "no HDFS: run tests/grid/hadoop-grid up");
+        assert!(
+            std::net::TcpStream::connect(&ROOT["hdfs://".len()..]).is_ok(),
+            "no HDFS: run tests/grid/hadoop-grid up"
+        );
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let client = ClientBuilder::new().with_url(ROOT).with_io_runtime(runtime.handle().clone()).build().unwrap();
         Self { client, runtime: Some(runtime), path: format!("/tmp/{}", unique("test")) }
@@ -38,7 +41,10 @@ impl HdfsFolder {
     pub fn write(&self, name: &str, contents: impl Into<Vec<u8>>) {
         let contents = contents.into().into();
         self.wait(async {
-            let mut file = self.client.create(&self.whole(name), WriteOptions::default().overwrite(true).block_size(1 << 20)).await?;
+            let mut file = self
+                .client
+                .create(&self.whole(name), WriteOptions::default().overwrite(true).block_size(1 << 20))
+                .await?;
             file.write_bytes(contents).await?;
             file.close().await
         })

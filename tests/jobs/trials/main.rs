@@ -10,6 +10,11 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     far_node::stand_in().or_else(probe::broken_node).unwrap_or_else(|| {
-        grete::App::new().job("obey", obey::job).job("probe", probe::job).job("stamp", stamp::job).job("tally", tally::job).main()
+        grete::App::new()
+            .job("obey", obey::job)
+            .job("probe", probe::job)
+            .job("stamp", stamp::job)
+            .job("tally", tally::job)
+            .main()
     })
 }

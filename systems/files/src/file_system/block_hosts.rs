@@ -55,8 +55,11 @@ pub async fn ask(authority: &str, site: &Site, user: &str, path: String) -> Opti
     let request = Request { path, offset: 0, length: i64::MAX as u64 }.encode_length_delimited_to_vec();
     let members = site.get(&format!("dfs.ha.namenodes.{authority}"));
     let address_of = |member: &str| site.get(&format!("dfs.namenode.rpc-address.{authority}.{}", member.trim()));
-    for address in members.as_ref().map_or(vec![authority.to_owned()], |all| all.split(',').filter_map(address_of).collect()) {
-        let token_service = members.as_ref().map_or_else(|| configuration.token_service(&address), |_| format!("ha-hdfs:{authority}"));
+    for address in
+        members.as_ref().map_or(vec![authority.to_owned()], |all| all.split(',').filter_map(address_of).collect())
+    {
+        let token_service =
+            members.as_ref().map_or_else(|| configuration.token_service(&address), |_| format!("ha-hdfs:{authority}"));
         let settings = RpcConnectionSettings {
             protocol: "org.apache.hadoop.hdfs.protocol.ClientProtocol",
             token_kind: "HDFS_DELEGATION_TOKEN",
@@ -71,8 +74,11 @@ pub async fn ask(authority: &str, site: &Site, user: &str, path: String) -> Opti
         if let Ok(connection) = RpcConnection::<()>::connect(&address, settings, None, &configuration, &runtime).await
             && let Ok(response) = connection.call("getBlockLocations", &request).await
         {
-            let hosts = |block: Block| (block.offset, block.replicas.into_iter().map(|replica| replica.node.host).collect());
-            return Some(Response::decode_length_delimited(response).ok()?.file.blocks.into_iter().map(hosts).collect());
+            let hosts =
+                |block: Block| (block.offset, block.replicas.into_iter().map(|replica| replica.node.host).collect());
+            return Some(
+                Response::decode_length_delimited(response).ok()?.file.blocks.into_iter().map(hosts).collect(),
+            );
         }
     }
     None

@@ -45,9 +45,12 @@ pub fn default_root() -> Result<String> {
 /// An `hdfs:` URL's root and path.
 pub fn split_url(url: &str) -> Result<Option<(String, &str)>> {
     let Some(rest) = url.strip_prefix("hdfs:") else { return Ok(None) };
-    let (authority, path) = rest.strip_prefix("//").map_or(("", rest), |rest| rest.split_at(rest.find('/').unwrap_or(rest.len())));
+    let (authority, path) =
+        rest.strip_prefix("//").map_or(("", rest), |rest| rest.split_at(rest.find('/').unwrap_or(rest.len())));
     if path.is_empty() {
-        return Err(Error::config(format!("{url} names no path")).remedy("write it as hdfs:///PATH or hdfs://HOST:PORT/PATH"));
+        return Err(
+            Error::config(format!("{url} names no path")).remedy("write it as hdfs:///PATH or hdfs://HOST:PORT/PATH")
+        );
     }
     Ok(Some((if authority.is_empty() { default_root()? } else { format!("{SCHEME}{authority}") }, path)))
 }
@@ -82,7 +85,8 @@ impl Cluster {
             builder = builder.with_user(&user);
         }
         let client = builder.build().map_err(|error| {
-            Error::config(format!("cannot use {root}: {error}")).remedy("name HOST:PORT, or a nameservice of hdfs-site.xml")
+            Error::config(format!("cannot use {root}: {error}"))
+                .remedy("name HOST:PORT, or a nameservice of hdfs-site.xml")
         })?;
         Ok(Self { root: root.to_owned(), site, user, client })
     }
@@ -108,7 +112,10 @@ impl Hdfs {
     }
 
     /// Blocks while a call runs on the client's thread.
-    fn wait<T: Send + 'static>(&self, call: impl Future<Output = hdfs_native::Result<T>> + Send + 'static) -> io::Result<T> {
+    fn wait<T: Send + 'static>(
+        &self,
+        call: impl Future<Output = hdfs_native::Result<T>> + Send + 'static,
+    ) -> io::Result<T> {
         let (answer, answered) = mpsc::channel();
         let running = RUNTIME.as_ref().map_err(io::Error::other)?.spawn(async move { drop(answer.send(call.await)) });
         let result = answered.recv_timeout(self.timeout).map_err(|_| {
@@ -132,8 +139,12 @@ impl Hdfs {
             HdfsError::FileNotFound(message) => (NotFound, message.clone()),
             HdfsError::AlreadyExists(message) => (AlreadyExists, message.clone()),
             HdfsError::PermissionDenied(message) => (PermissionDenied, message.clone()),
-            HdfsError::RPCError(class, message) if class.ends_with("QuotaExceededException") => (QuotaExceeded, message.clone()),
-            HdfsError::RPCError(class, message) if class.ends_with("NotDirectoryException") => (NotADirectory, message.clone()),
+            HdfsError::RPCError(class, message) if class.ends_with("QuotaExceededException") => {
+                (QuotaExceeded, message.clone())
+            }
+            HdfsError::RPCError(class, message) if class.ends_with("NotDirectoryException") => {
+                (NotADirectory, message.clone())
+            }
             other => (Other, other.to_string()),
         };
         // A Java stack trace may follow.
@@ -169,7 +180,10 @@ impl FileSystem for Hdfs {
 
     fn list(&self, folder: &Path) -> io::Result<Vec<Entry>> {
         let all = self.call(folder, |client, path| async move { client.list_status(&path, false).await })?;
-        Ok(all.iter().map(|status| entry_of(folder.join(status.path.rsplit('/').next().unwrap_or_default()), status)).collect())
+        Ok(all
+            .iter()
+            .map(|status| entry_of(folder.join(status.path.rsplit('/').next().unwrap_or_default()), status))
+            .collect())
     }
 
     fn open(&self, path: &Path, from: u64) -> io::Result<Box<dyn Read + Send>> {
@@ -227,7 +241,9 @@ impl FileSystem for Hdfs {
 
     fn block_hosts(&self, path: &Path) -> Vec<(u64, Vec<String>)> {
         let cluster = self.cluster.clone();
-        let ask = |_, path| async move { Ok(block_hosts::ask(&cluster.root[SCHEME.len()..], &cluster.site, &cluster.user, path).await) };
+        let ask = |_, path| async move {
+            Ok(block_hosts::ask(&cluster.root[SCHEME.len()..], &cluster.site, &cluster.user, path).await)
+        };
         self.call(path, ask).ok().flatten().unwrap_or_default()
     }
 }

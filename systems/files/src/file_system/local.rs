@@ -48,7 +48,9 @@ impl FileSystem for LocalDisk {
 
     fn list(&self, folder: &Path) -> io::Result<Vec<Entry>> {
         let not_text = |name| io::Error::new(io::ErrorKind::InvalidFilename, format!("the name {name:?} is not UTF-8"));
-        let entry = |found: io::Result<fs::DirEntry>| self.entry(&folder.join(found?.file_name().into_string().map_err(not_text)?));
+        let entry = |found: io::Result<fs::DirEntry>| {
+            self.entry(&folder.join(found?.file_name().into_string().map_err(not_text)?))
+        };
         fs::read_dir(or_here(folder))?.map(entry).filter_map(Result::transpose).collect()
     }
 

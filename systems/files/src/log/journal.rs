@@ -51,7 +51,11 @@ impl Draft {
 fn lost(doing: &str, path: &Path, error: io::Error) -> Error {
     let kind = error.kind();
     let error = failed(doing, path, error);
-    if kind == io::ErrorKind::NotFound || error.kind() == ErrorKind::Transient { error.with_kind(ErrorKind::Fenced) } else { error }
+    if kind == io::ErrorKind::NotFound || error.kind() == ErrorKind::Transient {
+        error.with_kind(ErrorKind::Fenced)
+    } else {
+        error
+    }
 }
 
 impl Journal {
@@ -87,7 +91,9 @@ impl Journal {
         let (before, _) = self.place();
         let life = match self.disk.list(&self.root) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            found => found.map_err(|error| failed("list", &self.root, error))?.first().map(|life| life.name().to_owned()),
+            found => {
+                found.map_err(|error| failed("list", &self.root, error))?.first().map(|life| life.name().to_owned())
+            }
         };
         let mut view = self.view();
         if view.life == before && life != before {
@@ -104,7 +110,10 @@ impl Journal {
             let found: Vec<_> = std::thread::scope(|scope| {
                 let (life, ahead) = (&life, first + 1..first + round.min(MOST_AT_ONCE));
                 let others = Vec::from_iter(ahead.map(|file| scope.spawn(move || self.load(life, file))));
-                [self.load(life, first)].into_iter().chain(others.into_iter().map_while(|other| other.join().ok())).collect()
+                [self.load(life, first)]
+                    .into_iter()
+                    .chain(others.into_iter().map_while(|other| other.join().ok()))
+                    .collect()
             });
             for (file, loaded) in (first..).zip(found) {
                 let Some((manifest, tail_start, tail)) = loaded? else { return Ok(()) };
@@ -134,7 +143,9 @@ impl Journal {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
                 read => read.map_err(|error| failed("read", &path, error))?,
             };
-            let (body, length) = tail.split_last_chunk().map_or((&[][..], 1), |(body, length)| (body, u32::from_be_bytes(*length) as usize));
+            let (body, length) = tail
+                .split_last_chunk()
+                .map_or((&[][..], 1), |(body, length)| (body, u32::from_be_bytes(*length) as usize));
             if length <= body.len() || start == 0 {
                 let manifest = Manifest::from_stored(&body[body.len().saturating_sub(length)..]);
                 return Ok(Some((manifest.map_err(|error| error.context(path.display()))?, start, tail)));
@@ -145,7 +156,8 @@ impl Journal {
 
     pub fn read(&self, life: &str, piece: &Piece) -> Result<Bytes> {
         let path = self.path(life, piece.file);
-        let read = || Ok(self.disk.read(&path, &|_| piece.bytes.clone()).map_err(|error| lost("read", &path, error))?.1);
+        let read =
+            || Ok(self.disk.read(&path, &|_| piece.bytes.clone()).map_err(|error| lost("read", &path, error))?.1);
         piece.kept.clone().map_or_else(read, Ok)
     }
 
@@ -165,7 +177,8 @@ impl Journal {
             self.disk.remove_folder(&aside).map_err(|error| failed("remove", &aside, error))?;
         }
         self.refresh()?;
-        renamed.or_else(|error| if self.view().life.is_some() { Ok(()) } else { Err(failed("create", &self.root, error)) })
+        renamed
+            .or_else(|error| if self.view().life.is_some() { Ok(()) } else { Err(failed("create", &self.root, error)) })
     }
 
     pub fn remove(&self) -> Result<()> {

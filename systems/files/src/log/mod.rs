@@ -85,7 +85,10 @@ impl System for FolderLog {
 #[async_trait(?Send)]
 impl Source for FolderLog {
     async fn describe(&self, stream: &str) -> Result<Option<StreamInfo>> {
-        let info = |stream: &view::Stream| StreamInfo { partitions: stream.spec.partitions, identity: Some(stream.identity.clone()) };
+        let info = |stream: &view::Stream| StreamInfo {
+            partitions: stream.spec.partitions,
+            identity: Some(stream.identity.clone()),
+        };
         self.look(|view| Ok(view.streams.get(stream).map(info))).await
     }
 
@@ -94,7 +97,9 @@ impl Source for FolderLog {
             let offset = match at {
                 At::Oldest => 0,
                 At::Newest => view.end(split)?,
-                At::Time(_) => return Err(Error::config("a folder log cannot be searched by time").remedy("name an offset")),
+                At::Time(_) => {
+                    return Err(Error::config("a folder log cannot be searched by time").remedy("name an offset"));
+                }
             };
             Ok(Position { offset, epoch: None, identity: Some(view.partition(split)?.0.identity.clone()) })
         };
@@ -109,16 +114,25 @@ impl Source for FolderLog {
 #[async_trait(?Send)]
 impl Sink for FolderLog {
     async fn target(&self, stream: &str) -> Result<Option<Target>> {
-        Ok(self.describe(stream).await?.map(|info| Target { partitions: Some(info.partitions), max_batch_bytes: MAX_BATCH_BYTES }))
+        Ok(self
+            .describe(stream)
+            .await?
+            .map(|info| Target { partitions: Some(info.partitions), max_batch_bytes: MAX_BATCH_BYTES }))
     }
 
     async fn create(&self, streams: &[StreamSpec]) -> Result<()> {
-        let missing = |view: &View| Ok(streams.iter().filter(|spec| !view.streams.contains_key(&spec.name)).cloned().collect());
+        let missing =
+            |view: &View| Ok(streams.iter().filter(|spec| !view.streams.contains_key(&spec.name)).cloned().collect());
         let create: Vec<StreamSpec> = self.look(missing).await?;
         if create.is_empty() {
             return Ok(());
         }
-        self.0.blocking(move |journal| journal.begin().and_then(|()| journal.record(&Manifest { create, ..Manifest::default() }))).await.map(drop)
+        self.0
+            .blocking(move |journal| {
+                journal.begin().and_then(|()| journal.record(&Manifest { create, ..Manifest::default() }))
+            })
+            .await
+            .map(drop)
     }
 
     async fn writer(&self) -> Result<Box<dyn Writer>> {
@@ -161,7 +175,11 @@ impl Log for FolderLog {
         match self.look::<(Vec<String>, Vec<String>)>(sort).await? {
             (delete, _) if delete.is_empty() => Ok(()),
             (_, left) if left.is_empty() => self.0.blocking(Journal::remove).await,
-            (delete, _) => self.0.blocking(move |journal| journal.record(&Manifest { delete, ..Manifest::default() })).await.map(drop),
+            (delete, _) => self
+                .0
+                .blocking(move |journal| journal.record(&Manifest { delete, ..Manifest::default() }))
+                .await
+                .map(drop),
         }
     }
 

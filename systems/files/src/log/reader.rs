@@ -53,7 +53,8 @@ impl Cursor {
                 bytes += piece.bytes.end - piece.bytes.start;
                 bytes <= RUN_BYTES as u64
             };
-            let (pieces, life) = (rest[..rest.iter().take_while(fits).count().max(1)].to_vec(), view.life.clone().unwrap_or_default());
+            let (pieces, life) =
+                (rest[..rest.iter().take_while(fits).count().max(1)].to_vec(), view.life.clone().unwrap_or_default());
             self.loading = Some(journal.blocking(move |journal| batches(journal, &life, &pieces, from)).boxed_local());
         }
         Ok(end)
@@ -72,7 +73,8 @@ fn batches(journal: &Journal, life: &str, pieces: &[Piece], from: i64) -> Result
             batches.extend((offset > from).then_some(batch));
         }
         if offset != piece.offsets.end {
-            return Err(Error::permanent(format!("file {} of the job's log is damaged", piece.file)).remedy("start afresh with `grete reset`"));
+            return Err(Error::permanent(format!("file {} of the job's log is damaged", piece.file))
+                .remedy("start afresh with `grete reset`"));
         }
     }
     Ok(batches)
@@ -142,7 +144,8 @@ impl LogReader {
 #[async_trait(?Send)]
 impl Reader for LogReader {
     fn subscribe(&mut self, subscription: Subscription, split: Split, from: Position, _: Framing) {
-        self.cursors.insert(subscription, Cursor { split, position: from, paused: false, announced: false, loading: None });
+        self.cursors
+            .insert(subscription, Cursor { split, position: from, paused: false, announced: false, loading: None });
         (self.poll, self.files) = (None, None);
     }
 

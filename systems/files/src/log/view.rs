@@ -94,13 +94,17 @@ impl View {
         self.streams.retain(|name, _| !manifest.delete.contains(name));
         self.holders.extend(manifest.take.clone().map(|id| (id, stamp)));
         let mut at = 0;
-        for (name, &Run(partition, bytes, records)) in manifest.append.iter().flat_map(|(name, runs)| runs.iter().map(move |run| (name, run))) {
+        for (name, &Run(partition, bytes, records)) in
+            manifest.append.iter().flat_map(|(name, runs)| runs.iter().map(move |run| (name, run)))
+        {
             let bytes = at..at + u64::from(bytes);
             at = bytes.end;
             let Some(stream) = self.streams.get_mut(name) else { continue };
             let wanted = stream.spec.purpose == Purpose::Table || self.kept_bytes < KEPT_BYTES;
             let start = bytes.start.checked_sub(tail_start).filter(|_| wanted);
-            let kept = start.and_then(|start| tail.get(start as usize..(bytes.end - tail_start) as usize)).map(Bytes::copy_from_slice);
+            let kept = start
+                .and_then(|start| tail.get(start as usize..(bytes.end - tail_start) as usize))
+                .map(Bytes::copy_from_slice);
             self.kept_bytes += kept.as_ref().map_or(0, Bytes::len);
             let pieces = stream.partitions.entry(partition).or_default();
             let first = pieces.last().map_or(0, |last| last.offsets.end);

@@ -60,7 +60,9 @@ impl LogWriter {
             for batch in batches {
                 let (size, count) = (batch.as_ref().len() as u32, batch.header().records as u32);
                 match runs.last_mut() {
-                    Some(Run(partition, bytes, records)) if *partition == split.partition && (*bytes + size) as usize <= RUN_BYTES => {
+                    Some(Run(partition, bytes, records))
+                        if *partition == split.partition && (*bytes + size) as usize <= RUN_BYTES =>
+                    {
                         (*bytes, *records) = (*bytes + size, *records + count);
                     }
                     _ => runs.push(Run(split.partition, size, count)),
@@ -102,7 +104,9 @@ impl Writer for LogWriter {
     }
 
     fn end_offset(&self, split: &Split) -> Option<i64> {
-        let Some(Pending { records, told_start }) = self.pending.get(split) else { return self.ends.get(split).copied() };
+        let Some(Pending { records, told_start }) = self.pending.get(split) else {
+            return self.ends.get(split).copied();
+        };
         told_start.set(told_start.get().or_else(|| self.journal.view().end(split).ok()));
         Some(told_start.get()? + records)
     }
@@ -112,7 +116,8 @@ impl Writer for LogWriter {
             return Ok(());
         }
         self.spill().await?;
-        let (holder, pending, manifest) = (self.holder.clone(), std::mem::take(&mut self.pending), std::mem::take(&mut self.manifest));
+        let (holder, pending, manifest) =
+            (self.holder.clone(), std::mem::take(&mut self.pending), std::mem::take(&mut self.manifest));
         let check = move |view: &View| {
             if let Some((id, _)) = holder.as_ref().filter(|(id, stamp)| view.holders.get(id) != Some(stamp)) {
                 return Err(Error::fenced(format!("the transactional id {id} has been taken by another writer")));

@@ -85,7 +85,12 @@ impl Cursor {
             })
         };
         let framer = framer().map_err(|error| unreadable(&name, error))?;
-        Ok(Self { subscription, name, framer, records: Records { next: skipped.start, from: skipped.end, ..Records::default() } })
+        Ok(Self {
+            subscription,
+            name,
+            framer,
+            records: Records { next: skipped.start, from: skipped.end, ..Records::default() },
+        })
     }
 
     pub fn read(&mut self) -> Result<Chunk> {
@@ -113,7 +118,10 @@ impl Cursor {
 /// A network may do better next time, and a damaged file will not.
 fn unreadable(name: &str, error: Error) -> Error {
     let kind = if error.message().contains(HDFS_AT) { error.kind() } else { ErrorKind::Permanent };
-    error.context(format!("cannot read {name}")).with_kind(kind).remedy("check that the file is whole, and that you may read it")
+    error
+        .context(format!("cannot read {name}"))
+        .with_kind(kind)
+        .remedy("check that the file is whole, and that you may read it")
 }
 
 /// Whether a file that starts like this is neither compressed nor in UTF-16.

@@ -5,9 +5,9 @@ mod csv_rows;
 mod cursor;
 pub mod cut;
 mod lines;
-mod watch;
 #[cfg(test)]
 mod tests;
+mod watch;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::Read;
@@ -80,7 +80,9 @@ impl FileReader {
 
     fn open_more(&mut self) -> Result<()> {
         // A watched folder never ends, and so would never make room.
-        let takes_room = |subscription: &Subscription| !self.paused.contains(subscription) && !self.trails.contains_key(subscription);
+        let takes_room = |subscription: &Subscription| {
+            !self.paused.contains(subscription) && !self.trails.contains_key(subscription)
+        };
         let open = self.reading.iter().filter(|(subscription, _)| takes_room(subscription)).count();
         let (due, csv) = (self.waiting.extract_if(.., |subscription, _| !self.paused.contains(subscription)), self.csv);
         for (subscription, (split, from, framing)) in due.take(MOST_OPEN.saturating_sub(open)) {

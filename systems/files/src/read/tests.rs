@@ -8,7 +8,8 @@ use super::*;
 /// Each record as text, after its columns and a colon if it has any.
 fn read_with(bytes: &[u8], framing: Framing, settings: &[(&str, &str)]) -> Result<Vec<String>> {
     let bytes = bytes.to_vec();
-    let input = Input { name: "the file".into(), starts_file: true, open: Box::new(|| Ok(Box::new(Memory::new(bytes)))) };
+    let input =
+        Input { name: "the file".into(), starts_file: true, open: Box::new(|| Ok(Box::new(Memory::new(bytes)))) };
     let csv = CsvSettings::of("files", &Config::from_iter(settings.iter().copied()))?;
     let (mut cursor, mut records) = (Cursor::open(0, input, 0..0, framing, csv)?, Vec::new());
     loop {

@@ -102,10 +102,21 @@ impl Watch {
         let ahead: Bookmark = match &from.identity {
             Some(stored) => Bookmark::from_stored(stored.as_bytes())?,
             None if from.offset == 0 => Bookmark::default(),
-            None => return Err(Error::config("a watched folder has no fixed offsets").remedy("start at the oldest record")),
+            None => {
+                return Err(Error::config("a watched folder has no fixed offsets").remedy("start at the oldest record"));
+            }
         };
         let trail = Trail(Arc::new(Mutex::new(Behind { bookmark: ahead.clone(), changes: VecDeque::new() })));
-        Ok(Self { disk, stream: stream.into(), trail, ahead, next: from.offset, cursor: None, due: VecDeque::new(), listed: None })
+        Ok(Self {
+            disk,
+            stream: stream.into(),
+            trail,
+            ahead,
+            next: from.offset,
+            cursor: None,
+            due: VecDeque::new(),
+            listed: None,
+        })
     }
 
     /// The next chunk, which is empty if there is no new file. It blocks for a second at most.
@@ -126,7 +137,13 @@ impl Watch {
         }
         let Some(cursor) = &mut self.cursor else {
             let is_all_read = self.listed.as_ref().is_some_and(|(_, files)| files.len() == self.ahead.done.len());
-            return Ok(Chunk { subscription, batches: Vec::new(), next: self.next, end: is_all_read.then_some(self.next), last: false });
+            return Ok(Chunk {
+                subscription,
+                batches: Vec::new(),
+                next: self.next,
+                end: is_all_read.then_some(self.next),
+                last: false,
+            });
         };
         let chunk = cursor.read()?;
         self.next = chunk.next;
@@ -147,8 +164,11 @@ impl Watch {
         std::thread::sleep(listed_at.map_or(Duration::ZERO, |at| INTERVAL.saturating_sub(at.elapsed())));
         let mut files = listing::files(&*self.disk, &self.stream)?;
         if files.len() > MOST_FILES {
-            return Err(Error::permanent(format!("{} has more than {MOST_FILES} files, too many to watch", self.stream))
-                .remedy("move those that have been read elsewhere"));
+            return Err(Error::permanent(format!(
+                "{} has more than {MOST_FILES} files, too many to watch",
+                self.stream
+            ))
+            .remedy("move those that have been read elsewhere"));
         }
         files.sort_by_key(|file| file.modified_ns);
         let marks = Vec::from_iter(files.iter().map(mark_of));
@@ -161,7 +181,9 @@ impl Watch {
                         "put what is new into a new file, and move this one away; write files under a name that starts with a dot, and rename them when they are whole",
                     ));
                 }
-                None if before.as_ref().is_some_and(|before| before.get(&path) == Some(&version)) => self.due.push_back(file),
+                None if before.as_ref().is_some_and(|before| before.get(&path) == Some(&version)) => {
+                    self.due.push_back(file)
+                }
                 _ => {}
             }
         }
@@ -180,8 +202,11 @@ impl Watch {
             Some(index) => self.due.push_back(files[index].clone()),
             None if self.next == self.ahead.base => self.ahead.current = None,
             None => {
-                return Err(Error::permanent(format!("a file in {} that was read in part has changed or gone", self.stream))
-                    .remedy("put it back as it was, or read the folder again with `grete checkpoint --to oldest`"));
+                return Err(Error::permanent(format!(
+                    "a file in {} that was read in part has changed or gone",
+                    self.stream
+                ))
+                .remedy("put it back as it was, or read the folder again with `grete checkpoint --to oldest`"));
             }
         }
         Ok(())

@@ -56,7 +56,9 @@ pub fn check_unused(disk: &dyn FileSystem, folder: &Path) -> Result<()> {
     let unreadable = |error| failed("read", folder, error);
     let problem = match disk.entry(folder).map_err(unreadable)?.map(|entry| entry.kind) {
         None => return Ok(()),
-        Some(Kind::Folder) if disk.list(folder).map_err(unreadable)?.iter().all(|file| file.name().starts_with('.')) => {
+        Some(Kind::Folder)
+            if disk.list(folder).map_err(unreadable)?.iter().all(|file| file.name().starts_with('.')) =>
+        {
             return Ok(());
         }
         Some(Kind::Folder) => "already has files in it",
@@ -70,8 +72,15 @@ pub fn complete(disk: &dyn FileSystem, folder: &Path) -> Result<()> {
     make_folder(disk, folder)?;
     let finish = || {
         let files = disk.list(folder)?;
-        files.iter().filter(|file| file.name().starts_with(HIDDEN_PREFIX)).try_for_each(|file| disk.remove(&file.path))?;
-        if files.iter().any(|file| file.name() == SUCCESS) { Ok(()) } else { disk.create(&folder.join(SUCCESS))?.finish() }
+        files
+            .iter()
+            .filter(|file| file.name().starts_with(HIDDEN_PREFIX))
+            .try_for_each(|file| disk.remove(&file.path))?;
+        if files.iter().any(|file| file.name() == SUCCESS) {
+            Ok(())
+        } else {
+            disk.create(&folder.join(SUCCESS))?.finish()
+        }
     };
     finish().map_err(|error| failed("complete", folder, error))
 }
@@ -118,7 +127,9 @@ impl Writer for PartWriter {
             self.time_folders.insert(to.stream.clone(), self.settings.of(&to.stream, &TIME_FOLDERS)?);
         }
         match &self.time_folders[&to.stream] {
-            Some(folders) => folders.render(batch)?.iter().try_for_each(|(folder, lines)| partition.append(folder, lines)),
+            Some(folders) => {
+                folders.render(batch)?.iter().try_for_each(|(folder, lines)| partition.append(folder, lines))
+            }
             None => render(batch, &mut self.lines).and_then(|()| partition.append("", &self.lines)),
         }
     }

@@ -70,8 +70,10 @@ impl Partition {
         let files = disk.list(&folder).map_err(|error| failed("list", &folder, error))?;
         let ours = format!("{HIDDEN_PREFIX}{:05}-", split.partition);
         let litter = files.into_iter().filter(|file| file.name().starts_with(&ours)).map(|file| file.path).collect();
-        let Promise { next, parts } = promise.map(|promise| Promise::from_stored(promise.as_bytes())).transpose()?.unwrap_or_default();
-        let partition = Self { disk, folder, number: split.partition, next, unrevealed: Vec::new(), closing: false, litter };
+        let Promise { next, parts } =
+            promise.map(|promise| Promise::from_stored(promise.as_bytes())).transpose()?.unwrap_or_default();
+        let partition =
+            Self { disk, folder, number: split.partition, next, unrevealed: Vec::new(), closing: false, litter };
         parts.iter().try_for_each(|part| partition.keep(part))?;
         Ok(partition)
     }
@@ -94,7 +96,10 @@ impl Partition {
         };
         let open = self.unrevealed.push_mut(Unrevealed { synced: false, committed: false, ..open });
         open.part.bytes += lines.len() as u64;
-        open.file.iter_mut().try_for_each(|file| file.write_all(lines)).map_err(|error| failed("write into", &self.folder, error))
+        open.file
+            .iter_mut()
+            .try_for_each(|file| file.write_all(lines))
+            .map_err(|error| failed("write into", &self.folder, error))
     }
 
     fn begin(&mut self, folder: &str) -> Result<Unrevealed> {
@@ -164,8 +169,11 @@ impl Partition {
                 _ if self.is_revealed(part)? => {}
                 _ => {
                     let path = self.revealed(part);
-                    return Err(Error::permanent(format!("{} is gone, but the job's checkpoint counts on it", path.display()))
-                        .remedy("put it back, or start afresh with `grete reset`"));
+                    return Err(Error::permanent(format!(
+                        "{} is gone, but the job's checkpoint counts on it",
+                        path.display()
+                    ))
+                    .remedy("put it back, or start afresh with `grete reset`"));
                 }
             }
         }
@@ -181,7 +189,9 @@ impl Partition {
             match self.disk.rename(&hidden, &self.revealed(part)) {
                 Err(_) if self.is_revealed(part)? => {}
                 // A successor clears away what it finds hidden, so this is no reason to stop the job.
-                Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(Error::fenced(format!("{} is gone", hidden.display()))),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    return Err(Error::fenced(format!("{} is gone", hidden.display())));
+                }
                 renamed => return renamed.map_err(|error| failed("reveal", &hidden, error)),
             }
         }

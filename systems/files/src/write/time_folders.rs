@@ -20,9 +20,14 @@ pub struct TimeFolders(String);
 impl Value for TimeFolders {
     fn parse(text: &str) -> Result<Self, String> {
         let pattern = Self(text.trim().to_owned());
-        let is_plain = |name| matches!(name, Component::Normal(name) if !crate::listing::is_hidden(&name.to_string_lossy()));
+        let is_plain =
+            |name| matches!(name, Component::Normal(name) if !crate::listing::is_hidden(&name.to_string_lossy()));
         match pattern.folder(0) {
-            Ok(folder) if text.contains('%') && !folder.contains(':') && Path::new(&folder).components().all(is_plain) => Ok(pattern),
+            Ok(folder)
+                if text.contains('%') && !folder.contains(':') && Path::new(&folder).components().all(is_plain) =>
+            {
+                Ok(pattern)
+            }
             _ => Err("a relative path with strftime fields and no colon, like dt=%Y-%m-%d/hour=%H".into()),
         }
     }
