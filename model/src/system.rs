@@ -63,6 +63,11 @@ pub trait System {
     /// Whether other hosts reach the same streams, as containers on YARN must.
     fn is_shared(&self) -> bool;
 
+    /// The settings that other hosts need on top, such as the contents of a key file. Their keys must mark them secret.
+    fn settings_for_other_hosts(&self) -> Result<Vec<(String, String)>> {
+        Ok(Vec::new())
+    }
+
     /// The system that holds the own streams of a bounded job that writes to this one, if this is no log itself.
     fn log_for_bounded_jobs(&self) -> Option<&'static str> {
         None

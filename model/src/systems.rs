@@ -81,13 +81,20 @@ fn provider_of(name: &str, config: &Config) -> Result<&'static SystemProvider> {
 
 impl Config {
     /// The stream that a URL names. Its system is declared here, unless one with the same settings is already.
+    /// The system that is named after its kind takes them if it has none, and so keeps its other settings.
     pub fn locate(&mut self, url: &str) -> Result<StreamName> {
         for provider in providers() {
             let (Some(location), Some(kind)) = ((provider.locate)(url)?, provider.factories.first()) else { continue };
             let keys_of = |system: &str| format!("systems.{system}.");
             let fits = |system: &&str| {
                 provider_of(system, self).is_ok_and(|found| std::ptr::eq(found, provider))
-                    && location.settings.iter().all(|(key, value)| self.text(&(keys_of(system) + key)) == Some(value))
+                    && location.settings.iter().all(|(key, value)| {
+                        // Kafka's servers may be set for the producer or the consumer.
+                        let (ending, prefix) =
+                            (key.split_once('.').map_or(&**key, |(_, ending)| ending), keys_of(system));
+                        let given = Vec::from_iter(self.under(&prefix).filter(|(key, _)| key.ends_with(ending)));
+                        given.iter().all(|(_, given)| given.trim() == value) && (system == kind || !given.is_empty())
+                    })
             };
             let declared = self.under("systems.").filter_map(|(key, _)| key.split('.').next());
             let found = [*kind].into_iter().chain(declared.filter(|_| !location.settings.is_empty())).find(fits);

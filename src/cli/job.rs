@@ -149,7 +149,7 @@ fn name_after_bindings(definition: &Definition, graph: &Graph, config: &Config) 
 impl Configured {
     /// Checks the config and the streams, and changes nothing. Streams for YARN must be reachable from other hosts.
     pub async fn prepare(self, for_yarn: bool) -> Result<Prepared> {
-        let Self { definition, graph, config } = self;
+        let Self { definition, graph, mut config } = self;
         let plan = Plan::new(graph, &config)?;
         grete_container::worker::check_config(&config, &plan)?;
         grete_am::check_config(&config)?;
@@ -162,6 +162,9 @@ impl Configured {
                     "containers on YARN cannot reach {what} in the local system {system}"
                 ))
                 .remedy("use kafka://HOST:PORT/TOPIC or hdfs:///PATH, with a Kafka system in job.default.system if the job never ends; or run the job here with `run`"));
+            }
+            if for_yarn {
+                config.extend(systems.get(system)?.settings_for_other_hosts()?);
             }
         }
         let model = grete_am::preview(&plan, &config, &systems).await?;

@@ -6,6 +6,7 @@ use {grete_files as _, grete_kafka as _};
 
 mod conformance;
 mod files;
+mod fuzz;
 mod guarantees;
 mod kafka;
 mod lines;

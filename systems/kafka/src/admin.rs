@@ -39,7 +39,7 @@ fn needed_settings(purpose: Purpose) -> &'static [(&'static str, &'static str)] 
 fn all_settings(purpose: Purpose, replicas: i16, limit_timestamps: bool) -> Vec<(&'static str, String)> {
     // The newest segment is neither compacted nor deleted, so a smaller one is less to read again.
     let segment_bytes = match purpose {
-        Purpose::Data => return Vec::new(),
+        Purpose::Data => return Vec::from_iter((replicas >= 3).then(|| ("min.insync.replicas", "2".to_owned()))),
         Purpose::Table => OWN_BATCH_LIMIT,
         Purpose::Changelog | Purpose::Repartition => 64 << 20,
     };
@@ -81,6 +81,7 @@ impl Cluster {
                     _ => check(
                         topic.error_code,
                         topic.error_message.as_deref(),
+                        "Create",
                         format_args!("create topic {}", *topic.name),
                     )?,
                 }
@@ -95,8 +96,8 @@ impl Cluster {
     }
 
     fn creatable(&self, spec: &StreamSpec, limit_timestamps: bool) -> CreatableTopic {
-        let usual = if spec.purpose == Purpose::Data { -1 } else { self.brokers.borrow().len().min(3) as i16 };
-        let replicas = self.settings.replicas.unwrap_or(usual);
+        // The brokers' own default is often one replica.
+        let replicas = self.settings.replicas.unwrap_or(self.brokers.borrow().len().min(3) as i16);
         let settings = all_settings(spec.purpose, replicas, limit_timestamps).into_iter();
         let setting = |(name, value): (&str, String)| {
             CreatableTopicConfig::default().with_name(text(name)).with_value(Some(value.into()))
@@ -121,7 +122,12 @@ impl Cluster {
             for topic in self.call(&self.address_of(self.controller.get())?, &request).await?.responses {
                 if topic.error_code != ResponseError::UnknownTopicOrPartition.code() {
                     let name = topic.name.unwrap_or_default();
-                    check(topic.error_code, topic.error_message.as_deref(), format_args!("delete topic {}", *name))?;
+                    check(
+                        topic.error_code,
+                        topic.error_message.as_deref(),
+                        "Delete",
+                        format_args!("delete topic {}", *name),
+                    )?;
                 }
             }
             Ok(())
@@ -201,7 +207,12 @@ impl Cluster {
         self.retrying(async || {
             let result = self.call_any(&request).await?.results.pop().unwrap_or_default();
             if result.error_code != ResponseError::UnknownTopicOrPartition.code() {
-                check(result.error_code, None, format_args!("describe the configs of topic {topic}"))?;
+                check(
+                    result.error_code,
+                    None,
+                    "DescribeConfigs",
+                    format_args!("describe the configs of topic {topic}"),
+                )?;
             }
             Ok(result
                 .configs

@@ -63,9 +63,7 @@ impl Cluster {
                 return Ok(connection);
             }
         }
-        let connection = Connection::open(address, &self.settings).await?;
-        self.outages.reached();
-        Ok(connection)
+        Connection::open(address, &self.settings).await
     }
 
     /// Keeps a connection for the next caller, unless it has failed.
@@ -84,6 +82,7 @@ impl Cluster {
     pub async fn call<R: Api>(&self, address: &Address, request: &R) -> Result<R::Response> {
         let mut connection = self.connect(address).await?;
         let response = connection.call(request).await?;
+        self.outages.reached();
         self.release(connection);
         Ok(response)
     }

@@ -49,11 +49,16 @@ impl Coordinator {
     async fn find(&self, cluster: &Cluster) -> Result<Address> {
         let found = cluster.call_any(&self.request).await?;
         let what = if self.request.key_type == 0 { "group" } else { "transactional id" };
-        check(found.error_code, None, format_args!("name the coordinator of the {what} {}", self.request.key))
-            .map_err(|error| {
-                cluster.ask_another();
-                error.remedy("with under three brokers, lower the replication factors of Kafka's internal topics")
-            })?;
+        check(
+            found.error_code,
+            None,
+            "Describe",
+            format_args!("name the coordinator of the {what} {}", self.request.key),
+        )
+        .map_err(|error| {
+            cluster.ask_another();
+            error.remedy("with under three brokers, lower the replication factors of Kafka's internal topics")
+        })?;
         Ok(Address { host: found.host.as_str().into(), port: found.port as u16 })
     }
 }

@@ -8,11 +8,14 @@ mod cluster;
 mod compression;
 mod coordinator;
 mod format;
+#[doc(hidden)]
+pub mod fuzzing;
 mod metadata;
 mod net;
 mod offsets;
 mod read;
 mod retry;
+mod security;
 mod settings;
 mod write;
 
@@ -79,6 +82,10 @@ impl System for Kafka {
 
     fn is_shared(&self) -> bool {
         true
+    }
+
+    fn settings_for_other_hosts(&self) -> Result<Vec<(String, String)>> {
+        self.cluster.settings.security.for_other_hosts()
     }
 
     fn trouble(&self) -> Option<String> {

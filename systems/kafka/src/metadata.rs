@@ -131,7 +131,7 @@ impl Cluster {
                 known.remove(name);
                 continue;
             }
-            check(answer.error_code, None, format_args!("describe topic {name}"))?;
+            check(answer.error_code, None, "Describe", format_args!("describe topic {name}"))?;
             let topic = Topic::from_response(name, answer, known.get(name).map(|topic| &**topic));
             let found = |split: &Split| *split.stream == *name && (split.partition as usize) < topic.leaders.len();
             self.topics.denied.borrow_mut().retain(|split, _| !found(split));

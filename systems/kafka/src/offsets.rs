@@ -58,7 +58,7 @@ impl Cluster {
                 let identity = self.topics.get(&topic.name).and_then(|topic| topic.identity());
                 for partition in topic.partitions {
                     let split = split_of(&topic.name, partition.partition_index);
-                    check(partition.error_code, None, format_args!("list the offsets of {split}"))?;
+                    check(partition.error_code, None, "Describe", format_args!("list the offsets of {split}"))?;
                     if partition.offset >= 0 {
                         found.insert(
                             split,
@@ -90,7 +90,7 @@ impl Cluster {
             for topic in self.call(&self.address_of(node)?, &request).await?.topics {
                 for partition in topic.partitions {
                     let split = split_of(&topic.name, partition.partition_index);
-                    check(partition.error_code, None, format_args!("delete old records of {split}"))?;
+                    check(partition.error_code, None, "Delete", format_args!("delete old records of {split}"))?;
                 }
             }
         }
@@ -121,7 +121,7 @@ impl Cluster {
             let response = connection.call(&request).await?;
             let mut codes =
                 response.topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error_code);
-            codes.try_for_each(|code| check(code, None, format_args!("set the offsets of group {group}")))
+            codes.try_for_each(|code| check(code, None, "Read", format_args!("set the offsets of group {group}")))
         };
         coordinator.ask(self, commit).await
     }

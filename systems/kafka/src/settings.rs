@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use grete_model::config::{Setting, Value};
 use grete_model::system::Patience;
-use grete_model::{Config, Error, Result, choices, setting};
+use grete_model::{Config, Error, Result, setting};
 
 use crate::compression::Codec;
 use crate::net::Address;
+use crate::security::Security;
 
 const DEFAULT_PORT: u16 = 9092;
 
@@ -37,18 +38,11 @@ setting! {
     FETCH_WAIT: Duration = ["systems.*.consumer.fetch.max.wait.ms"], default "500";
     /// The replicas of each partition of the topics that Grete creates.
     REPLICAS: u16 = ["systems.*.default.stream.replication.factor"];
-    /// How connections are protected.
-    PROTOCOL: Protocol = ["systems.*.producer.security.protocol", "systems.*.consumer.security.protocol"], default "PLAINTEXT";
-}
-
-choices! {
-    enum Protocol {
-        Plaintext = "PLAINTEXT",
-    }
 }
 
 pub struct Settings {
     pub bootstrap: Vec<Address>,
+    pub security: Security,
     pub client_id: String,
     pub connect_timeout: Duration,
     pub request_timeout: Duration,
@@ -67,7 +61,7 @@ pub struct Settings {
 /// Reads one system's settings, and keeps track of those that nobody asked for.
 pub struct Reading<'a> {
     system: &'a str,
-    config: &'a Config,
+    pub config: &'a Config,
     unread: Vec<String>,
 }
 
@@ -78,6 +72,10 @@ impl Reading<'_> {
 
     pub fn optional<T: Value>(&mut self, setting: &Setting<T>) -> Result<Option<T>> {
         self.config.optional(&self.mark(setting))
+    }
+
+    pub fn key<T>(&self, setting: &Setting<T>) -> String {
+        setting.of(self.system).key()
     }
 
     fn bytes(&mut self, setting: &Setting<NonZeroU32>) -> Result<i32> {
@@ -103,10 +101,10 @@ impl Settings {
         if bootstrap.is_empty() {
             return Err(Error::config(format!("{} is empty", BOOTSTRAP.of(system).key())).remedy("set it to HOST:PORT"));
         }
-        let Protocol::Plaintext = read.get(&PROTOCOL)?;
         let request_timeout = Duration::from_millis(read.get(&REQUEST_TIMEOUT)?.get().min(i32::MAX as u64));
         Ok(Self {
             bootstrap,
+            security: Security::read(&mut read)?,
             client_id: read.get(&CLIENT_ID)?,
             connect_timeout: Duration::from_secs(if patience == Patience::Brief { 5 } else { 10 }),
             request_timeout,

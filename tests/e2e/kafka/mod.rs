@@ -4,6 +4,7 @@ mod interop;
 mod mishaps;
 mod refusals;
 mod replicated;
+mod secured;
 
 mod long {
     use std::process::Command;

@@ -32,10 +32,12 @@ fn check(brokers: &Brokers) {
 }
 
 async fn own_topics_are_replicated(brokers: &Brokers) -> Result<()> {
-    let split = create(&*kafka_log(&brokers.bootstrap(), &[]), 1, Purpose::Changelog).await?.remove(0);
-    let described = brokers.grid(&format!("topics --describe --topic {}", split.stream));
-    for setting in ["ReplicationFactor: 3", "min.insync.replicas=2", "cleanup.policy=compact"] {
-        assert!(described.contains(setting), "{described}");
+    for (purpose, policy) in [(Purpose::Changelog, "cleanup.policy=compact"), (Purpose::Data, "")] {
+        let split = create(&*kafka_log(&brokers.bootstrap(), &[]), 1, purpose).await?.remove(0);
+        let described = brokers.grid(&format!("topics --describe --topic {}", split.stream));
+        for setting in ["ReplicationFactor: 3", "min.insync.replicas=2", policy] {
+            assert!(described.contains(setting), "{described}");
+        }
     }
     Ok(())
 }

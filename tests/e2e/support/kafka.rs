@@ -51,6 +51,8 @@ impl Brokers {
     fn script(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(SCRIPT);
         command.args(arguments).env("KAFKA_PORT", self.ports[0].to_string());
+        // A broker that lives for a minute never earns back the work of the optimising compiler.
+        command.env("JDK_JAVA_OPTIONS", "-XX:TieredStopAtLevel=1");
         command
     }
 

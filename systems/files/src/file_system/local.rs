@@ -64,7 +64,9 @@ impl FileSystem for LocalDisk {
 
     fn read(&self, path: &Path, choose: &dyn Fn(u64) -> Range<u64>) -> io::Result<(u64, Bytes)> {
         let file = File::open(path)?;
-        let Range { start, end } = choose(file.metadata()?.len());
+        let size = file.metadata()?.len();
+        let Range { start, end } =
+            Some(choose(size)).filter(|range| range.end <= size).ok_or(io::ErrorKind::UnexpectedEof)?;
         let mut bytes = vec![0; (end - start) as usize];
         file.read_exact_at(&mut bytes, start)?;
         Ok((start, bytes.into()))

@@ -41,6 +41,8 @@ spoken! {
     OffsetCommit: OffsetCommitRequest => OffsetCommitResponse, 8..=8;
     OffsetForLeaderEpoch: OffsetForLeaderEpochRequest => OffsetForLeaderEpochResponse, 3..=4;
     Produce: ProduceRequest => ProduceResponse, 8..=12;
+    SaslAuthenticate: SaslAuthenticateRequest => SaslAuthenticateResponse, 1..=2;
+    SaslHandshake: SaslHandshakeRequest => SaslHandshakeResponse, 1..=1;
 }
 
 /// Any of the protocol's kinds of string.
@@ -49,8 +51,9 @@ pub fn text<T: From<StrBytes>>(text: &str) -> T {
 }
 
 /// Turns an error code into an error: transient if the same request may succeed later, fenced if the producer must
-/// start again, and otherwise permanent. `doing` completes "Kafka refused to ...".
-pub fn check(code: i16, detail: Option<&str>, doing: impl Display) -> Result<()> {
+/// start again, and otherwise permanent. `doing` completes "Kafka refused to ...", and `right` is the operation that
+/// an ACL must allow for it.
+pub fn check(code: i16, detail: Option<&str>, right: &str, doing: impl Display) -> Result<()> {
     use ResponseError::*;
     let Some(error) = ResponseError::try_from_code(code) else { return Ok(()) };
     let detail = detail.filter(|detail| !detail.is_empty()).map(|detail| format!(" ({detail})")).unwrap_or_default();
@@ -73,11 +76,13 @@ pub fn check(code: i16, detail: Option<&str>, doing: impl Display) -> Result<()>
         _ if error.is_retriable() => return Err(Error::transient(message)),
         // A broker that is shutting down gives this too, so a restart is worth its cost.
         UnknownServerError => return Err(Error::fenced(message).remedy("see the broker's log")),
-        TopicAuthorizationFailed | GroupAuthorizationFailed | ClusterAuthorizationFailed => {
-            "ask the cluster's operator for an ACL that allows it"
+        TopicAuthorizationFailed => &format!("ask the cluster's operator for an ACL that allows {right} on that topic"),
+        GroupAuthorizationFailed => "ask the cluster's operator for an ACL that allows Read on that group",
+        ClusterAuthorizationFailed => {
+            &format!("ask the cluster's operator for an ACL that allows {right} on the cluster")
         }
         TransactionalIdAuthorizationFailed => {
-            "ask for an ACL with Write on that transactional id, or set processing.guarantee=at-least-once"
+            "ask for an ACL that allows Write on the job's transactional ids, or set processing.guarantee=at-least-once"
         }
         MessageTooLarge | RecordListTooLarge => "raise the topic's max.message.bytes, or write smaller records",
         InvalidRecord => "check what the job writes; on a compacted topic every record needs a key",

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::{BufMut, Bytes};
 use grete_model::{Error, Result};
@@ -14,8 +14,9 @@ use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, RequestH
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, StrBytes};
 use tokio::net::TcpStream;
 
-use super::wire::Wire;
+use super::wire::{Socket, Wire};
 use super::{Api, check, text};
+use crate::security::{self, Security, Tls};
 use crate::settings::Settings;
 
 /// What the network may add to the time that a broker is given for a request.
@@ -43,23 +44,38 @@ pub struct Connection {
     /// The correlation id and version of each request that awaits its response.
     outstanding: VecDeque<(i32, i16)>,
     last_id: i32,
+    /// A while before its SASL session ends, a new connection takes its place and logs in anew.
+    retire_at: Option<Instant>,
 }
 
 impl Connection {
     pub async fn open(address: &Address, settings: &Settings) -> Result<Self> {
         let open = async {
+            let Security { tls, sasl } = &settings.security;
+            let connector = tls.as_ref().map(Tls::connector).transpose()?;
             let socket =
                 TcpStream::connect((&*address.host, address.port)).await.map_err(|error| lost(address, error))?;
             socket.set_nodelay(true)?;
+            let socket: Box<dyn Socket> = match connector {
+                Some(tls) => {
+                    Box::new(tls.connect(&address.host, socket).await.map_err(|error| broken(address, &error))?)
+                }
+                None => Box::new(socket),
+            };
             let mut connection = Self {
                 address: address.clone(),
-                wire: Wire::new(Box::new(socket), settings.request_timeout + TRAVEL_TIME),
+                wire: Wire::new(socket, settings.request_timeout + TRAVEL_TIME),
+                retire_at: None,
                 client_id: text(&settings.client_id),
                 offered: ApiVersionsResponse::default(),
                 outstanding: VecDeque::new(),
                 last_id: 0,
             };
             connection.negotiate().await?;
+            if let Some(sasl) = sasl {
+                let (began, lifetime) = (Instant::now(), sasl.log_in(&mut connection).await?);
+                connection.retire_at = lifetime.and_then(|lifetime| began.checked_add(lifetime - lifetime / 5));
+            }
             Ok(connection)
         };
         let late = |_| lost(address, format_args!("no answer for {:?}", settings.connect_timeout));
@@ -77,7 +93,7 @@ impl Connection {
             return Err(self.mismatch::<ApiVersionsRequest>());
         }
         self.offered = ApiVersionsResponse::decode(&mut body, version).map_err(|error| lost(&self.address, error))?;
-        check(self.offered.error_code, None, "list its versions")
+        check(self.offered.error_code, None, "", "list its versions")
     }
 
     pub fn address(&self) -> &Address {
@@ -107,7 +123,7 @@ impl Connection {
     }
 
     pub fn is_reusable(&mut self) -> bool {
-        self.outstanding.is_empty() && self.wire.is_open()
+        self.outstanding.is_empty() && self.retire_at.is_none_or(|at| Instant::now() < at) && self.wire.is_open()
     }
 
     /// Takes note of a response's `throttle_time_ms`, and gives that time.
@@ -162,7 +178,7 @@ impl Connection {
     }
 
     fn poll_body<R: Api>(&mut self, context: &mut Context<'_>) -> Poll<Result<(Bytes, i16)>> {
-        let mut frame = ready!(self.wire.poll_frame(context)).map_err(|error| lost(&self.address, error))?;
+        let mut frame = ready!(self.wire.poll_frame(context)).map_err(|error| broken(&self.address, &error))?;
         let answers = |&mut (id, version): &mut (i32, i16)| {
             let header = ResponseHeader::decode(&mut frame, R::Response::header_version(version));
             header.is_ok_and(|header| header.correlation_id == id)
@@ -171,6 +187,15 @@ impl Connection {
             Some((_, version)) => Ok((frame, version)),
             None => Err(lost(&self.address, "its answer fits no request")),
         })
+    }
+}
+
+fn broken(address: &Address, error: &std::io::Error) -> Error {
+    match security::explain(error) {
+        Some(remedy) => {
+            Error::permanent(format!("TLS with the Kafka broker at {address} has failed: {error}")).remedy(remedy)
+        }
+        None => lost(address, error),
     }
 }
 

@@ -63,7 +63,7 @@ impl Fetch {
         let response = connection.call_in(&self.request(version), version).await?;
         let pause = connection.throttle(response.throttle_time_ms);
         self.cluster.release(connection);
-        check(response.error_code, None, "fetch")?;
+        check(response.error_code, None, "Read", "fetch")?;
         if !pause.is_zero() {
             tokio::time::sleep(pause).await;
         }
@@ -143,7 +143,7 @@ impl Fetch {
         for topic in connection.call(&request).await?.topics {
             for end in topic.partitions {
                 let split = split_of(&topic.topic, end.partition);
-                check(end.error_code, None, format_args!("look up an epoch of {split}"))?;
+                check(end.error_code, None, "Describe", format_args!("look up an epoch of {split}"))?;
                 match unchecked.iter().find(|wanted| wanted.split == split) {
                     Some(_) if end.end_offset < 0 => return Err(unknown_epoch(&split)),
                     Some(wanted) if end.end_offset < wanted.offset => {
@@ -172,7 +172,7 @@ fn unknown_epoch(split: &Split) -> Error {
 }
 
 fn answer(Wanted { split, offset, .. }: &Wanted, data: PartitionData) -> Answer {
-    check(data.error_code, None, format_args!("read {split}"))?;
+    check(data.error_code, None, "Read", format_args!("read {split}"))?;
     if data.diverging_epoch.end_offset >= 0 {
         return Err(refusals::truncated(split, *offset, data.diverging_epoch.end_offset.min(*offset)));
     }

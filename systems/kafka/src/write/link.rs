@@ -63,7 +63,12 @@ fn answers(splits: Vec<Split>, response: &ProduceResponse) -> Answers {
         let place = given.binary_search_by_key(&(&*split.stream, split.partition), |(key, _)| *key);
         let (_, answer) = given[place.map_err(|_| Error::transient(format!("Kafka gave no answer for {split}")))?];
         let of_record = answer.record_errors.iter().find_map(|record| record.batch_index_error_message.as_deref());
-        check(answer.error_code, of_record.or(answer.error_message.as_deref()), format_args!("write {split}"))?;
+        check(
+            answer.error_code,
+            of_record.or(answer.error_message.as_deref()),
+            "Write",
+            format_args!("write {split}"),
+        )?;
         Ok(answer.base_offset)
     };
     splits.into_iter().map(|split| (offset(&split), split)).map(|(offset, split)| (split, offset)).collect()

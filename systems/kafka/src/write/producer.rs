@@ -38,7 +38,7 @@ impl Producer {
         let request = InitProducerIdRequest::default().with_transactional_id(None);
         let attempt = async || {
             let response = cluster.call_any(&request).await?;
-            check(response.error_code, None, "issue a producer id (IdempotentWrite)")?;
+            check(response.error_code, None, "Write on any topic, or IdempotentWrite", "issue a producer id")?;
             Ok(Self { id: response.producer_id.0, epoch: response.producer_epoch, transactions: None })
         };
         cluster.retrying(attempt).await
@@ -52,9 +52,11 @@ impl Producer {
         let exchange = async |connection: &mut Connection| {
             let response = connection.call(&request).await?;
             // Whoever overtook this request is overtaken by the next.
-            check(response.error_code, None, format_args!("hand over the transactional id {id}")).map_err(|error| {
-                if error.kind() == ErrorKind::Fenced { error.with_kind(ErrorKind::Transient) } else { error }
-            })?;
+            check(response.error_code, None, "Write", format_args!("hand over the transactional id {id}")).map_err(
+                |error| {
+                    if error.kind() == ErrorKind::Fenced { error.with_kind(ErrorKind::Transient) } else { error }
+                },
+            )?;
             Ok((response, connection.feature("transaction.version") >= 2))
         };
         let coordinator = Coordinator::of_transactions(id);
@@ -94,7 +96,12 @@ impl Producer {
             for topic in connection.call(&request).await?.results_by_topic_v3_and_below {
                 for result in topic.results_by_partition.iter().filter(|result| result.partition_error_code != 0) {
                     let split = split_of(&topic.name, result.partition_index);
-                    outcome = check(result.partition_error_code, None, format_args!("write {split} in a transaction"));
+                    outcome = check(
+                        result.partition_error_code,
+                        None,
+                        "Write",
+                        format_args!("write {split} in a transaction"),
+                    );
                     // The other partitions only say that they were not attempted.
                     if outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::Transient) {
                         return outcome;
@@ -124,7 +131,7 @@ impl Producer {
                 // It may still arrive, and would commit part of the next transaction unless that has a new epoch.
                 false => error.with_kind(ErrorKind::Fenced).context("a commit went unanswered"),
             })?;
-            check(response.error_code, None, format_args!("commit the transaction of {id}"))?;
+            check(response.error_code, None, "Write", format_args!("commit the transaction of {id}"))?;
             Ok(response)
         };
         let response = coordinator.ask(cluster, exchange).await?;
