@@ -8,8 +8,12 @@ use crate::machine::Exit;
 
 /// `status` is a shell's (128 and a signal's number, for a signal) or one of YARN's negative codes.
 pub fn explain(status: i32, details: &str) -> Exit {
-    let because =
-        |what: &str| Error::transient(if details.is_empty() { what.to_owned() } else { format!("{what}: {details}") });
+    let because = |what: &str| match (details, status) {
+        ("", _) => Error::transient(what),
+        // These are YARN's or the launch script's words, and all others are the end of what the job has printed.
+        (_, ..0 | 126 | 127) => Error::transient(details).context(what),
+        _ => Error::transient(details).private().context(what),
+    };
     match (status, Signal::try_from(status - 128)) {
         (0, _) | (_, Ok(Signal::SIGTERM)) => Exit::Clean,
         (-100, _) => Exit::Taken(because("its node was lost")),

@@ -9,15 +9,16 @@ pub mod local;
 mod machine;
 mod master;
 mod parcel;
-mod server;
+mod reporters;
 #[cfg(test)]
 mod simulation;
 mod state_dir;
+mod web;
 pub mod yarn;
 
 pub use ledger::{already_running, live_run, maintenance, preview};
 pub use liveness::process_exists;
-pub use master::{Handle, check_config};
+pub use master::{Ending, Handle, check_config};
 pub use parcel::Parcel;
 
 /// What to do about a binary that a node cannot execute.

@@ -16,7 +16,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
 use crate::machine::{Exit, News, Request};
-use crate::master::{Cluster, Handle, Master};
+use crate::master::{Cluster, Ending, Handle, Master};
 use crate::parcel::{PARCEL_FILE, Parcel, container_environment};
 use crate::state_dir::state_dir;
 
@@ -44,7 +44,7 @@ pub struct LocalRun {
     /// The way to control it from this one.
     pub handle: Handle,
     /// How it ended, once it has.
-    pub ended: watch::Receiver<Option<Result<Outcome>>>,
+    pub ended: watch::Receiver<Option<Ending>>,
 }
 
 /// Starts a run. With the secret of the job's running one, it replaces that.
@@ -94,7 +94,7 @@ pub fn start(config: Config, plan: Arc<Plan>, containers: Containers, predecesso
     let (end, ended) = watch::channel(None);
     std::thread::Builder::new().name("am".into()).spawn(move || {
         let result = block_on(async move { master.run(listener.try_into()?, inbox, &mut cluster).await });
-        end.send_replace(Some(result));
+        end.send_replace(Some(result.unwrap_or_else(|error| Err(error).into())));
     })?;
     Ok(LocalRun { run, secret, handle, ended })
 }
@@ -125,7 +125,7 @@ impl Cluster for LocalCluster {
                 self.allocated += 1;
                 let kind = if matches!(self.launcher, Launcher::Thread(_)) { "thread" } else { "process" };
                 let allocation = AllocationId::new(format_args!("{kind}-{}", self.allocated));
-                self.master.tell(News::Allocated { ask: Some(ask), allocation, host: "localhost".into() });
+                self.master.tell(News::Allocated { ask: Some(ask), allocation, host: "localhost".into(), logs: None });
             }
             Request::Launch { allocation, seat } => {
                 if let Err(error) = self.launch(allocation.clone(), seat) {
@@ -137,7 +137,7 @@ impl Cluster for LocalCluster {
         }
     }
 
-    async fn finish(&mut self, result: &Result<Outcome>) -> Result<()> {
+    async fn finish(&mut self, Ending { result, .. }: &Ending) -> Result<()> {
         self.leashes.clear();
         while self.children.join_next().await.is_some() {}
         if self.bounded && *result == Ok(Outcome::Finished) {

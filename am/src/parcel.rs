@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use grete_hadoop::{ContainerId, Credentials, Launch, LocalResource, json_for_environment, text_for_environment};
+use grete_model::config::{Origin, Setting};
 use grete_model::control::{AllocationId, Assignment, Endpoint, Hosting, Secret};
 use grete_model::{Config, Error, Plan, Result, ResultExt, setting};
 use serde::{Deserialize, Serialize};
@@ -25,10 +26,6 @@ pub(crate) const PARCEL_FILE: &str = "GRETE_PARCEL";
 /// The name of the private part among Hadoop's credentials.
 const SECRET_ALIAS: &str = "grete.parcel";
 
-/// A setting whose key or value holds one of these is taken for a secret. A false alarm costs nothing.
-const SECRET_MARKS: [&str; 12] =
-    ["sensitive", "secret", "pass", "pwd", "token", "credential", "jaas", "auth", "private", "key", "sig", "@"];
-
 /// Everything that a launched process needs.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Parcel {
@@ -36,6 +33,8 @@ pub struct Parcel {
     pub run: String,
     /// The job's config.
     pub config: Config,
+    /// Where its values came from, which a config does not carry along by itself.
+    pub origins: BTreeMap<String, Origin>,
     /// The run's secret.
     pub secret: Secret,
     /// For the AM: the secret of the run to be replaced.
@@ -48,12 +47,19 @@ pub struct Parcel {
 
 impl Parcel {
     /// A parcel with nothing for the AM in it.
-    pub fn new(run: String, config: Config, secret: Secret) -> Self {
-        Self { run, config, secret, predecessor: None, site: BTreeMap::new(), resources: BTreeMap::new() }
+    pub fn new(run: String, mut config: Config, secret: Secret) -> Self {
+        let origins = config.origins().clone();
+        Self { run, config, origins, secret, predecessor: None, site: BTreeMap::new(), resources: BTreeMap::new() }
     }
 
     /// The parcel that this process was launched with.
     pub fn inherited() -> Result<Self> {
+        let mut parcel = Self::read()?;
+        parcel.config.origins().clone_from(&parcel.origins);
+        Ok(parcel)
+    }
+
+    fn read() -> Result<Self> {
         if let Some(path) = std::env::var_os(PARCEL_FILE) {
             let bytes = std::fs::read(&path).context(|| format!("cannot read {}", Path::new(&path).display()))?;
             return Ok(serde_json::from_slice(&bytes)?);
@@ -80,7 +86,7 @@ impl Parcel {
 
     /// How YARN starts the AM.
     pub fn master_launch(&self, credentials: Credentials) -> Result<Launch> {
-        let mut launch = self.launch("run-am.sh", self.config.optional(&MASTER_OPTIONS)?, credentials)?;
+        let mut launch = self.launch("run-am.sh", &MASTER_OPTIONS, credentials)?;
         launch.environment.insert("SAMZA_CONTAINER_NAME".into(), "application-master".into());
         Ok(launch)
     }
@@ -88,21 +94,20 @@ impl Parcel {
     /// How YARN starts a container, but for [`container_environment`].
     pub(crate) fn container_launch(&self, credentials: Credentials) -> Result<Launch> {
         let parcel = Self { predecessor: None, ..self.clone() };
-        parcel.launch("run-container.sh", self.config.optional(&CONTAINER_OPTIONS)?, credentials)
+        parcel.launch("run-container.sh", &CONTAINER_OPTIONS, credentials)
     }
 
     /// Every reader of the logs sees the environment, so secrets go with the credentials. So does a large config.
-    fn launch(&self, script: &str, options: Option<String>, mut credentials: Credentials) -> Result<Launch> {
-        let (private, public): (Vec<_>, Vec<_>) =
-            self.config.iter().partition(|(key, value)| is_secret(key) || is_secret(value));
+    fn launch(&self, script: &str, options: &Setting<String>, mut credentials: Credentials) -> Result<Launch> {
+        let (private, public): (Vec<_>, Vec<_>) = self.config.iter().partition(|(key, _)| self.config.is_secret(key));
         let (private, public) = match json_for_environment(CONFIG, &serde_json::to_string(&Config::from_iter(public))?)
         {
             Some(public) => (Config::from_iter(private), public),
             None => (self.config.clone(), "{}".to_owned()),
         };
         credentials.add_secret_key(SECRET_ALIAS, serde_json::to_vec(&Self { config: private, ..self.clone() })?);
-        let options = options
-            .filter(|options| !is_secret(options))
+        let options = (self.config.optional(options)?)
+            .filter(|_| !self.config.is_secret(&options.key()))
             .and_then(|options| text_for_environment("JAVA_OPTS", &options));
         let environment = [(CONFIG, Some(public)), ("JAVA_OPTS", options)];
         Ok(Launch {
@@ -141,9 +146,4 @@ pub(crate) fn variable(name: &str) -> Result<String> {
 
 fn not_launched(missing: &str) -> Error {
     Error::config(format!("{missing} is missing")).remedy("this command is for Grete to start; use `run` or `submit`")
-}
-
-fn is_secret(text: &str) -> bool {
-    let text = text.to_lowercase();
-    SECRET_MARKS.iter().any(|mark| text.contains(mark))
 }

@@ -10,7 +10,7 @@ use crate::{JobRunner, JobStatus, StreamJob, registry};
 
 /// Every known run, oldest first, without asking any AM.
 pub async fn list_jobs() -> Result<Vec<JobStatus>> {
-    let mut runs: Vec<_> = NeighbourJob::all()?.iter().map(NeighbourJob::summary).collect();
+    let mut runs: Vec<_> = NeighbourJob::all().iter().map(NeighbourJob::summary).collect();
     if let Some(site) = cluster()? {
         runs.extend(yarn::applications(&site).await?.iter().map(yarn::summary));
     }
@@ -20,19 +20,22 @@ pub async fn list_jobs() -> Result<Vec<JobStatus>> {
 
 /// The run that a job's name, its `name_id` or a run's name stands for: the one that is going, or else the latest.
 ///
-/// Local runs come first, so that they can be controlled while the cluster cannot be reached.
+/// A local run that is going comes first, so that it can be controlled while the cluster cannot be reached.
 pub async fn find_job(name: &str) -> Result<Box<dyn StreamJob>> {
-    if let Some(job) = choose(name, NeighbourJob::all()?, NeighbourJob::summary)? {
-        return Ok(Box::new(job));
-    }
+    let local = choose(name, NeighbourJob::all(), NeighbourJob::summary)?;
+    let known = local.as_ref().map(NeighbourJob::summary);
+    let site =
+        if known.as_ref().is_some_and(|run| run.result().is_none() || run.run == name) { None } else { cluster()? };
+    let applications = if let Some(site) = &site { yarn::applications(site).await? } else { Vec::new() };
+    let is_better =
+        |it: &Application| !it.phase.is_final() || known.as_ref().is_none_or(|run| run.started_ms < it.started_ms);
     let missing = Error::permanent(format!("job {name} was not found"));
-    let Some(site) = cluster()? else {
-        return Err(missing.remedy("no local run has that name; to look on YARN, set HADOOP_CONF_DIR"));
-    };
-    let applications: Vec<Application> = yarn::applications(&site).await?;
-    let application = choose(name, applications, yarn::summary)?;
-    let application = application.ok_or_else(|| missing.remedy("`grete list --all` shows the jobs that there are"))?;
-    Ok(Box::new(YarnJob::attach(site, &application).await?))
+    match (site, choose(name, applications, yarn::summary)?.filter(is_better), local) {
+        (Some(site), Some(application), _) => Ok(Box::new(YarnJob::attach(site, &application).await?)),
+        (.., Some(job)) => Ok(Box::new(job)),
+        (None, ..) => Err(missing.remedy("no local run has that name; to look on YARN, set HADOOP_CONF_DIR")),
+        (Some(_), ..) => Err(missing.remedy("`grete list --all` shows the jobs that there are")),
+    }
 }
 
 fn cluster() -> Result<Option<Site>> {
@@ -42,9 +45,7 @@ fn cluster() -> Result<Option<Site>> {
 
 fn choose<T>(name: &str, runs: Vec<T>, summary: impl Fn(&T) -> JobStatus) -> Result<Option<T>> {
     let mut runs: Vec<_> = runs.into_iter().map(|run| (summary(&run), run)).collect();
-    let is_exact = |status: &JobStatus| status.run == name || status.job == name;
-    let has_name = |status: &JobStatus| status.job.rsplit_once('_').is_some_and(|(job, _)| job == name);
-    runs.retain(|(status, _)| is_exact(status) || has_name(status));
+    runs.retain(|(status, _)| status.is_named(name));
     let going: Vec<_> = runs.iter().map(|(status, _)| status).filter(|status| status.result().is_none()).collect();
     if going.len() > 1 {
         let names: Vec<_> = going.iter().map(|status| format!("{} ({})", status.run, status.job)).collect();

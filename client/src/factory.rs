@@ -44,7 +44,7 @@ fn factories() -> Vec<&'static StreamJobFactory> {
 }
 
 pub(crate) fn named(class: &str) -> Result<&'static StreamJobFactory> {
-    let short = class.trim().trim_start_matches("org.apache.").trim_start_matches("samza.");
+    let short = grete_model::config::short_class(class);
     let is_named = |factory: &&StreamJobFactory| factory.classes.iter().any(|name| name.eq_ignore_ascii_case(short));
     factories()
         .into_iter()

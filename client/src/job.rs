@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use grete_model::control::{Command, Outcome, Status};
+use grete_model::control::{Command, Counters, Diagnosis, Findings, Outcome, State, StateQuery, Status, Trouble};
 use grete_model::{Error, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -22,6 +22,11 @@ pub trait StreamJob {
 
     /// Gives its AM a command, without waiting for the effect.
     async fn command(&self, command: Command) -> Result<()>;
+
+    /// Looks up committed values in one of its stores.
+    async fn query(&self, _query: StateQuery) -> Result<Findings> {
+        Err(Error::permanent("this kind of job answers no state queries"))
+    }
 
     /// Ends it at once. What it has not committed is done again by the next run.
     async fn kill(&self) -> Result<()>;
@@ -70,7 +75,9 @@ pub struct JobStatus {
     /// Its AM's view, if that could be had.
     pub master: Option<Status>,
     /// Why there is no such view of a run that has not ended.
-    pub note: Option<String>,
+    pub note: Option<Trouble>,
+    /// What it counted, once it has finished.
+    pub counters: Counters,
 }
 
 /// How far a run has come.
@@ -91,6 +98,45 @@ pub enum Standing {
 }
 
 impl JobStatus {
+    /// A run of which nothing more is known.
+    pub fn new(job: String, run: String, standing: Standing) -> Self {
+        Self {
+            job,
+            run,
+            standing,
+            started_ms: 0,
+            url: String::new(),
+            master: None,
+            note: None,
+            counters: Counters::new(),
+        }
+    }
+
+    /// Adds the AM's view, or why there is none.
+    pub(crate) fn with_view(self, view: Result<Status>) -> Self {
+        let remedy = "the job may well be working; try from a host that reaches the nodes, or see its page";
+        match view {
+            Ok(master) => Self { master: Some(master), ..self },
+            Err(error) => Self { note: Some(Diagnosis::MasterUnreachable.of(error.remedy(remedy))), ..self },
+        }
+    }
+
+    /// Refuses a run that has ended.
+    pub(crate) fn require_going(&self) -> Result<()> {
+        self.result()
+            .map_or(Ok(()), |_| Err(Error::permanent(format!("job {} is not running: {}", self.job, self.standing))))
+    }
+
+    /// Whether this is its job's name, its `name_id` or its run's name.
+    pub fn is_named(&self, name: &str) -> bool {
+        self.run == name || self.job == name || self.job.rsplit_once('_').is_some_and(|(job, _)| job == name)
+    }
+
+    /// Whether all its tasks run where they belong, and nothing is wrong.
+    pub fn is_healthy(&self) -> bool {
+        self.master.as_ref().is_some_and(|master| master.state == State::Running && master.trouble.is_none())
+    }
+
     /// How it ended, if it has.
     pub fn result(&self) -> Option<Result<Outcome>> {
         match &self.standing {
@@ -108,9 +154,9 @@ impl JobStatus {
     }
 
     /// What it is waiting for, or what is wrong.
-    pub fn trouble(&self) -> Option<String> {
+    pub fn trouble(&self) -> Option<Trouble> {
         match &self.standing {
-            Standing::Failed(error) => Some(error.to_string()),
+            Standing::Failed(error) => Some(Diagnosis::Failed.of(error.clone())),
             _ => self.master.as_ref().and_then(|master| master.trouble.clone()).or_else(|| self.note.clone()),
         }
     }

@@ -12,6 +12,7 @@ mod platform;
 mod properties;
 mod registry;
 mod runner;
+mod secrets;
 mod yarn;
 
 pub use directory::{find_job, list_jobs};
@@ -21,4 +22,5 @@ pub use job::{JobStatus, Standing, StreamJob};
 pub use platform::Platform;
 pub use properties::{load_config, local_path};
 pub use runner::JobRunner;
+pub use secrets::fetch_secrets;
 pub use yarn::{LogFile, PACKAGE_PATH, YarnLogs};

@@ -1,8 +1,9 @@
 //! The factories for one machine, and their jobs as seen from this process and from others.
 
 use async_trait::async_trait;
+use grete_am::Ending;
 use grete_am::local::{Containers, LocalRun};
-use grete_model::control::{Command, Endpoint, Outcome, StatusQuery};
+use grete_model::control::{Command, Counters, Endpoint, Findings, Outcome, StateQuery, StatusQuery};
 use grete_model::coordinator::{Home, Run};
 use grete_model::{Error, Result, inventory, now_ms};
 use nix::sys::signal::{Signal, kill};
@@ -11,6 +12,9 @@ use nix::unistd::Pid;
 use crate::directory::predecessor_secret;
 use crate::registry::{self, Entry};
 use crate::{JobRunner, JobStatus, Standing, StreamJob, StreamJobFactory};
+
+/// How many of the local runs that have ended are remembered.
+const ENDED_KEPT: usize = 20;
 
 inventory::submit!(StreamJobFactory {
     classes: &[
@@ -38,13 +42,10 @@ inventory::submit!(StreamJobFactory {
 impl Entry {
     pub fn status(&self, standing: Standing) -> JobStatus {
         JobStatus {
-            job: self.job.clone(),
-            run: self.run.clone(),
-            standing,
             started_ms: self.started_ms,
             url: self.local.as_ref().map(|run| run.url.clone()).unwrap_or_default(),
-            master: None,
-            note: None,
+            counters: self.counters.clone(),
+            ..JobStatus::new(self.job.clone(), self.run.clone(), standing)
         }
     }
 }
@@ -59,6 +60,12 @@ struct OwnJob {
 impl OwnJob {
     fn boxed(containers: Containers, runner: JobRunner) -> Box<dyn StreamJob> {
         Box::new(Self { runner, containers, started: None })
+    }
+
+    async fn ending(&self) -> Result<Ending> {
+        let mut ended = self.started()?.0.ended.clone();
+        let ending = ended.wait_for(Option::is_some).await.ok().and_then(|ending| ending.clone());
+        Ok(ending.unwrap_or_else(|| Err(Error::permanent("the job's AM has crashed")).into()))
     }
 
     fn started(&self) -> Result<&(LocalRun, Entry)> {
@@ -79,7 +86,9 @@ impl StreamJob for OwnJob {
             secret: run.secret.clone(),
             started_ms: now_ms(),
             local: Some(run.run.clone()),
+            counters: Counters::new(),
         };
+        NeighbourJob::forget_the_oldest();
         entry.save();
         self.started = Some((run, entry));
         Ok(())
@@ -89,7 +98,10 @@ impl StreamJob for OwnJob {
         let (run, entry) = self.started()?;
         Ok(match run.handle.status().await {
             Some(master) => JobStatus { master: Some(master), ..entry.status(Standing::Running) },
-            None => entry.status(self.wait_for_finish().await.into()),
+            None => {
+                let Ending { result, counters } = self.ending().await?;
+                JobStatus { counters, ..entry.status(result.into()) }
+            }
         })
     }
 
@@ -106,62 +118,76 @@ impl StreamJob for OwnJob {
     }
 
     async fn wait_for_finish(&self) -> Result<Outcome> {
-        let mut ended = self.started()?.0.ended.clone();
-        let result = ended.wait_for(Option::is_some).await.ok().and_then(|result| result.clone());
-        result.unwrap_or_else(|| Err(Error::permanent("the job's AM has crashed")))
+        self.ending().await?.result
     }
 }
 
 impl Drop for OwnJob {
     fn drop(&mut self) {
-        self.started.iter().for_each(|(_, entry)| registry::remove(&entry.run));
+        let Some((LocalRun { run, ended, .. }, entry)) = self.started.take() else { return };
+        if let Some(Ending { result, counters }) = ended.borrow().clone() {
+            Entry { local: Some(Run { ended: Some(result), ..run }), counters, ..entry }.save();
+        }
     }
 }
 
-/// A job whose AM is in another process on this machine.
+/// A job whose AM is, or was, in another process on this machine.
 pub struct NeighbourJob {
     entry: Entry,
     run: Run,
-    master: Endpoint,
 }
 
 impl NeighbourJob {
-    /// The user's local runs. The entries of those that were killed are removed on the way.
-    pub fn all() -> Result<Vec<Self>> {
-        let mut jobs = Vec::new();
-        for (run, entry) in registry::all().into_iter().filter_map(|entry| Some((entry.local.clone()?, entry))) {
-            match grete_am::process_exists(&run.home) {
-                Some(true) => jobs.push(Self { master: Endpoint::new(&run.url, entry.secret.clone())?, entry, run }),
-                Some(false) => registry::remove(&entry.run),
-                None => {}
-            }
-        }
-        Ok(jobs)
+    /// The user's local runs.
+    pub fn all() -> Vec<Self> {
+        let jobs = registry::all().into_iter().filter_map(|entry| Some(Self { run: entry.local.clone()?, entry }));
+        jobs.filter(|job| job.run.ended.is_some() || grete_am::process_exists(&job.run.home).is_some()).collect()
+    }
+
+    fn forget_the_oldest() {
+        let mut ended: Vec<_> = Self::all().iter().map(Self::summary).filter(|run| run.result().is_some()).collect();
+        ended.sort_by_key(|run| -run.started_ms);
+        ended.iter().skip(ENDED_KEPT).for_each(|run| registry::remove(&run.run));
     }
 
     pub fn summary(&self) -> JobStatus {
-        self.entry.status(if self.exists() { Standing::Running } else { Standing::NotFound })
+        // A process records its end before it exits, so the record is read second.
+        let standing = if self.exists() { Standing::Running } else { Standing::Killed };
+        let entry = registry::get(&self.entry.run).unwrap_or_else(|| self.entry.clone());
+        entry.status(entry.local.as_ref().and_then(|run| run.ended.clone()).map_or(standing, Standing::from))
     }
 
     fn exists(&self) -> bool {
         grete_am::process_exists(&self.run.home) == Some(true)
+    }
+
+    fn master(&self) -> Result<Endpoint> {
+        self.summary().require_going()?;
+        Endpoint::new(&self.run.url, self.entry.secret.clone())
     }
 }
 
 #[async_trait(?Send)]
 impl StreamJob for NeighbourJob {
     async fn status(&self) -> Result<JobStatus> {
-        let answer = self.master.call(&StatusQuery {}).await;
-        Ok(JobStatus { note: answer.as_ref().err().map(Error::to_string), master: answer.ok(), ..self.summary() })
+        let view = async { self.master()?.call(&StatusQuery {}).await }.await;
+        let summary = self.summary();
+        Ok(if summary.result().is_some() { summary } else { summary.with_view(view) })
     }
 
     async fn command(&self, command: Command) -> Result<()> {
-        self.master.command(command).await
+        self.master()?.command(command).await
+    }
+
+    async fn query(&self, query: StateQuery) -> Result<Findings> {
+        self.master()?.call(&query).await?
     }
 
     async fn kill(&self) -> Result<()> {
         match self.run.home {
-            Home::Process { pid, .. } if self.exists() => Ok(kill(Pid::from_raw(pid.cast_signed()), Signal::SIGKILL)?),
+            Home::Process { pid, .. } if self.summary().result().is_none() => {
+                Ok(kill(Pid::from_raw(pid.cast_signed()), Signal::SIGKILL)?)
+            }
             _ => Ok(()),
         }
     }

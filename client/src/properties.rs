@@ -24,14 +24,14 @@ pub fn load_config(paths: &[String], factory: Option<&str>) -> Result<Config> {
         if malformed {
             return Err(unreadable(&"it is not UTF-8").remedy("save it as UTF-8, or write other characters as \\uXXXX"));
         }
-        parse(&text, &mut config).map_err(|cause| unreadable(&cause))?;
+        parse(&text, path, &mut config).map_err(|cause| unreadable(&cause))?;
     }
     Ok(config)
 }
 
-fn parse(text: &str, config: &mut Config) -> Result<(), java_properties::PropertiesError> {
+fn parse(text: &str, path: &str, config: &mut Config) -> Result<(), java_properties::PropertiesError> {
     PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8)
-        .read_into(|key, value| config.insert(key, value))
+        .read_into(|key, value| config.insert_from(path, key, value))
 }
 
 /// The file that a path or a `file:` URL names.

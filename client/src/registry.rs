@@ -4,7 +4,7 @@ use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
-use grete_model::control::Secret;
+use grete_model::control::{Counters, Secret};
 use grete_model::coordinator::Run;
 use grete_model::stored::Stored;
 use grete_model::{Error, Result};
@@ -19,6 +19,8 @@ pub struct Entry {
     pub started_ms: i64,
     /// For a local run, where it is. YARN knows that of the others.
     pub local: Option<Run>,
+    /// What a local run counted, once it has finished.
+    pub counters: Counters,
 }
 
 impl Stored for Entry {

@@ -3,15 +3,18 @@
 use std::time::Duration;
 
 use futures_util::future::select_all;
+use grete_model::control::{Lookup, LookupAnswer};
 use grete_model::messages::{Mode, Orders, Stall, WorkerReport};
 use grete_model::{Error, Result};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 
-use crate::worker::{self, Activity, Setup};
+use crate::worker::{self, Activity, Question, Setup};
 
 /// How long workers get to commit when the container ends of its own accord.
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
+/// A worker that is restoring or stuck drops the state queries beyond these.
+const WAITING_QUESTIONS: usize = 16;
 const ABANDON_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Crew {
@@ -24,6 +27,7 @@ pub struct Crew {
 struct Member {
     orders: watch::Sender<Orders>,
     reports: watch::Receiver<WorkerReport>,
+    questions: mpsc::Sender<Question>,
     activity: Activity,
     /// How it ended, once [`Crew::exit`] has seen that.
     exit: Option<Result<()>>,
@@ -59,9 +63,15 @@ impl Crew {
     fn hire(&mut self, orders: Orders) {
         let (orders, their_orders) = watch::channel(orders);
         let (their_reports, reports) = watch::channel(WorkerReport::default());
+        let (questions, their_questions) = mpsc::channel(WAITING_QUESTIONS);
         let activity = Activity::default();
-        match worker::spawn(Setup { activity: activity.clone(), ..self.setup.clone() }, their_orders, their_reports) {
-            Ok(_) => self.members.push(Member { orders, reports, activity, exit: None }),
+        match worker::spawn(
+            Setup { activity: activity.clone(), ..self.setup.clone() },
+            their_orders,
+            their_reports,
+            their_questions,
+        ) {
+            Ok(_) => self.members.push(Member { orders, reports, questions, activity, exit: None }),
             Err(error) => self.end(Mode::Stop, Err(error)),
         }
     }
@@ -102,6 +112,14 @@ impl Crew {
             () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {}
             else => std::future::pending().await,
         }
+    }
+
+    /// Puts a state query to every worker.
+    pub fn ask(&self, lookup: &Lookup) -> impl Iterator<Item = oneshot::Receiver<LookupAnswer>> {
+        self.members.iter().filter_map(|member| {
+            let (sender, answer) = oneshot::channel();
+            member.questions.try_send((lookup.clone(), sender)).ok().map(|()| answer)
+        })
     }
 
     pub fn reports(&self) -> Vec<WorkerReport> {

@@ -13,6 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::crew::Crew;
+use crate::usage::UsageMeter;
 use crate::worker::Setup;
 
 setting! {
@@ -34,6 +35,7 @@ pub async fn run(setup: Setup, mut assignment: Assignment) -> Result<()> {
     let _interrupted = (hosting == Hosting::Process).then(|| signal(SignalKind::interrupt())).transpose()?;
     let mut absence = Absence::new(&setup)?;
     let mut crew = Crew::new(setup);
+    let mut meter = (hosting != Hosting::Thread).then(UsageMeter::new);
     let mut unanswered = FuturesUnordered::new();
     let (mut sequence, mut told) = (0, Vec::new());
     loop {
@@ -44,8 +46,16 @@ pub async fn run(setup: Setup, mut assignment: Assignment) -> Result<()> {
         if exit.is_some() || unanswered.is_empty() || (gist != told && absence.failures == 0) {
             (sequence, told) = (sequence + 1, gist);
             let (allocation, master) = (assignment.allocation.clone(), assignment.master.clone());
-            let heartbeat =
-                Heartbeat { allocation, sequence, received: crew.received(), workers, stall: crew.stall(), exit };
+            let usage = meter.as_mut().and_then(UsageMeter::read);
+            let heartbeat = Heartbeat {
+                allocation,
+                sequence,
+                received: crew.received(),
+                workers,
+                stall: crew.stall(),
+                usage,
+                exit,
+            };
             if let Some(exit) = heartbeat.exit.clone() {
                 let delivered = master.call(&heartbeat).await.is_ok();
                 // A local AM prints the failure itself, on the same terminal.
@@ -60,6 +70,13 @@ pub async fn run(setup: Setup, mut assignment: Assignment) -> Result<()> {
                     match reply {
                         Reply::Unchanged => {}
                         Reply::Orders(orders) => crew.obey(orders),
+                        Reply::Look(lookups) => {
+                            for answer in lookups.iter().flat_map(|lookup| crew.ask(lookup)) {
+                                let master = assignment.master.clone();
+                                // If the answer is lost, the query times out.
+                                tokio::task::spawn_local(async move { master.call(&answer.await?).await });
+                            }
+                        }
                         Reply::Dismissed => crew.end(Mode::Abandon, Err(dismissed())),
                     }
                 }

@@ -3,6 +3,7 @@
 mod abandoned_state;
 mod crew;
 mod heartbeat;
+mod usage;
 pub mod worker;
 
 use std::sync::Arc;
@@ -23,5 +24,6 @@ pub fn run(job: Definition, config: Config, plan: Arc<Plan>, assignment: Assignm
         config,
         plan,
     };
+    let _named = tracing::error_span!("container", container = %assignment.allocation).entered();
     block_on(heartbeat::run(setup, assignment))
 }

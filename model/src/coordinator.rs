@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use crate::control::{AllocationId, Outcome};
+use crate::control::{AllocationId, Counters, Outcome};
 use crate::stored::Stored;
 use crate::{Owner, Result, TaskId};
 
@@ -73,6 +73,8 @@ pub struct Intent {
     pub goal: Goal,
     /// The last incarnation that was given out.
     pub incarnation: u32,
+    /// Once all tasks have finished, what they counted.
+    pub counters: Counters,
 }
 
 impl Intent {
@@ -99,6 +101,8 @@ pub struct Placement {
     pub allocation: AllocationId,
     /// Where.
     pub host: String,
+    /// The page of its logs, where it has one.
+    pub logs: Option<String>,
     /// Its number within the job, which it shares with its standbys, predecessors and successors.
     pub seat: u32,
     /// Rises with each container of a run.

@@ -32,13 +32,16 @@ struct Details {
     kind: ErrorKind,
     message: String,
     remedy: Option<String>,
+    /// How many bytes at the end of the message may quote a record.
+    #[serde(default)]
+    private_bytes: usize,
 }
 
 impl Error {
     /// An error of any kind.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), remedy: None }))
+        Self(Box::new(Details { kind, message: message.to_string(), remedy: None, private_bytes: 0 }))
     }
 
     /// The command line or the config is wrong.
@@ -73,6 +76,29 @@ impl Error {
     pub fn context(mut self, context: impl Display) -> Self {
         self.0.message = format!("{context}: {}", self.0.message);
         self
+    }
+
+    /// Marks what it says so far as perhaps quoting a record or a stored value, which pages must not show.
+    #[must_use]
+    pub fn private(mut self) -> Self {
+        self.0.private_bytes = self.0.message.len();
+        self
+    }
+
+    /// The error as anyone may see it.
+    pub fn public(&self) -> Self {
+        let Details { kind, message, private_bytes, .. } = &*self.0;
+        if *private_bytes == 0 {
+            return self.clone();
+        }
+        let shown = message.get(..message.len().saturating_sub(*private_bytes)).unwrap_or_default();
+        Self::new(*kind, format!("{shown}(not shown, since it may quote records)"))
+            .remedy("`grete status` shows all of it")
+    }
+
+    /// What the user can do.
+    pub fn help(&self) -> Option<&str> {
+        self.0.remedy.as_deref()
     }
 
     /// The same error as another kind.

@@ -15,6 +15,7 @@ pub mod messages;
 pub mod metrics;
 mod plan;
 pub mod refusals;
+pub mod reporter;
 mod runtime;
 pub mod settings;
 pub mod stored;

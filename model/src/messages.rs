@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::metrics::Latencies;
-use crate::{Error, JobModel, Owner, TaskId};
+use crate::{Error, JobModel, Owner, StreamName, TaskId};
 
 /// What a worker should be doing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,7 +102,7 @@ impl CustomMetric {
 }
 
 /// How a task is doing.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TaskReport {
     /// The task.
     pub id: TaskId,
@@ -110,18 +110,43 @@ pub struct TaskReport {
     pub phase: Phase,
     /// Records processed.
     pub records_in: u64,
-    /// The offsets between its positions and the ends of its inputs, where those are known.
-    pub lag: Option<u64>,
+    /// Records processed per second, lately.
+    pub rate: f64,
+    /// The share of its worker's time, from 0 to 1, that its callbacks lately took.
+    pub busy: f64,
+    /// The partitions that it reads.
+    pub inputs: Vec<InputReport>,
     /// The event time that all its inputs have reached.
     pub watermark: Option<i64>,
-    /// The memory and disk that its stores take.
-    pub state_bytes: u64,
+    /// The memory and disk that each of its stage's stores takes.
+    pub store_bytes: Vec<u64>,
+}
+
+/// How far a task has come in one partition.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InputReport {
+    /// The stream.
+    pub stream: StreamName,
+    /// The partition.
+    pub partition: u32,
+    /// The next offset to process.
+    pub offset: i64,
+    /// The offsets from there to the end, where that is known.
+    pub lag: Option<u64>,
+    /// Offsets passed per second, lately.
+    pub rate: f64,
 }
 
 impl TaskReport {
     /// The report of a task that has done nothing yet.
     pub fn new(id: TaskId, phase: Phase) -> Self {
-        Self { id, phase, records_in: 0, lag: None, watermark: None, state_bytes: 0 }
+        let (inputs, store_bytes) = Default::default();
+        Self { id, phase, records_in: 0, rate: 0.0, busy: 0.0, inputs, watermark: None, store_bytes }
+    }
+
+    /// Whether it only keeps its state warm.
+    pub fn is_standby(&self) -> bool {
+        matches!(self.phase, Phase::Standby { .. })
     }
 }
 

@@ -65,8 +65,7 @@ fn providers() -> Vec<&'static SystemProvider> {
 fn provider_of(name: &str, config: &Config) -> Result<&'static SystemProvider> {
     let setting = SYSTEM_FACTORY.of(name);
     let factory = config.optional(&setting)?;
-    let class =
-        factory.as_deref().unwrap_or(name).trim().trim_start_matches("org.apache.").trim_start_matches("samza.");
+    let class = crate::config::short_class(factory.as_deref().unwrap_or(name));
     providers().into_iter().find(|provider| provider.factories.contains(&class)).ok_or_else(|| {
         let known: Vec<_> = providers().iter().filter_map(|provider| provider.factories.first().copied()).collect();
         let problem =

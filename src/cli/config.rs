@@ -1,5 +1,7 @@
 //! The arguments that give settings.
 
+use std::cell::OnceCell;
+
 use grete_model::{Config, Error, Result};
 
 #[derive(clap::Args)]
@@ -13,11 +15,18 @@ pub struct ConfigArguments {
     /// Samza's config factory; only the properties one exists
     #[arg(long, value_name = "CLASS")]
     config_factory: Option<String>,
+    /// A path may be a pipe, which can be read only once.
+    #[arg(skip)]
+    loaded: OnceCell<Result<Config>>,
 }
 
 impl ConfigArguments {
     /// The config files, with the single settings on top.
     pub fn load(&self) -> Result<Config> {
+        self.loaded.get_or_init(|| self.read()).clone()
+    }
+
+    fn read(&self) -> Result<Config> {
         let mut config = grete_client::load_config(&self.config_path, self.config_factory.as_deref())?;
         for setting in &self.config {
             // The text is not repeated, because it may be a secret.
@@ -26,6 +35,7 @@ impl ConfigArguments {
             let (key, value) = setting.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or_else(malformed)?;
             config.insert(key.trim(), value);
         }
+        grete_client::fetch_secrets(&mut config)?;
         config.check()?;
         Ok(config)
     }

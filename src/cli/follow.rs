@@ -4,8 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use grete_client::{JobStatus, StreamJob};
-use grete_model::control::{Outcome, State};
-use grete_model::messages::WorkerReport;
+use grete_model::control::{Diagnosis, Outcome, State};
 use grete_model::{ErrorKind, Result};
 use indicatif::{HumanCount, ProgressBar};
 use tokio::signal::unix::{SignalKind, signal};
@@ -36,11 +35,14 @@ pub async fn follow(job: &dyn StreamJob, show_progress: bool) -> Result<Outcome>
         next().await;
         job.kill().await
     };
-    tokio::select! {
+    let outcome = tokio::select! {
         outcome = job.wait_for_finish() => outcome,
         Err(error) = obey_signals, if !job.is_detached() => Err(error),
         never = narrate => never,
-    }
+    }?;
+    drop(narrator);
+    super::status::write_counters(&mut std::io::stderr(), &job.status().await?.counters)?;
+    Ok(outcome)
 }
 
 /// Waits until all of a job's tasks run where they belong. Gives its outcome if it ends first.
@@ -90,22 +92,22 @@ impl Narrator {
         if status.master.is_some() || status.standing != grete_client::Standing::Running {
             self.last_answer = Instant::now();
         }
-        let failures = status.master.iter().flat_map(|master| &master.failures);
-        // The others end the job, and are printed as its error.
-        for failure in
-            failures.filter(|failure| matches!(failure.cause.kind(), ErrorKind::Transient | ErrorKind::Fenced))
-        {
-            self.say_once(failure.cause.message(), format_args!("warning: restarting {failure}"));
+        for failure in status.master.iter().flat_map(|master| master.failed()) {
+            // The others end the job, and are printed as its error.
+            let causes = failure.cause.iter().filter(|cause| !matches!(cause.kind(), ErrorKind::Config | ErrorKind::Permanent));
+            causes.for_each(|cause| self.say_once(cause.message(), format_args!("warning: restarting {failure}")));
         }
         let is_notable =
             status.master.is_some() || status.standing == grete_client::Standing::Pending || self.is_cut_off();
         let trouble = status.trouble().filter(|_| is_notable);
-        if let Some(trouble) = trouble.as_ref().filter(|trouble| !trouble.starts_with("restoring")) {
-            self.say_once(trouble, format_args!("{}: {trouble}", status.job));
+        // These are either said already, or mere progress.
+        let is_news = |diagnosis| !matches!(diagnosis, Diagnosis::Restoring | Diagnosis::CrashLoop | Diagnosis::Failed);
+        if let Some(trouble) = trouble.as_ref().filter(|trouble| is_news(trouble.diagnosis)) {
+            self.say_once(trouble.error.message(), format_args!("{}: {}", status.job, trouble.error));
         }
-        let total = WorkerReport::total(status.master.iter().flat_map(|master| master.workers()));
-        let lag = total.lag().map(|lag| format!(", lag {}", HumanCount(lag))).unwrap_or_default();
-        self.bar.set_message(trouble.unwrap_or_else(|| {
+        let total = status.master.as_ref().map(|master| master.load()).unwrap_or_default();
+        let lag = total.lag.map(|lag| format!(", lag {}", HumanCount(lag))).unwrap_or_default();
+        self.bar.set_message(trouble.map(|trouble| trouble.error.message().to_owned()).unwrap_or_else(|| {
             format!(
                 "{}: {} records, {}/s{lag}",
                 status.state(),

@@ -8,10 +8,16 @@ use grete_model::Result;
 pub struct Kill {
     /// A job's name, its NAME_ID, or an application id
     pub job: String,
+    /// Succeeds without doing anything if no such job is running
+    #[arg(long)]
+    pub if_running: bool,
 }
 
 impl Kill {
     pub async fn run(self) -> Result<()> {
+        if self.if_running && !grete_client::list_jobs().await?.iter().any(|run| run.result().is_none() && run.is_named(&self.job)) {
+            return Ok(());
+        }
         let job = grete_client::find_job(&self.job).await?;
         job.kill().await?;
         let ended = job.wait_for_status(&|_| false).await?;

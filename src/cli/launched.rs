@@ -10,15 +10,19 @@ use grete_task::Definition;
 use crate::App;
 
 pub async fn master(app: &App) -> Result<()> {
-    grete_am::yarn::run(|config| Ok(job_of(app, config)?.1)).await.map(drop)
+    let parcel = Parcel::inherited()?;
+    super::logging::start(&parcel.config)?;
+    let _named = tracing::error_span!("container", container = %"application-master").entered();
+    grete_am::yarn::run(parcel, |config| Ok(job_of(app, config)?.1)).await.map(drop)
 }
 
 /// It runs a runtime of its own, so it must not be called inside one.
 pub fn container(app: &App) -> Result<()> {
     let parcel = Parcel::inherited()?;
+    super::logging::start(&parcel.config)?;
     let (definition, plan) = job_of(app, &parcel.config)?;
     let assignment = parcel.assignment(&plan)?;
-    tracing::info!("running in {} for {}", assignment.allocation, assignment.run);
+    tracing::info!(container = %assignment.allocation, "running for {}", assignment.run);
     grete_container::run(definition, parcel.config, Arc::new(plan), assignment)
 }
 

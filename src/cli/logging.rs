@@ -1,20 +1,84 @@
-//! Sets up the log, which goes to stderr.
+//! Sets up the log, which goes to stderr. On YARN, it also keeps the files of stdout and stderr within bounds.
 
+use std::fs::{self, File};
 use std::io::IsTerminal;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use grete_model::config::Value;
+use grete_model::{Config, Error, Result, choices, setting};
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
-/// A terminal gets warnings only; the AM and containers on YARN also log what they do. `GRETE_LOG` overrides both.
-pub fn start() {
-    let is_on_yarn = std::env::var_os("SAMZA_LOG_DIR").is_some() && std::env::var_os("CONTAINER_ID").is_some();
-    let usual = Targets::new().with_default(if is_on_yarn { Level::INFO } else { Level::WARN });
+setting! {
+    LEVEL: Filter = ["task.log.level"];
+    FORMAT: Format = ["task.log.format"], default "text";
+    FILE_MB: NonZeroU32 = ["task.log.file.mb"], default "16";
+}
+
+choices! {
+    enum Format {
+        Text = "text",
+        Json = "json",
+    }
+}
+
+const ROTATION_INTERVAL: Duration = Duration::from_millis(500);
+
+struct Filter(Targets);
+
+impl Value for Filter {
+    fn parse(text: &str) -> Result<Self, String> {
+        // A bare word that is no level would be taken for a module, and silence all others.
+        let is_clear = |part: &str| part.contains('=') || part.parse::<tracing::metadata::LevelFilter>().is_ok();
+        let targets = Some(text.trim()).filter(|text| text.split(',').all(is_clear)).and_then(|text| text.parse().ok());
+        targets.map(Self).ok_or_else(|| "a level, and perhaps more for modules, such as warn,grete_kafka=debug".into())
+    }
+}
+
+/// A terminal gets warnings only; the AM and containers on YARN also log what they do. `GRETE_LOG`, which
+/// `run-class.sh` takes from the package, overrides both, and the config overrides that.
+pub fn start(config: &Config) -> Result<()> {
+    let folder = std::env::var_os("SAMZA_LOG_DIR").filter(|_| std::env::var_os("CONTAINER_ID").is_some());
+    let of_variable = std::env::var("GRETE_LOG").ok().filter(|text| !text.is_empty()).map(|text| {
+        Filter::parse(&text).map_err(|expected| Error::config(format!("GRETE_LOG or lib/log.conf is {text:?}")).remedy(format!("set it to {expected}")))
+    });
+    let usual = Targets::new().with_default(if folder.is_some() { Level::INFO } else { Level::WARN });
     // It warns of each file that an aborted transaction leaves open.
     let usual = usual.with_target("hdfs_native::file", Level::ERROR);
-    let filter = std::env::var("GRETE_LOG").ok().and_then(|filter| filter.parse().ok()).unwrap_or(usual);
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());
+    let targets = config.optional(&LEVEL)?.or(of_variable.transpose()?).map_or(usual, |filter| filter.0);
+    // These spans name the container and the task on every line, whichever module writes it.
+    let filter = filter_fn(move |it| {
+        it.is_span() && it.target().starts_with("grete") || targets.would_enable(it.target(), it.level())
+    });
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
+    let lines = match config.get(&FORMAT)? {
+        Format::Text => lines.with_ansi(std::io::stderr().is_terminal()).boxed(),
+        Format::Json => lines.json().flatten_event(true).with_current_span(false).boxed(),
+    };
     // A job's own `main` may have set up a log already.
     let _ = tracing_subscriber::registry().with(lines).with(filter).try_init();
+    if let Some(folder) = folder.map(PathBuf::from) {
+        let limit = u64::from(config.get(&FILE_MB)?.get()) << 20;
+        std::thread::Builder::new().name("log-rotation".into()).stack_size(128 << 10).spawn(move || {
+            loop {
+                std::thread::sleep(ROTATION_INTERVAL);
+                // On a full disk there is nowhere to say so.
+                let _ = rotate(&folder.join("stdout"), limit, nix::unistd::dup2_stdout);
+                let _ = rotate(&folder.join("stderr"), limit, nix::unistd::dup2_stderr);
+            }
+        })?;
+    }
+    Ok(())
+}
+
+/// Swapping the file under the descriptor also bounds what the job's code prints by itself.
+fn rotate(path: &Path, limit: u64, redirect: fn(File) -> nix::Result<()>) -> Result<()> {
+    if fs::metadata(path)?.len() > limit {
+        fs::rename(path, path.with_extension("1"))?;
+        redirect(File::options().create(true).append(true).open(path)?)?;
+    }
+    Ok(())
 }

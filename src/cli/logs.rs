@@ -67,17 +67,20 @@ struct Printer {
 
 impl Printer {
     async fn fetch(&mut self, file: &LogFile, name: &'static str) -> Result<Vec<u8>> {
-        let printed = self.printed.entry((file.clone(), name)).or_default();
+        let is_new = !self.printed.contains_key(&(file.clone(), name));
         let (mut length, mut contents) = self.logs.read(file, name, Some(FOLLOW_WINDOW)).await?;
-        if length < *printed {
-            // The file has been rotated.
-            *printed = 0;
+        let (printed, mut older) = (self.printed.entry((file.clone(), name)).or_default(), Vec::new());
+        if is_new || length < *printed {
+            // The file may have been rotated.
+            older = self.logs.read(file, &format!("{name}.1"), None).await.unwrap_or_default().1;
+            older.drain(..std::mem::take(printed).min(older.len()));
         }
         if length - *printed > contents.len() {
             (length, contents) = self.logs.read(file, name, None).await?;
         }
         let fresh = length.saturating_sub(std::mem::replace(printed, length));
-        Ok(contents.split_off(contents.len().saturating_sub(fresh)))
+        older.extend(&contents[contents.len().saturating_sub(fresh)..]);
+        Ok(older)
     }
 
     fn print(&mut self, file: &LogFile, name: &'static str, news: &[u8]) -> io::Result<()> {

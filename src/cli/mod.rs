@@ -2,6 +2,7 @@
 
 mod cargo;
 mod checkpoint;
+mod completions;
 mod config;
 mod consume;
 mod follow;
@@ -22,6 +23,7 @@ mod produce;
 mod reset;
 mod run;
 mod scale;
+mod state;
 mod status;
 mod stop;
 mod submit;
@@ -53,6 +55,7 @@ enum Command {
     List(list::List),
     Status(status::Status),
     Logs(logs::Logs),
+    State(state::ShowState),
     Scale(scale::Scale),
     Stop(stop::Stop),
     Kill(kill::Kill),
@@ -60,6 +63,7 @@ enum Command {
     Consume(consume::Consume),
     Checkpoint(checkpoint::ShowCheckpoint),
     Reset(reset::Reset),
+    Completions(completions::Completions),
     #[command(hide = true)]
     Am,
     #[command(hide = true)]
@@ -81,6 +85,10 @@ impl Command {
         {
             return Ok(status);
         }
+        // The processes that Grete launches get their config elsewhere.
+        if !matches!(self, Self::Am | Self::Container) {
+            logging::start(&needs_code.map(|(job, _)| job.load()).transpose()?.unwrap_or_default())?;
+        }
         match self {
             Self::New(command) => command.run(),
             Self::Run(command) => block_on(command.run(app)),
@@ -90,6 +98,8 @@ impl Command {
             Self::List(command) => block_on(command.run()),
             Self::Status(command) => block_on(command.run()),
             Self::Logs(command) => block_on(command.run()),
+            Self::State(command) => block_on(command.run()),
+            Self::Completions(command) => command.run(definition(app), arguments.first().map_or("grete".as_ref(), AsRef::as_ref)),
             Self::Scale(command) => block_on(command.run()),
             Self::Stop(command) => block_on(command.run()),
             Self::Kill(command) => block_on(command.run()),
@@ -112,7 +122,6 @@ fn definition(app: &App) -> clap::Command {
 pub(crate) fn main(app: &App, arguments: Vec<OsString>) -> ExitCode {
     let parsed = Arguments::from_arg_matches(&definition(app).get_matches_from(&arguments));
     let command = parsed.unwrap_or_else(|error| error.exit()).command;
-    logging::start();
     match command.run(app, &arguments) {
         Ok(status) => status,
         Err(error) if grete_files::is_closed_pipe(&error) => ExitCode::SUCCESS,

@@ -3,6 +3,7 @@
 use std::io::IsTerminal;
 
 use grete_model::Result;
+use grete_model::settings::ReadUntil;
 
 use super::follow::follow;
 use super::job::JobArguments;
@@ -32,7 +33,11 @@ impl Run {
         if let Some(printer) = &printer {
             printer.create(&config).await?;
         }
+        let is_endless = !runner.plan.bounded && runner.plan.read_until == ReadUntil::Stopped;
         let job = runner.run_here().await?;
+        if is_endless || std::io::stderr().is_terminal() {
+            eprintln!("The job's page: {}", job.status().await?.url);
+        }
         let Some(printer) = printer else { return follow(&*job, true).await.map(drop) };
 
         let (running, over) = tokio::sync::oneshot::channel::<()>();

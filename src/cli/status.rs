@@ -1,40 +1,54 @@
 //! `status`: how a job is doing.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use grete_client::JobStatus;
-use grete_model::Result;
-use grete_model::control::{ContainerStatus, Role};
-use grete_model::messages::{Phase, WorkerReport};
+use grete_model::control::{ContainerStatus, Counters, Load, Role, StageStatus};
+use grete_model::messages::WorkerReport;
 use grete_model::metrics::Latencies;
-use indicatif::HumanCount;
+use grete_model::{Error, Result};
+use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
 
 use super::table::{age, print_json, write_table};
 
-/// Shows a job's state, containers, rates, lag and latencies
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  grete status clicks --json")]
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Says whether a job is healthy, and if not, why; shows its containers, rates, lag and latencies
+#[derive(clap::Args, Default)]
+#[command(after_help = "Examples:\n  grete status clicks --watch\n  grete status clicks --json")]
 pub struct Status {
     /// A job's name, its NAME_ID, or an application id
-    job: String,
-    /// Prints JSON
+    pub job: String,
+    /// Prints JSON; with --watch, one line each time
     #[arg(long)]
-    json: bool,
+    pub json: bool,
+    /// Shows it again every second, until the job ends
+    #[arg(long, short)]
+    pub watch: bool,
+    /// Exits with status 1 unless the job is healthy
+    #[arg(long, conflicts_with = "watch")]
+    pub check: bool,
 }
 
+/// What `--json` prints. Programs rely on it, so fields are only ever added.
 #[derive(Serialize)]
 struct Report {
     job: String,
     run: String,
     state: String,
+    healthy: bool,
+    diagnosis: Option<String>,
     trouble: Option<String>,
+    remedy: Option<String>,
     started_ms: i64,
     url: String,
     total: Option<Figures>,
+    stages: Vec<StageStatus>,
     containers: Vec<Container>,
     failures: Vec<String>,
+    counters: Counters,
 }
 
 #[derive(Serialize)]
@@ -43,6 +57,8 @@ struct Container {
     role: Role,
     host: String,
     allocation: String,
+    memory_bytes: Option<u64>,
+    cores: Option<f64>,
     #[serde(flatten)]
     figures: Figures,
 }
@@ -71,13 +87,27 @@ struct Percentiles {
 }
 
 impl Status {
-    pub fn of(job: String) -> Self {
-        Self { job, json: false }
-    }
-
     pub async fn run(self) -> Result<()> {
-        let report = Report::from(grete_client::find_job(&self.job).await?.status().await?);
-        if self.json { print_json(&report) } else { Ok(report.write(&mut io::stdout().lock())?) }
+        let job = grete_client::find_job(&self.job).await?;
+        loop {
+            let status = job.status().await?;
+            let (has_ended, report, mut out) = (status.result().is_some(), Report::from(status), io::stdout());
+            match (self.json, self.watch) {
+                (true, false) => print_json(&report)?,
+                (true, true) => writeln!(out, "{}", serde_json::to_string(&report)?)?,
+                (false, false) => report.write(&mut out)?,
+                (false, true) => {
+                    write!(out, "{}", if out.is_terminal() { "\x1b[H\x1b[J" } else { "\n" })?;
+                    report.write(&mut out)?;
+                }
+            }
+            if self.check && !report.healthy {
+                return Err(Error::permanent(format!("job {} is not healthy", report.job)));
+            } else if !self.watch || has_ended {
+                return Ok(());
+            }
+            tokio::time::sleep(WATCH_INTERVAL).await;
+        }
     }
 }
 
@@ -88,15 +118,23 @@ impl From<JobStatus> for Report {
             role: container.role,
             host: container.host.clone(),
             allocation: container.allocation.to_string(),
-            figures: WorkerReport::total(&container.workers).into(),
+            memory_bytes: container.usage.map(|usage| usage.memory_bytes),
+            cores: container.usage.map(|usage| usage.cores),
+            figures: Figures::new(&Load::of(&container.workers), container.workers.iter()),
         };
-        let master = status.master.as_ref();
+        let (master, trouble) = (status.master.as_ref().map(|master| (master, master.load())), status.trouble());
+        let views = master.iter().map(|(master, _)| *master);
         Self {
             state: status.state(),
-            trouble: status.trouble(),
-            total: master.map(|master| WorkerReport::total(master.workers()).into()),
-            containers: master.iter().flat_map(|master| &master.containers).map(container).collect(),
-            failures: master.iter().flat_map(|master| &master.failures).map(ToString::to_string).collect(),
+            healthy: status.is_healthy(),
+            diagnosis: trouble.as_ref().map(|trouble| trouble.diagnosis.to_string()),
+            trouble: trouble.as_ref().map(|trouble| trouble.error.message().into()),
+            remedy: trouble.as_ref().and_then(|trouble| trouble.error.help()).map(String::from),
+            total: master.as_ref().map(|(master, load)| Figures::new(load, master.workers())),
+            stages: views.clone().flat_map(|master| master.stages()).collect(),
+            containers: views.clone().flat_map(|master| &master.containers).map(container).collect(),
+            failures: views.flat_map(|master| master.failed()).map(ToString::to_string).collect(),
+            counters: master.map_or(status.counters, |(_, load)| load.counters()),
             job: status.job,
             run: status.run,
             started_ms: status.started_ms,
@@ -105,60 +143,28 @@ impl From<JobStatus> for Report {
     }
 }
 
-impl From<WorkerReport> for Figures {
-    fn from(report: WorkerReport) -> Self {
-        let tasks = |standby| {
-            let tasks = report.tasks.iter().filter(|task| matches!(task.phase, Phase::Standby { .. }) == standby);
-            tasks.map(|task| task.id.to_string()).collect()
-        };
-        let percentiles = |latencies: &Latencies| {
-            let at = |quantile| Some(latencies.quantile(quantile)?.as_secs_f64());
-            Some(Percentiles { p50: at(0.5)?, p99: at(0.99)?, max: at(1.0)? })
-        };
-        Self {
-            tasks: tasks(false),
-            standby_tasks: tasks(true),
-            records_in: report.records_in,
-            records_out: report.records_out,
-            records_skipped: report.records_skipped,
-            commits: report.commits,
-            rate_in: report.rate_in,
-            rate_out: report.rate_out,
-            lag: report.lag(),
-            busy: report.busy,
-            process_seconds: percentiles(&report.process_latency),
-            commit_seconds: percentiles(&report.commit_latency),
-        }
-    }
-}
-
 impl Report {
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        let trouble = self.trouble.as_ref().map(|trouble| format!(": {trouble}")).unwrap_or_default();
-        writeln!(out, "{} is {}{trouble}", self.job, self.state)?;
+        let verdict = self.trouble.as_deref().or(self.healthy.then_some("healthy"));
+        writeln!(out, "{} {}{}", self.job, self.state, verdict.map(|verdict| format!(": {verdict}")).unwrap_or_default())?;
+        self.remedy.iter().try_for_each(|remedy| writeln!(out, "  help: {remedy}"))?;
         writeln!(out, "{}, started {}, {}", self.run, age(self.started_ms), self.url)?;
         if let Some(total) = self.total.as_ref().filter(|_| !self.containers.is_empty()) {
-            let rows = self
-                .containers
-                .iter()
-                .map(|it| it.figures.row([it.number.to_string(), it.role.to_string(), it.host.clone()]));
-            let total = total.row(["all", "", ""].map(String::from));
-            let titles = [
-                "CONTAINER",
-                "ROLE",
-                "HOST",
-                "TASKS",
-                "RECORDS",
-                "IN/S",
-                "OUT/S",
-                "LAG",
-                "BUSY",
-                "PROCESS P50/P99",
-                "COMMIT P50/P99",
-            ];
+            let row = |it: &Container| {
+                let memory = it.memory_bytes.map_or("-".into(), |bytes| HumanBytes(bytes).to_string());
+                it.figures.row([it.number.to_string(), it.role.to_string(), it.host.clone(), memory])
+            };
+            let rows = self.containers.iter().map(row).chain([total.row(["all", "", "", ""].map(String::from))]);
+            let titles = ["CONTAINER","ROLE","HOST","MEMORY","TASKS","RECORDS","IN/S","OUT/S","LAG","BUSY","PROCESS P50/P99","COMMIT P50/P99"];
             writeln!(out)?;
-            write_table(out, titles, rows.chain([total]))?;
+            write_table(out, titles, rows)?;
+            writeln!(out)?;
+            write_table(out, ["STAGE", "TASKS", "IN/S", "LAG", "BUSY", "STATE"], self.stages.iter().map(stage_row))?;
         }
+        if !self.counters.is_empty() {
+            writeln!(out)?;
+        }
+        write_counters(out, &self.counters)?;
         if !self.failures.is_empty() {
             writeln!(out, "\nLatest failures:")?;
         }
@@ -166,9 +172,52 @@ impl Report {
     }
 }
 
+/// Writes nothing if there are none.
+pub fn write_counters(out: &mut impl Write, counters: &Counters) -> io::Result<()> {
+    let rows = counters.iter().map(|(name, count)| [name.escape_debug().to_string(), count.to_string()]);
+    if counters.is_empty() { Ok(()) } else { write_table(out, ["COUNTER", "VALUE"], rows) }
+}
+
+fn count(count: u64) -> String {
+    HumanCount(count).to_string()
+}
+
+fn stage_row(stage: &StageStatus) -> [String; 6] {
+    [
+        stage.name.to_string(),
+        stage.tasks.to_string(),
+        count(stage.rate as u64),
+        count(stage.lag),
+        format!("{:.0}%{}", 100.0 * stage.busy, if stage.is_bottleneck { ", the bottleneck" } else { "" }),
+        HumanBytes(stage.store_bytes.values().sum()).to_string(),
+    ]
+}
+
 impl Figures {
-    fn row(&self, [number, role, host]: [String; 3]) -> [String; 11] {
-        let count = |count: u64| HumanCount(count).to_string();
+    fn new<'a>(load: &Load, workers: impl Iterator<Item = &'a WorkerReport>) -> Self {
+        let (standby, active): (Vec<_>, Vec<_>) = workers.flat_map(|worker| &worker.tasks).partition(|task| task.is_standby());
+        let [standby_tasks, tasks] = [standby, active].map(|tasks| tasks.iter().map(|task| task.id.to_string()).collect());
+        let percentiles = |latencies: &Latencies| {
+            let at = |quantile| Some(latencies.quantile(quantile)?.as_secs_f64());
+            Some(Percentiles { p50: at(0.5)?, p99: at(0.99)?, max: at(1.0)? })
+        };
+        Self {
+            tasks,
+            standby_tasks,
+            records_in: load.records_in,
+            records_out: load.records_out,
+            records_skipped: load.records_skipped,
+            commits: load.commits,
+            rate_in: load.rate_in,
+            rate_out: load.rate_out,
+            lag: load.lag,
+            busy: load.busy,
+            process_seconds: percentiles(&load.process_latency),
+            commit_seconds: percentiles(&load.commit_latency),
+        }
+    }
+
+    fn row(&self, [number, role, host, memory]: [String; 4]) -> [String; 12] {
         let latency = |percentiles: &Option<Percentiles>| match percentiles {
             Some(it) => format!("{:.1?} / {:.1?}", Duration::from_secs_f64(it.p50), Duration::from_secs_f64(it.p99)),
             None => "-".to_owned(),
@@ -177,6 +226,7 @@ impl Figures {
             number,
             role,
             host,
+            memory,
             self.tasks.len().to_string(),
             count(self.records_in),
             count(self.rate_in as u64),

@@ -29,7 +29,7 @@ pub struct Submit {
     /// Takes over from the job's current run once the new containers are ready; if they fail, that run goes on
     #[arg(long)]
     replace: bool,
-    /// Samza's way to say `status` or `kill` of the job that the config names
+    /// Samza's way to say `status`, `status --check` or `kill` of the job that the config names
     #[arg(long, value_enum, default_value = "run")]
     operation: Operation,
 }
@@ -38,6 +38,7 @@ pub struct Submit {
 enum Operation {
     Run,
     Status,
+    Validate,
     Kill,
 }
 
@@ -49,8 +50,11 @@ impl Submit {
             JobId { name: config.get(&JOB_NAME)?.trim().into(), id: config.get(&JOB_ID)?.trim().into() }.to_string();
         match self.operation {
             Operation::Run => {}
-            Operation::Status => return status::Status::of(name).run().await,
-            Operation::Kill => return kill::Kill { job: name }.run().await,
+            Operation::Status | Operation::Validate => {
+                let check = self.operation == Operation::Validate;
+                return status::Status { job: name, check, ..Default::default() }.run().await;
+            }
+            Operation::Kill => return kill::Kill { job: name, if_running: false }.run().await,
         }
         if let Some(package) = &self.package {
             config.set(&PACKAGE_PATH, package.display());

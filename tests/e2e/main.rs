@@ -8,6 +8,7 @@ mod conformance;
 mod files;
 mod fuzz;
 mod guarantees;
+mod insight;
 mod kafka;
 mod lines;
 mod support;

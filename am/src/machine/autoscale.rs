@@ -5,8 +5,7 @@
 
 use std::time::Duration;
 
-use grete_model::control::State;
-use grete_model::messages::WorkerReport;
+use grete_model::control::{Diagnosis, Load, State};
 
 use super::{Machine, Time};
 
@@ -28,10 +27,11 @@ impl Machine {
         let Some(range) = self.policy.autoscale.clone().filter(|_| self.policy.can_restart) else { return };
         let count = self.seat_count();
         let candidates = self.candidates();
-        let load =
-            WorkerReport::total(candidates.values().flat_map(|seat| &seat[0].workers).map(|worker| &worker.report));
-        let backlog = load.lag().unwrap_or(0) as f64 > load.rate_in * GROW_ABOVE_BACKLOG_SECONDS;
-        let better = if self.state() != State::Running || self.trouble(now).is_some() {
+        let load = Load::of(candidates.values().flat_map(|seat| &seat[0].workers).map(|worker| &worker.report));
+        let backlog = load.lag.unwrap_or(0) as f64 > load.rate_in * GROW_ABOVE_BACKLOG_SECONDS;
+        let better = if self.state() != State::Running
+            || self.trouble(now).is_some_and(|it| it.diagnosis != Diagnosis::FallingBehind)
+        {
             count
         } else if backlog && load.busy > GROW_ABOVE_BUSY {
             (count + count.div_ceil(2)).min(*range.end()).min(self.task_count())
@@ -43,7 +43,9 @@ impl Machine {
         let since = self.autoscaler.trend.filter(|(trend, _)| *trend == better).map_or(now, |(_, since)| since);
         self.autoscaler.trend = (better != count).then_some((better, since));
         if better != count && now >= since + if better > count { GROW_AFTER } else { SHRINK_AFTER } {
-            tracing::info!("scaling from {count} to {better} containers; workers are {:.0}% busy", 100.0 * load.busy);
+            let busy = 100.0 * load.busy;
+            self.history
+                .note(now, format!("scaling from {count} to {better} containers, as workers are {busy:.0}% busy"));
             self.intent.containers = better;
             self.autoscaler.trend = None;
         }

@@ -2,21 +2,24 @@
 
 use std::collections::BTreeSet;
 
-use grete_model::control::{AllocationId, Heartbeat, Reply};
+use grete_model::control::{AllocationId, Heartbeat, Reply, Usage};
 use grete_model::coordinator::Placement;
 use grete_model::messages::{Orders, Phase, Stall, WorkerReport};
 use grete_model::{Error, Owner, TaskId};
 
+use super::diagnosis::LagTrend;
 use super::{Action, Exit, Machine, News, Request, Time};
 
 pub struct Container {
     pub allocation: AllocationId,
     pub host: String,
+    pub logs: Option<String>,
     pub seat: u32,
     pub incarnation: u32,
     pub life: Life,
     pub workers: Vec<Worker>,
     pub stall: Option<Stall>,
+    pub usage: Option<Usage>,
     pub started: Time,
     /// Whether it has ever run, for this attempt or an earlier one.
     pub has_run: bool,
@@ -43,6 +46,7 @@ pub struct Worker {
     pub owner: Owner,
     pub orders: Option<Orders>,
     pub report: WorkerReport,
+    pub lag_trend: LagTrend,
 }
 
 impl Worker {
@@ -72,6 +76,7 @@ impl Container {
         Placement {
             allocation: self.allocation.clone(),
             host: self.host.clone(),
+            logs: self.logs.clone(),
             seat: self.seat,
             incarnation: self.incarnation,
             retired: self.is_retired(),
@@ -103,11 +108,12 @@ impl Machine {
     }
 
     pub(super) fn add_container(&mut self, placement: Placement, has_run: bool, now: Time) {
-        let Placement { allocation, host, seat, incarnation, .. } = placement;
+        let Placement { allocation, host, logs, seat, incarnation, .. } = placement;
         let worker = |index| Worker {
             owner: Owner { run: self.run.clone(), slot: seat * self.policy.workers + index, incarnation },
             orders: None,
             report: WorkerReport::default(),
+            lag_trend: LagTrend::default(),
         };
         let container = Container {
             allocation: allocation.clone(),
@@ -117,6 +123,8 @@ impl Machine {
             life: Life::Serving,
             workers: (0..self.policy.workers).map(worker).collect(),
             stall: None,
+            logs,
+            usage: None,
             started: now,
             has_run,
             heard: None,
@@ -126,7 +134,7 @@ impl Machine {
     }
 
     pub(super) fn handle_heartbeat(&mut self, heartbeat: Heartbeat, now: Time) {
-        let Heartbeat { allocation, sequence, received, workers: reports, stall, exit } = heartbeat;
+        let Heartbeat { allocation, sequence, received, workers: reports, stall, usage, exit } = heartbeat;
         let Some(container) = self.containers.get_mut(&allocation).filter(|container| !container.is_retired()) else {
             return self.actions.push(Action::Tell(allocation, Reply::Dismissed));
         };
@@ -139,9 +147,10 @@ impl Machine {
             self.hosts.launch_succeeded(&container.host);
         }
         container.silent_at = now + self.policy.heartbeat_timeout;
-        container.stall = stall;
+        (container.stall, container.usage) = (stall, usage);
         for (worker, report) in container.workers.iter_mut().zip(reports) {
             matters |= worker.report.gist() != report.gist();
+            worker.lag_trend.observe(&report, now);
             worker.report = report;
         }
         if matters {
@@ -159,13 +168,15 @@ impl Machine {
         match news {
             News::Allocated { allocation, .. } | News::Inherited(allocation)
                 if self.containers.contains_key(&allocation) => {}
-            News::Allocated { ask, allocation, host } => self.handle_allocated(ask, allocation, host, now),
+            News::Allocated { ask, allocation, host, logs } => self.handle_allocated(ask, allocation, host, logs, now),
             // Its AM died before recording it, so it was never granted anything.
             News::Inherited(allocation) => self.request(Request::Release(allocation)),
             News::Exited(allocation, exit) => self.lose(&allocation, exit, now),
-            News::Preempted(allocation) => self.evict(|container| container.allocation == allocation),
+            News::Preempted(allocation) => {
+                self.evict(|it| it.allocation == allocation, "it is about to be preempted", now)
+            }
             News::HostUnusable(host) => {
-                self.evict(|container| container.host == host);
+                self.evict(|container| container.host == host, "its node is going away", now);
                 self.hosts.suspect(&host, now);
             }
             News::Hosts(hosts) => self.hosts.learn(hosts),
@@ -208,16 +219,18 @@ impl Machine {
         }
     }
 
-    fn evict(&mut self, is_affected: impl Fn(&Container) -> bool) {
-        for container in self.containers.values_mut().filter(|container| is_affected(container)) {
-            container.life = container.life.max(Life::Evicted);
+    fn evict(&mut self, is_affected: impl Fn(&Container) -> bool, why: &str, now: Time) {
+        for container in self.containers.values_mut().filter(|it| it.life == Life::Serving && is_affected(it)) {
+            container.life = Life::Evicted;
+            self.history.note(now, format!("moving container {} off {}, as {why}", container.seat, container.host));
         }
     }
 
     /// Gives a container up, and lets its seat decide what follows.
     fn lose(&mut self, allocation: &AllocationId, exit: Exit, now: Time) {
         if self.containers.get(allocation).is_some_and(|container| !container.is_retired()) {
-            self.judge(allocation, exit, now);
+            let cause = self.judge(allocation, exit, now);
+            self.history.note_departure(now, &self.containers[allocation], cause);
             self.retire(allocation);
         }
     }

@@ -38,8 +38,23 @@ impl Machine {
         let grants = self.next_grants(now).into_values();
         writes.extend(grants.filter(|grant| self.recorded.grants.get(&grant.owner) != Some(grant)).map(Write::Grant));
         if !writes.is_empty() {
+            self.note_moves(&writes, now);
             self.committing = Some(writes.clone());
             self.actions.push(Action::Commit(writes));
+        }
+    }
+
+    fn note_moves(&mut self, writes: &[Write], now: Time) {
+        let mut gains = BTreeMap::<u32, usize>::new();
+        for write in writes {
+            let Write::Grant(Grant { owner, tasks, .. }) = write else { continue };
+            let before = self.recorded.grants.get(owner);
+            let gained = tasks.iter().filter(|task| before.is_none_or(|before| !before.tasks.contains(task)));
+            *gains.entry(owner.slot / self.policy.workers).or_default() += gained.count();
+        }
+        for (seat, count) in gains.into_iter().filter(|(_, count)| *count > 0) {
+            self.history
+                .note(now, format!("container {seat} takes on {count} task{}", if count == 1 { "" } else { "s" }));
         }
     }
 

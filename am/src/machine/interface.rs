@@ -31,7 +31,7 @@ pub enum Event {
 #[derive(Clone, Debug)]
 pub enum News {
     /// An ask was granted.
-    Allocated { ask: Option<u64>, allocation: AllocationId, host: String },
+    Allocated { ask: Option<u64>, allocation: AllocationId, host: String, logs: Option<String> },
     /// An earlier attempt left this allocation running.
     Inherited(AllocationId),
     /// An allocation has ended.

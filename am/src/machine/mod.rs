@@ -6,7 +6,9 @@
 mod autoscale;
 mod balance;
 mod containers;
+mod diagnosis;
 mod grants;
+mod history;
 mod hosts;
 mod interface;
 mod locality;
@@ -15,17 +17,18 @@ mod policy;
 mod seats;
 mod status;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use grete_model::control::{AllocationId, Command, Failure, Outcome};
+use grete_model::control::{AllocationId, Command, Counters, Load, Outcome};
 use grete_model::coordinator::{Goal, Intent};
 use grete_model::{Error, JobModel, Result};
 
 use autoscale::Autoscaler;
 use balance::Homes;
 use containers::Container;
+use history::History;
 use hosts::Hosts;
 pub use interface::{Action, Event, Exit, News, Records, Request, Write};
 pub use policy::Policy;
@@ -51,7 +54,9 @@ pub struct Machine {
     hosts: Hosts,
     homes: Homes,
     autoscaler: Autoscaler,
-    failures: VecDeque<Failure>,
+    history: History,
+    /// When the present restore was first seen, and how much was left of it then.
+    restore: Option<(Time, u64)>,
     last_allocated: Time,
     ending_since: Option<Time>,
     exited: bool,
@@ -65,7 +70,8 @@ pub struct Machine {
 impl Machine {
     /// An AM that carries on from its run's records, adopting the containers that they name.
     pub fn new(policy: Policy, run: &str, attempt: u32, recorded: Records, holds_job: bool) -> Self {
-        let intent = Intent { containers: policy.containers, goal: Goal::Run, incarnation: 0 };
+        let intent =
+            Intent { containers: policy.containers, goal: Goal::Run, incarnation: 0, counters: Counters::new() };
         let mut machine = Self {
             run: run.to_owned(),
             holds_job,
@@ -78,7 +84,8 @@ impl Machine {
             hosts: Hosts::default(),
             homes: Homes::default(),
             autoscaler: Autoscaler::default(),
-            failures: VecDeque::new(),
+            history: History::default(),
+            restore: None,
             last_allocated: Time::ZERO,
             ending_since: None,
             exited: false,
@@ -90,6 +97,10 @@ impl Machine {
             recorded,
         };
         machine.adopt();
+        let adopted = machine.containers.len();
+        machine
+            .history
+            .note(Time::ZERO, format!("the AM started, as attempt {attempt}, and adopted {adopted} containers"));
         machine
     }
 
@@ -107,8 +118,12 @@ impl Machine {
                 self.model = recorded.model.clone();
                 self.recorded = recorded;
                 self.holds_job = true;
+                self.history.note(now, "took the job over from its previous run".into());
             }
-            Event::Remodelled(model) if self.holds_job => self.model = model,
+            Event::Remodelled(model) if self.holds_job => {
+                self.history.note(now, "the job's inputs have new partitions".into());
+                self.model = model;
+            }
             // Nothing is recorded before the take-over, and the containers must warm up all the same.
             Event::Remodelled(model) => (self.recorded.model, self.model) = (model.clone(), model),
             Event::Failed(error) => self.end(Err(error)),
@@ -124,7 +139,7 @@ impl Machine {
         self.turn += 1;
         self.next_look = now;
         match (command, &self.intent.goal) {
-            (Command::Scale(count), Goal::Run) => self.scale(count)?,
+            (Command::Scale(count), Goal::Run) => self.scale(count, now)?,
             (Command::Scale(_), _) => return Err(Error::permanent("the job is stopping")),
             (Command::Drain, Goal::Run) if self.holds_job => self.intent.goal = Goal::Drain,
             (Command::Drain, Goal::Drain) => {}
@@ -139,6 +154,7 @@ impl Machine {
             self.next_look = now + policy::TICK;
             self.check_deadlines(now);
             self.check_finished();
+            self.time_restore(now);
             self.autoscale(now);
             if !self.awaits_hosts(now) {
                 // The first asks follow from the homes, and the homes from which asks go unanswered.
@@ -153,12 +169,17 @@ impl Machine {
         std::mem::take(&mut self.actions)
     }
 
+    /// What the job has counted, once it has finished.
+    pub fn counters(&self) -> &Counters {
+        &self.intent.counters
+    }
+
     /// When to poll again if nothing happens.
     pub fn deadline(&self) -> Time {
         self.next_look
     }
 
-    fn scale(&mut self, count: u32) -> Result<()> {
+    fn scale(&mut self, count: u32, now: Time) -> Result<()> {
         if !self.policy.can_restart {
             return Err(Error::permanent("a job that reads stdin cannot be scaled"));
         }
@@ -169,6 +190,7 @@ impl Machine {
             return Err(Error::config(format!("the job has {tasks} tasks, and cannot run on {count} containers"))
                 .remedy(format!("choose a number from {} to {most}", least.min(most))));
         }
+        self.history.note(now, format!("scaling from {} to {count} containers, as told", self.intent.containers));
         self.intent.containers = count;
         Ok(())
     }
@@ -188,7 +210,8 @@ impl Machine {
         let finished: usize = self.containers.values().map(Container::finished_tasks).sum();
         if self.containers.values().flat_map(|container| &container.workers).any(|worker| worker.report.wants_stop) {
             self.end(Ok(Outcome::Stopped));
-        } else if finished == self.task_count() as usize {
+        } else if finished == self.task_count() as usize && !self.is_ending() {
+            self.intent.counters = Load::of(self.workers().map(|worker| &worker.report)).counters();
             self.end(Ok(if self.intent.goal == Goal::Drain { Outcome::Stopped } else { Outcome::Finished }));
         }
     }

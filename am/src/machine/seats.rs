@@ -4,14 +4,12 @@ use std::collections::{BTreeMap, VecDeque};
 
 use grete_model::Error;
 use grete_model::ErrorKind;
-use grete_model::control::{AllocationId, Failure};
+use grete_model::control::AllocationId;
 use grete_model::coordinator::Placement;
 
 use super::containers::{Container, Life};
 use super::policy::{CAREFUL_PERIOD, LONGEST_BACKOFF, STARVATION};
 use super::{Exit, Machine, Request, Time};
-
-const FAILURES_SHOWN: usize = 20;
 
 /// A container's number within the job. Its tasks, state and retry count pass from one holder to the next.
 #[derive(Default)]
@@ -110,7 +108,14 @@ impl Machine {
         }
     }
 
-    pub(super) fn handle_allocated(&mut self, ask: Option<u64>, allocation: AllocationId, host: String, now: Time) {
+    pub(super) fn handle_allocated(
+        &mut self,
+        ask: Option<u64>,
+        allocation: AllocationId,
+        host: String,
+        logs: Option<String>,
+        now: Time,
+    ) {
         let is_asker = |seat: &Seat| seat.ask.as_ref().is_some_and(|open| Some(open.id) == ask);
         let Some((&number, seat)) = self.seats.iter_mut().find(|(_, seat)| is_asker(seat)) else {
             return self.request(Request::Release(allocation));
@@ -120,23 +125,24 @@ impl Machine {
         self.last_allocated = now;
         self.intent.incarnation += 1;
         self.hosts.learn([host.clone()]);
-        tracing::info!("starting container {number} in {allocation} on {host}");
+        self.history.note(now, format!("starting container {number} on {host}, in {allocation}"));
         self.request(Request::Launch { allocation: allocation.clone(), seat: number });
         let placement =
-            Placement { allocation, host, seat: number, incarnation: self.intent.incarnation, retired: false };
+            Placement { allocation, host, logs, seat: number, incarnation: self.intent.incarnation, retired: false };
         self.add_container(placement, false, now);
     }
 
-    /// Decides whether the end of a container is retried at once, after a wait, or not at all.
-    pub(super) fn judge(&mut self, allocation: &AllocationId, exit: Exit, now: Time) {
-        let Some(container) = self.containers.get(allocation) else { return };
+    /// Decides whether the end of a container is retried at once, after a wait, or not at all. Gives its cause, unless it
+    /// was told to stop.
+    pub(super) fn judge(&mut self, allocation: &AllocationId, exit: Exit, now: Time) -> Option<Error> {
+        let container = self.containers.get(allocation)?;
         let (number, host) = (container.seat, container.host.clone());
         let seat = self.seats.entry(number).or_default();
         if container.has_run {
             seat.vacated_host = Some(host.clone());
         }
         let (cause, counts) = match exit {
-            Exit::Clean if matches!(container.life, Life::Stopping(_)) => return,
+            Exit::Clean if matches!(container.life, Life::Stopping(_)) => return None,
             Exit::Clean if container.has_run => (Error::transient("it was stopped from outside"), false),
             Exit::Clean => (Error::transient("it ended before its first heartbeat"), true),
             Exit::Taken(cause) => {
@@ -168,11 +174,6 @@ impl Machine {
         if !self.policy.can_restart {
             self.end(Err(cause.clone()));
         }
-        let failure = Failure { seat: number, allocation: allocation.clone(), host, cause };
-        tracing::info!("lost {failure}");
-        self.failures.push_back(failure);
-        if self.failures.len() > FAILURES_SHOWN {
-            self.failures.pop_front();
-        }
+        Some(cause)
     }
 }

@@ -1,16 +1,14 @@
 //! Says how the job is doing.
 
-use std::time::Duration;
+use std::collections::BTreeSet;
 
-use grete_model::control::{ContainerStatus, Role, State, Status};
+use grete_model::control::{AllocationId, ContainerStatus, Role, State, StateQuery, Status};
 use grete_model::coordinator::Goal;
-use grete_model::messages::{Phase, Stall};
+use grete_model::messages::Phase;
+use grete_model::{Error, Result, TaskId};
 
 use super::containers::{Container, Worker};
 use super::{Machine, Time};
-
-/// Shorter waits are normal, and not worth a word.
-const NOTABLE_WAIT: Duration = Duration::from_secs(3);
 
 impl Machine {
     /// How the job is doing.
@@ -27,6 +25,8 @@ impl Machine {
                 seat: container.seat,
                 allocation: container.allocation.clone(),
                 host: container.host.clone(),
+                logs: container.logs.clone(),
+                usage: container.usage,
                 role,
                 workers: container.workers.iter().map(|worker| worker.report.clone()).collect(),
                 stall: container.stall.clone(),
@@ -38,9 +38,13 @@ impl Machine {
             state: self.state(),
             trouble: self.trouble(now),
             wanted_containers: self.seat_count(),
-            tasks: self.task_count() as usize,
+            uptime: now,
+            model: self.model.clone(),
             containers,
-            failures: self.failures.iter().cloned().collect(),
+            departures: self.history.departures.iter().cloned().collect(),
+            failures: self.history.failures,
+            departed: self.history.departed.clone(),
+            timeline: self.history.timeline.iter().cloned().collect(),
             turn: self.turn,
         }
     }
@@ -61,46 +65,37 @@ impl Machine {
         }
     }
 
-    /// The most pressing reason why the job is not simply running.
-    pub(super) fn trouble(&self, now: Time) -> Option<String> {
-        let stall = self.live_containers().find_map(|container| container.stall.as_ref());
-        let stall = stall
-            .filter(|stall| stall.duration >= NOTABLE_WAIT)
-            .map(|Stall { place, .. }| format!("{place}: a callback has not returned"));
-        stall
-            .or_else(|| self.workers().find_map(|worker| worker.report.trouble.clone()))
-            .or_else(|| self.waiting_for_room(now))
-            .or_else(|| self.restoring())
-            .or_else(|| (!self.holds_job).then(|| "getting ready to take over from the running job".to_owned()))
+    /// The partition numbers of the tasks that a query is for, and the containers that run them.
+    pub fn holders(&self, query: &StateQuery) -> Result<(BTreeSet<u32>, Vec<AllocationId>)> {
+        let stores =
+            self.model.stages.iter().flat_map(|stage| stage.stores.iter().map(move |store| (&store.name, stage)));
+        let (_, stage) = stores.clone().find(|(name, _)| **name == query.store).ok_or_else(|| {
+            let names: Vec<&str> = stores.map(|(name, _)| name.as_str()).collect();
+            Error::config(format!("the job has no store {}", query.store))
+                .remedy(format!("its stores are: {}", names.join(", ")))
+        })?;
+        let tasks: BTreeSet<u32> =
+            (0..stage.tasks).filter(|task| query.task.is_none_or(|only| only == *task)).collect();
+        if tasks.is_empty() {
+            return Err(Error::config(format!("store {} has no such task", query.store))
+                .remedy(format!("choose one from 0 to {}", stage.tasks - 1)));
+        }
+        let is_wanted = |task: &TaskId| task.stage == stage.name && tasks.contains(&task.partition);
+        let has_one = |worker: &Worker| worker.orders.iter().flat_map(|orders| &orders.active).any(is_wanted);
+        let holders = self.live_containers().filter(|container| container.workers.iter().any(has_one));
+        let holders = holders.map(|container| container.allocation.clone()).collect();
+        Ok((tasks, holders))
     }
 
-    fn waiting_for_room(&self, now: Time) -> Option<String> {
-        let mut asks =
-            self.seats.values().filter_map(|seat| seat.ask.as_ref()).filter(|ask| now >= ask.since + NOTABLE_WAIT);
-        Some(match (&asks.next()?.host, asks.count()) {
-            (Some(host), 0) => format!("waiting for room on {host}"),
-            (_, others) => format!(
-                "waiting for the cluster to find room for {} of the job's containers; free capacity in the queue, or ask for fewer or smaller ones",
-                others + 1
-            ),
-        })
-    }
-
-    fn restoring(&self) -> Option<String> {
-        let progress = |phase| if let Phase::Restoring { done, total } = phase { Some((done, total)) } else { None };
-        let (done, total) = self.active_phases().filter_map(progress).reduce(|a, b| (a.0 + b.0, a.1 + b.1))?;
-        Some(format!("restoring state, {}% done", (100 * done).checked_div(total)?))
-    }
-
-    fn live_containers(&self) -> impl Iterator<Item = &Container> {
+    pub(super) fn live_containers(&self) -> impl Iterator<Item = &Container> {
         self.containers.values().filter(|container| !container.is_retired())
     }
 
-    fn workers(&self) -> impl Iterator<Item = &Worker> {
+    pub(super) fn workers(&self) -> impl Iterator<Item = &Worker> {
         self.live_containers().flat_map(|container| &container.workers)
     }
 
-    fn active_phases(&self) -> impl Iterator<Item = Phase> {
+    pub(super) fn active_phases(&self) -> impl Iterator<Item = Phase> {
         self.workers().flat_map(Worker::active_phases)
     }
 }

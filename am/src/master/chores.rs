@@ -89,7 +89,6 @@ pub async fn watch_inputs(
         match grown_model(plan, config, systems, &model).await {
             Ok(None) => {}
             Ok(Some(grown)) => {
-                tracing::info!("the job's inputs have new partitions");
                 model = Arc::new(grown);
                 master.report(Event::Remodelled(model.clone()));
             }

@@ -1,6 +1,6 @@
 //! The way into a running AM, from any thread.
 
-use grete_model::control::{Command, HEARTBEAT_INTERVAL, Heartbeat, Reply, Status};
+use grete_model::control::{Command, Findings, HEARTBEAT_INTERVAL, Heartbeat, LookupAnswer, Reply, StateQuery, Status};
 use grete_model::{Error, Result};
 use tokio::sync::{mpsc, oneshot};
 
@@ -13,6 +13,8 @@ pub enum Message {
     HungUp,
     Status(oneshot::Sender<Status>),
     Command(Option<u64>, Command, oneshot::Sender<Result<()>>),
+    Query(StateQuery, oneshot::Sender<Result<Findings>>),
+    Found(LookupAnswer),
     /// The AM must exit now.
     Abort(Error),
 }
@@ -37,6 +39,18 @@ impl Handle {
     /// Gives a command.
     pub async fn command(&self, command: Command) -> Option<Result<()>> {
         self.give(None, command).await
+    }
+
+    /// Looks up stored values.
+    pub async fn query(&self, query: StateQuery) -> Option<Result<Findings>> {
+        let late =
+            Error::transient("some of the store's tasks do not answer").remedy("see `grete status`, and try again");
+        let answer = self.ask(|answer| Message::Query(query, answer));
+        tokio::time::timeout(3 * HEARTBEAT_INTERVAL, answer).await.unwrap_or(Some(Err(late)))
+    }
+
+    pub(crate) fn found(&self, answer: LookupAnswer) {
+        self.send(Message::Found(answer));
     }
 
     /// Ends the run at once, without a last commit.

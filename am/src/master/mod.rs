@@ -2,13 +2,14 @@
 
 mod chores;
 mod handle;
+mod lookups;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use grete_hadoop::Site;
-use grete_model::control::{AllocationId, Command, Hosting, Outcome, Reply, Secret, Status};
+use grete_model::control::{AllocationId, Command, Counters, Hosting, Outcome, Reply, Secret, Status, Trouble};
 use grete_model::coordinator::Run;
 use grete_model::system::{Extent, Patience};
 use grete_model::{Config, Error, Owner, Plan, Result, Systems};
@@ -19,9 +20,11 @@ use tokio::time::{Instant, timeout};
 use chores::LedgerChore;
 use handle::Message;
 pub use handle::{Handle, Inbox};
+use lookups::Lookups;
 
 use crate::ledger::{Claim, Ledger};
 use crate::machine::{Action, Event, Machine, Policy, Request, Time};
+use crate::web::Subject;
 
 /// A longer gap between two looks at the clock means that the AM itself was paused. It is not held against containers.
 const LONGEST_STEP: Duration = Duration::from_secs(2);
@@ -36,11 +39,27 @@ pub trait Cluster {
     fn hurry(&mut self) {}
 
     /// Reports the end of the run, and leaves nothing running.
-    async fn finish(&mut self, result: &Result<Outcome>) -> Result<()>;
+    async fn finish(&mut self, ending: &Ending) -> Result<()>;
+}
+
+/// How a run has ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ending {
+    /// Whether it went well.
+    pub result: Result<Outcome>,
+    /// What it counted, if all its tasks finished.
+    pub counters: Counters,
+}
+
+impl From<Result<Outcome>> for Ending {
+    fn from(result: Result<Outcome>) -> Self {
+        Self { result, counters: Counters::new() }
+    }
 }
 
 /// Refuses settings that the AM would refuse.
 pub fn check_config(config: &Config) -> Result<()> {
+    grete_model::reporter::reporters(config)?;
     Policy::new(config, Hosting::Yarn).map(drop)
 }
 
@@ -58,31 +77,28 @@ pub struct Master {
 }
 
 impl Master {
-    pub async fn run(self, listener: TcpListener, inbox: Inbox, cluster: &mut impl Cluster) -> Result<Outcome> {
-        tokio::spawn(crate::server::serve(
-            listener,
-            self.handle.clone(),
-            self.secret.clone(),
-            self.plan.job.to_string(),
-        ));
+    pub async fn run(self, listener: TcpListener, inbox: Inbox, cluster: &mut impl Cluster) -> Result<Ending> {
+        let subject = Subject { plan: self.plan.clone(), config: self.config.clone(), run: self.run.id.clone() };
+        tokio::spawn(crate::web::serve(listener, self.handle.clone(), self.secret.clone(), subject));
         let systems = Systems::new(&self.config, Patience::Endless);
         let mut ledger = Ledger::new(&self.plan, &self.config, &systems, self.site.as_ref(), self.run.clone())?;
-        let mut result = match self.lead(&systems, &mut ledger, inbox, cluster).await {
-            Ok(result) => result,
+        let Ending { mut result, counters } = match self.lead(&systems, &mut ledger, inbox, cluster).await {
+            Ok(ending) => ending,
             // Another attempt may have better luck, and will adopt the containers.
             Err(Aborted(error)) if self.hosting == Hosting::Yarn => return Err(error),
-            Err(Aborted(error)) => Err(error),
+            Err(Aborted(error)) => Err(error).into(),
         };
         if ledger.is_spent(&result) {
             result = ledger.end(&result).await.and(result);
         } else if let Ok(Err(error)) = timeout(FAREWELL, ledger.end(&result)).await {
             tracing::debug!("cannot record the end of the run: {error}");
         }
-        cluster.finish(&result).await?;
-        if ledger.is_spent(&result) {
+        let ending = Ending { result, counters };
+        cluster.finish(&ending).await?;
+        if ledger.is_spent(&ending.result) {
             ledger.remove_coordinator_stream().await?;
         }
-        result
+        Ok(ending)
     }
 
     fn policy(&self, systems: &Systems) -> Result<Policy> {
@@ -99,15 +115,15 @@ impl Master {
         ledger: &mut Ledger<'_>,
         mut inbox: Inbox,
         cluster: &mut impl Cluster,
-    ) -> Result<Result<Outcome>, Aborted> {
+    ) -> Result<Ending, Aborted> {
         let mut early = Vec::new();
         let opening = async { Ok((self.policy(systems)?, ledger.open(self.predecessor.is_some()).await?)) };
         let (policy, records, holds_job) = tokio::select! {
             opened = opening => match opened {
                 Ok((policy, Claim::Held(records))) => (policy, records, true),
                 Ok((policy, Claim::Waiting(records))) => (policy, records, false),
-                Ok((_, Claim::Over(result))) => return Ok(result),
-                Err(error) => return Ok(Err(error)),
+                Ok((_, Claim::Over(result))) => return Ok(result.into()),
+                Err(error) => return Ok(Err(error).into()),
             },
             stopped = attend_early(&mut inbox, systems, &mut early) => return stopped,
         };
@@ -116,12 +132,21 @@ impl Master {
         let (fences, fence_queue) = mpsc::unbounded_channel();
         let mut machine = Machine::new(policy, &self.run.id, self.run.attempt, records, holds_job);
         early.into_iter().for_each(|event| machine.handle(event, Time::ZERO));
-        let mut driver = Driver { machine, cluster, systems, ledger_chores, fences, waiting: HashMap::new() };
+        let mut driver = Driver {
+            machine,
+            cluster,
+            systems,
+            ledger_chores,
+            fences,
+            waiting: HashMap::new(),
+            lookups: Lookups::default(),
+        };
         tokio::select! {
             over = driver.drive(&mut inbox) => over,
-            Err(error) = chores::keep_ledger(ledger, ledger_queue, self.predecessor.as_ref(), &self.handle) => Ok(Err(error)),
-            Err(error) = chores::keep_fencing(&self.plan, systems, fence_queue, &self.handle) => Ok(Err(error)),
-            Err(error) = chores::watch_inputs(&self.plan, &self.config, systems, model, &self.handle) => Ok(Err(error)),
+            Err(error) = crate::reporters::keep_reporting(&self.plan, &self.config, &self.run.id, &self.handle) => Ok(Err(error).into()),
+            Err(error) = chores::keep_ledger(ledger, ledger_queue, self.predecessor.as_ref(), &self.handle) => Ok(Err(error).into()),
+            Err(error) = chores::keep_fencing(&self.plan, systems, fence_queue, &self.handle) => Ok(Err(error).into()),
+            Err(error) = chores::watch_inputs(&self.plan, &self.config, systems, model, &self.handle) => Ok(Err(error).into()),
         }
     }
 }
@@ -130,29 +155,27 @@ impl Master {
 struct Aborted(Error);
 
 /// Stands in for the state machine while the job is being claimed.
-async fn attend_early(
-    inbox: &mut Inbox,
-    systems: &Systems,
-    events: &mut Vec<Event>,
-) -> Result<Result<Outcome>, Aborted> {
+async fn attend_early(inbox: &mut Inbox, systems: &Systems, events: &mut Vec<Event>) -> Result<Ending, Aborted> {
+    let too_early = || Error::transient("the job is still starting").remedy("try again");
     let mut held = HashMap::new();
     while let Some(message) = inbox.recv().await {
         match message {
             Message::Event(event) => events.push(event),
             Message::Heartbeat(heartbeat, reply) => drop(held.insert(heartbeat.allocation, reply)),
-            Message::HungUp => {}
-            Message::Status(answer) => drop(answer.send(Status { trouble: systems.trouble(), ..Status::default() })),
+            Message::HungUp | Message::Found(_) => {}
+            Message::Status(answer) => {
+                drop(answer.send(Status { trouble: systems.trouble().map(Trouble::outage), ..Status::default() }))
+            }
             Message::Command(None | Some(0), Command::Stop, answer) => {
                 let _ = answer.send(Ok(()));
                 break;
             }
-            Message::Command(.., answer) => {
-                drop(answer.send(Err(Error::transient("the job is still starting").remedy("try again"))))
-            }
+            Message::Command(.., answer) => drop(answer.send(Err(too_early()))),
+            Message::Query(_, answer) => drop(answer.send(Err(too_early()))),
             Message::Abort(error) => return Err(Aborted(error)),
         }
     }
-    Ok(Ok(Outcome::Stopped))
+    Ok(Ok(Outcome::Stopped).into())
 }
 
 struct Driver<'a, C> {
@@ -163,16 +186,17 @@ struct Driver<'a, C> {
     fences: mpsc::UnboundedSender<(AllocationId, Vec<Owner>)>,
     /// The heartbeats that have not been answered.
     waiting: HashMap<AllocationId, oneshot::Sender<Reply>>,
+    lookups: Lookups,
 }
 
 impl<C: Cluster> Driver<'_, C> {
-    async fn drive(&mut self, inbox: &mut Inbox) -> Result<Result<Outcome>, Aborted> {
+    async fn drive(&mut self, inbox: &mut Inbox) -> Result<Ending, Aborted> {
         let (mut now, mut looked) = (Time::ZERO, Instant::now());
         let mut messages = Vec::new();
         loop {
             for action in self.machine.poll(now) {
                 if let Some(result) = self.act(action) {
-                    return Ok(result);
+                    return Ok(Ending { result, counters: self.machine.counters().clone() });
                 }
             }
             let _ =
@@ -192,17 +216,36 @@ impl<C: Cluster> Driver<'_, C> {
                 if let Some(earlier) = self.waiting.insert(heartbeat.allocation.clone(), reply) {
                     let _ = earlier.send(Reply::Unchanged);
                 }
+                self.pass_lookups_to(&heartbeat.allocation);
                 self.machine.handle(Event::Heartbeat(heartbeat), now);
             }
+            Message::Query(query, answer) => match self.machine.holders(&query) {
+                Ok((tasks, holders)) => {
+                    self.lookups.open(query, tasks, &holders, answer);
+                    holders.iter().for_each(|holder| self.pass_lookups_to(holder));
+                }
+                Err(error) => drop(answer.send(Err(error))),
+            },
+            Message::Found(answer) => self.lookups.receive(answer),
             Message::HungUp => self.cluster.hurry(),
             Message::Status(answer) => {
                 let status = self.machine.status(now);
-                let _ = answer.send(Status { trouble: self.systems.trouble().or(status.trouble), ..status });
+                let _ = answer
+                    .send(Status { trouble: self.systems.trouble().map(Trouble::outage).or(status.trouble), ..status });
             }
             Message::Command(turn, command, answer) => drop(answer.send(self.machine.command(turn, command, now))),
             Message::Abort(error) => return Err(Aborted(error)),
         }
         Ok(())
+    }
+
+    fn pass_lookups_to(&mut self, allocation: &AllocationId) {
+        if self.waiting.get(allocation).is_some_and(|reply| !reply.is_closed()) {
+            let lookups = self.lookups.take_for(allocation);
+            if !lookups.is_empty() {
+                self.act(Action::Tell(allocation.clone(), Reply::Look(lookups)));
+            }
+        }
     }
 
     fn act(&mut self, action: Action) -> Option<Result<Outcome>> {

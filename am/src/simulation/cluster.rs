@@ -108,7 +108,7 @@ impl World {
             let allocation =
                 AllocationId::new(format_args!("container_1700000000000_0001_{:06}", self.cluster.allocated));
             self.cluster.allocations.insert(allocation.clone(), Allocation { host: host.clone(), is_started: false });
-            self.tell(News::Allocated { ask: Some(ask), allocation, host });
+            self.tell(News::Allocated { ask: Some(ask), allocation, host, logs: None });
         }
     }
 

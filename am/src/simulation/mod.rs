@@ -14,6 +14,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use grete_model::control::{AllocationId, Hosting, Outcome, State};
+use grete_model::messages::WorkerReport;
 use grete_model::{Config, JobModel, Owner, Result, StageModel, TaskId, graph};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
@@ -45,6 +46,8 @@ struct World {
     log: Log,
     ended: Option<Result<Outcome>>,
     lens: master::Lens,
+    /// Puts rates, lag and the like into each report, given the time and the number of containers.
+    dress: fn(&mut WorkerReport, Time, usize),
 }
 
 /// The job's own streams.
@@ -100,6 +103,7 @@ impl World {
             processes: BTreeMap::new(),
             ended: None,
             lens: master::Lens::default(),
+ dress: |_, _, _| {},
         };
         world.after(0..1, Self::start_master);
         world.after(0..1000, Self::schedule);

@@ -134,7 +134,7 @@ impl World {
         }
         process.sequence += 1;
         let has_stopped = !process.workers.is_empty() && process.workers.iter().all(Worker::has_stopped);
-        let heartbeat = Heartbeat {
+        let mut heartbeat = Heartbeat {
             allocation: id.clone(),
             sequence: process.sequence,
             received: process.workers.iter().map(|worker| worker.orders.version).max().unwrap_or(0),
@@ -142,7 +142,9 @@ impl World {
             exit: has_stopped.then_some(Ok(())),
             ..Heartbeat::default()
         };
-        if self.master.is_some() && now >= process.cut_off_until {
+        let is_cut_off = now < process.cut_off_until;
+        heartbeat.workers.iter_mut().for_each(|report| (self.dress)(report, now, self.processes.len()));
+        if self.master.is_some() && !is_cut_off {
             self.send(|world| world.receive(heartbeat));
         } else if self.log.coordinator.placements.get(id).is_none_or(|placement| placement.retired) {
             return self.end_process(id, Exit::Failed(grete_model::Error::transient("dismissed")));

@@ -4,7 +4,9 @@ use std::alloc::System;
 use std::panic::catch_unwind;
 
 use cap::Cap;
-use grete_model::control::Command;
+use grete_model::StreamName;
+use grete_model::control::{Command, Status};
+use grete_model::messages::{InputReport, Phase};
 
 use super::*;
 
@@ -162,11 +164,63 @@ fn a_job_fails_with_the_cause_when_its_retries_run_out() {
     assert_eq!(world.ended.unwrap().unwrap_err().message(), "container 0 failed 4 times: it cannot be started");
 }
 
+fn status(world: &World) -> Status {
+    world.master.as_ref().unwrap().machine.status(world.now)
+}
+
+/// Makes each task read a partition with this lag.
+fn give_lag(report: &mut WorkerReport, lag: u64) {
+    for task in &mut report.tasks {
+        let stream = StreamName { system: "kafka".into(), name: task.id.stage.to_string() };
+        task.inputs = vec![InputReport { stream, partition: task.id.partition, offset: 0, lag: Some(lag), rate: 0.0 }];
+    }
+}
+
+#[test]
+fn autoscaling_follows_the_load_up_and_down_without_flapping() {
+    let mut world = settled(&[("job.autoscale.max.containers", 8)], job_model(8, 8), Cluster::new(4, 4));
+    world.dress = |report, now, containers| {
+        let demand = if now.as_secs() < 1500 { 3.6 } else { 0.3 } + 0.1 * (now.as_secs() % 3) as f64;
+        (report.busy, report.rate_in) = ((demand / containers as f64).min(1.0), 1000.0);
+        give_lag(report, if demand > containers as f64 { 100_000 * now.as_secs() } else { 0 });
+    };
+    let mut counts = Vec::new();
+    for _ in 0..300 {
+        world.run_for(10);
+        counts.push(status(&world).wanted_containers);
+    }
+    counts.dedup();
+    assert_eq!(counts, [1, 2, 3, 5, 3, 2, 1]);
+}
+
+#[test]
+fn a_growing_lag_is_trouble_and_a_shrinking_one_is_not() {
+    let mut world = settled(&[], job_model(1, 1), Cluster::new(1, 4));
+    world.dress = |report, now, _| give_lag(report, 1000 * now.as_secs().min(60 - now.as_secs()));
+    world.run_for(10);
+    assert!(status(&world).trouble.unwrap().error.message().contains("partition 0 is falling behind"));
+    world.run_for(30);
+    assert!(status(&world).trouble.is_none());
+}
+
+#[test]
+fn a_restore_shows_its_share_and_the_time_left() {
+    let mut world = World::new(0, &[], job_model(1, 1), Cluster::new(1, 4));
+    world.dress = |report, now, _| {
+        report.tasks.iter_mut().for_each(|task| task.phase = Phase::Restoring { done: now.as_millis() as u64, total: 100_000 });
+    };
+    world.run_for(41);
+    let error = status(&world).trouble.unwrap().error;
+    let seconds = error.message().strip_prefix("restoring state, 40% done, about ").and_then(|rest| rest.strip_suffix(" s left"));
+    assert!(seconds.is_some_and(|seconds| (58..=63).contains(&seconds.parse().unwrap())), "{error}");
+}
+
 /// The AM's time per heartbeat, and its heap per task, once the job has settled.
 fn cost(containers: u32) -> (Time, usize) {
     let tasks = 25 * containers;
     let model = job_model(tasks / 2, tasks / 2);
     let mut world = World::new(0, &[(CONTAINERS, containers)], model, Cluster::new(containers / 10, 20));
+    world.dress = |report, _, _| give_lag(report, 7);
     world.lens = master::Lens { poll_delay: Time::from_millis(100), uses_wire: true, ..Default::default() };
     world.run_until(60, World::unsettled);
     let (settled_at, start_up) = (world.now, world.lens.spent);

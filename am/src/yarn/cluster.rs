@@ -8,14 +8,14 @@ use std::time::Duration;
 use grete_hadoop::{
     Allocation, Ask, Credentials, FinalStatus, Launch, Node, ResourceManager, Resources, Scheduler, Site, Update,
 };
-use grete_model::control::{AllocationId, Outcome};
+use grete_model::control::AllocationId;
 use grete_model::settings::{CONTAINER_CORES, CONTAINER_MEMORY_MB};
 use grete_model::{Config, Error, Result, setting};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::machine::{Event, Exit, News, Request};
-use crate::master::{Cluster, Handle};
+use crate::master::{Cluster, Ending, Handle};
 use crate::parcel::{Parcel, container_environment};
 
 setting! {
@@ -69,6 +69,7 @@ impl YarnCluster {
             },
             launch: parcel.container_launch(credentials)?,
             url,
+            web_scheme: site.web_scheme(),
             master,
             idle_interval: parcel.config.get(&POLL_INTERVAL)?.max(EAGER_INTERVAL),
             eager_until: Instant::now(),
@@ -93,10 +94,10 @@ impl Cluster for YarnCluster {
         let _ = self.0.send(Errand::Hurry);
     }
 
-    async fn finish(&mut self, result: &Result<Outcome>) -> Result<()> {
-        let status = if result.is_ok() { FinalStatus::Succeeded } else { FinalStatus::Failed };
+    async fn finish(&mut self, ending: &Ending) -> Result<()> {
+        let status = if ending.result.is_ok() { FinalStatus::Succeeded } else { FinalStatus::Failed };
         let (done, finished) = oneshot::channel();
-        let _ = self.0.send(Errand::Finish(status, super::diagnostics(result), done));
+        let _ = self.0.send(Errand::Finish(status, super::diagnostics(ending), done));
         finished.await?
     }
 }
@@ -116,6 +117,7 @@ struct Session {
     ask: Ask,
     launch: Launch,
     url: String,
+    web_scheme: &'static str,
     master: Handle,
     idle_interval: Duration,
     eager_until: Instant,
@@ -195,6 +197,9 @@ impl Session {
                 ask: allocation.ask,
                 allocation: id.clone(),
                 host: allocation.host.clone(),
+                logs: std::env::var("USER").ok().map(|user| {
+                    format!("{}://{}/node/containerlogs/{id}/{user}", self.web_scheme, allocation.node_http_address)
+                }),
             });
             self.unused.insert(id, allocation);
         }

@@ -2,7 +2,9 @@
 
 use async_trait::async_trait;
 use grete_hadoop::{Application, ApplicationId, Phase, ResourceManager, Site, Submission, gist_of};
-use grete_model::control::{Command, Endpoint, Outcome, Secret, StatusQuery};
+use grete_model::control::{
+    Command, Counters, Diagnosis, Endpoint, Findings, Outcome, Secret, StateQuery, StatusQuery, Trouble,
+};
 use grete_model::{Error, Result, now_ms};
 use tokio::sync::Mutex;
 
@@ -60,6 +62,7 @@ impl YarnJob {
     }
 
     fn master(&self, application: Option<&Application>) -> Result<Endpoint> {
+        application.map_or(Ok(()), |application| summary(application).require_going())?;
         let secret = self.secret.clone().ok_or_else(|| {
             Error::transient("you do not have this run's secret").remedy("use the account that submitted it")
         })?;
@@ -86,8 +89,14 @@ impl StreamJob for YarnJob {
         let (Some(submission), Some(secret)) = (self.unsubmitted.take(), self.secret.clone()) else {
             return Err(Error::permanent("the job has been submitted already"));
         };
-        let entry =
-            Entry { job: self.name.clone(), run: self.id.to_string(), secret, started_ms: now_ms(), local: None };
+        let entry = Entry {
+            job: self.name.clone(),
+            run: self.id.to_string(),
+            secret,
+            started_ms: now_ms(),
+            local: None,
+            counters: Counters::new(),
+        };
         entry.save();
         let submitted = self.resource_manager.get_mut().submit(&submission).await;
         submitted.map_err(|error| explain(error).context("YARN did not accept the job"))?;
@@ -99,25 +108,17 @@ impl StreamJob for YarnJob {
 
     async fn status(&self) -> Result<JobStatus> {
         let Some(application) = self.application().await? else {
-            let (job, run) = (self.name.clone(), self.id.to_string());
-            return Ok(JobStatus {
-                job,
-                run,
-                standing: Standing::NotFound,
-                started_ms: 0,
-                url: String::new(),
-                master: None,
-                note: None,
-            });
+            return Ok(JobStatus::new(self.name.clone(), self.id.to_string(), Standing::NotFound));
         };
-        let mut status = summary(&application);
-        if application.phase == Phase::Running {
-            match async { self.master(Some(&application))?.call(&StatusQuery {}).await }.await {
-                Ok(master) => status.master = Some(master),
-                Err(error) => status.note = Some(error.to_string()),
-            }
+        let status = summary(&application);
+        if application.phase != Phase::Running {
+            return Ok(status);
         }
-        Ok(status)
+        Ok(status.with_view(async { self.master(Some(&application))?.call(&StatusQuery {}).await }.await))
+    }
+
+    async fn query(&self, query: StateQuery) -> Result<Findings> {
+        self.master(self.application().await?.as_ref())?.call(&query).await?
     }
 
     async fn command(&self, command: Command) -> Result<()> {
@@ -131,7 +132,8 @@ impl StreamJob for YarnJob {
 
 /// What the ResourceManager alone can tell.
 pub fn summary(application: &Application) -> JobStatus {
-    let said = grete_am::yarn::result_from(&application.diagnostics);
+    let ending = grete_am::yarn::ending_from(&application.diagnostics);
+    let (said, counters) = ending.map(|ending| (ending.result, ending.counters)).unzip();
     let standing = match application.phase {
         Phase::Pending => Standing::Pending,
         Phase::Running => Standing::Running,
@@ -141,21 +143,20 @@ pub fn summary(application: &Application) -> JobStatus {
     };
     let waits = standing == Standing::Pending && now_ms() > application.started_ms + NOTABLE_WAIT_MS;
     JobStatus {
-        job: application.name.clone(),
-        run: application.id.to_string(),
-        standing,
         started_ms: application.started_ms,
         url: application.tracking_url.clone(),
-        master: None,
-        note: waits.then(|| wait_for_master(application)),
+        note: wait_for_master(application).filter(|_| waits),
+        counters: counters.unwrap_or_default(),
+        ..JobStatus::new(application.name.clone(), application.id.to_string(), standing)
     }
 }
 
-fn wait_for_master(Application { queue, diagnostics, .. }: &Application) -> String {
+fn wait_for_master(Application { queue, diagnostics, .. }: &Application) -> Option<Trouble> {
     // YARN opens with the time in brackets, and closes with the queue's figures.
-    let reason = diagnostics.split_once("] ").map_or(diagnostics.as_str(), |(_, reason)| reason);
-    let reason = reason.split("Details :").next().unwrap_or(reason).trim();
-    format!("waiting for YARN to start the AM in queue {queue}. {reason}")
+    let reason = diagnostics.split_once("] ")?.1.split("Details :").next()?.trim();
+    let error = Error::transient(format!("waiting for YARN to start the AM in queue {queue}. {reason}"));
+    let remedy = "free capacity in the queue, or choose another with yarn.queue";
+    (!reason.contains("launched") && !reason.contains("assigned")).then(|| Diagnosis::NoRoom.of(error.remedy(remedy)))
 }
 
 fn master_failure(Application { diagnostics, attempt, .. }: &Application) -> Error {

@@ -52,7 +52,8 @@ impl Meter {
         self.latencies[0][1].record(took, 1);
     }
 
-    pub fn fill(&mut self, report: &mut WorkerReport) {
+    /// Gives the span of the rates, if it has taken new ones.
+    pub fn fill(&mut self, report: &mut WorkerReport) -> Option<Duration> {
         let Totals { records_in, records_out, records_skipped, commits, waited } = self.totals;
         (report.records_in, report.records_out) = (records_in, records_out);
         (report.records_skipped, report.commits) = (records_skipped, commits);
@@ -74,5 +75,6 @@ impl Meter {
             self.latencies = [Default::default(), std::mem::take(&mut self.latencies[0])];
             self.span_start = Instant::now();
         }
+        (span >= RATE_SPAN).then_some(span)
     }
 }

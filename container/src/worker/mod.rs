@@ -20,13 +20,14 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 pub use activity::Activity;
+use grete_model::control::{Lookup, LookupAnswer};
 use grete_model::messages::{Mode, Orders, WorkerReport};
 use grete_model::{Config, Error, ErrorKind, Plan, Result, block_on};
 use grete_task::Definition;
 use session::Session;
 use shared::Shared;
 pub use stepper::Stepper;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, oneshot, watch};
 pub use tuning::check_config;
 
 const PAUSE_BEFORE_RECOVERY: Duration = Duration::from_millis(100);
@@ -48,34 +49,49 @@ pub struct Setup {
     pub activity: Activity,
 }
 
+/// A state query for a worker, and where the answer goes.
+pub type Question = (Lookup, oneshot::Sender<LookupAnswer>);
+
 /// Starts a worker, which follows its orders until they say to stop, or it fails. Its last report says which.
 pub fn spawn(
     setup: Setup,
     orders: watch::Receiver<Orders>,
     reports: watch::Sender<WorkerReport>,
+    questions: mpsc::Receiver<Question>,
 ) -> Result<JoinHandle<()>> {
+    let container = tracing::Span::current();
     let name = format!("worker-{}", orders.borrow().owner.slot);
     Ok(std::thread::Builder::new().name(name).stack_size(8 << 20).spawn(move || {
-        let exit = task::catch_panic(|| block_on(work(setup, orders, reports.clone())));
+        let _named = container.enter();
+        let exit = task::catch_panic(|| block_on(work(setup, orders, reports.clone(), questions)));
         reports.send_modify(|report| report.exit = Some(exit));
     })?)
 }
 
-async fn work(setup: Setup, mut orders: watch::Receiver<Orders>, reports: watch::Sender<WorkerReport>) -> Result<()> {
+async fn work(
+    setup: Setup,
+    mut orders: watch::Receiver<Orders>,
+    reports: watch::Sender<WorkerReport>,
+    mut questions: mpsc::Receiver<Question>,
+) -> Result<()> {
     let shared = Shared::new(setup, reports)?;
     let mut abandoned = orders.clone();
     tokio::select! {
-        exit = recover_until_stopped(&shared, &mut orders) => exit,
+        exit = recover_until_stopped(&shared, &mut orders, &mut questions) => exit,
         _ = abandoned.wait_for(|orders| orders.mode == Mode::Abandon) => Ok(()),
         never = shared.report_trouble() => never,
     }
 }
 
 /// After an aborted or doubtful transaction, all uncommitted work is dropped and the checkpoint says where to go on.
-async fn recover_until_stopped(shared: &Shared, orders: &mut watch::Receiver<Orders>) -> Result<()> {
+async fn recover_until_stopped(
+    shared: &Shared,
+    orders: &mut watch::Receiver<Orders>,
+    questions: &mut mpsc::Receiver<Question>,
+) -> Result<()> {
     let mut slow_before = None;
     loop {
-        let error = match run_sessions(shared, orders).await {
+        let error = match run_sessions(shared, orders, questions).await {
             Err(error) if error.kind() == ErrorKind::Fenced => error,
             Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error.with_kind(ErrorKind::Transient)),
             exit => return exit,
@@ -95,7 +111,11 @@ async fn recover_until_stopped(shared: &Shared, orders: &mut watch::Receiver<Ord
 }
 
 /// Runs one session per job model.
-async fn run_sessions(shared: &Shared, orders: &mut watch::Receiver<Orders>) -> Result<()> {
+async fn run_sessions(
+    shared: &Shared,
+    orders: &mut watch::Receiver<Orders>,
+    questions: &mut mpsc::Receiver<Question>,
+) -> Result<()> {
     loop {
         let mut current = orders.borrow_and_update().clone();
         if current.mode == Mode::Stop {
@@ -106,8 +126,17 @@ async fn run_sessions(shared: &Shared, orders: &mut watch::Receiver<Orders>) -> 
             session.obey(&current).await?;
             while !orders.has_changed().unwrap_or(false) {
                 session.work().await?;
-                let mut watcher = orders.clone();
-                session.take_input(async move { drop(watcher.changed().await) }).await?;
+                let (mut watcher, mut question) = (orders.clone(), None);
+                let interruption = async {
+                    tokio::select! {
+                        _ = watcher.changed() => {}
+                        Some(asked) = questions.recv() => question = Some(asked),
+                    }
+                };
+                session.take_input(interruption).await?;
+                if let Some((lookup, answer)) = question.or_else(|| questions.try_recv().ok()) {
+                    drop(answer.send(session.look_up(lookup).await?));
+                }
             }
             current = orders.borrow_and_update().clone();
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
+use grete_model::control::{Findings, Lookup, LookupAnswer};
 use grete_model::messages::{Mode, Orders};
 use grete_model::system::Chunk;
 use grete_model::{JobModel, Owner, Result, Table};
@@ -89,6 +90,18 @@ impl<'w> Session<'w> {
         self.finish_upkeep().await;
         self.report(|report| report.tasks = last);
         Ok(())
+    }
+
+    /// Commits, so that all that the stores hold is committed, and searches them.
+    pub async fn look_up(&mut self, Lookup { id, query }: Lookup) -> Result<LookupAnswer> {
+        self.commit().await?;
+        let (mut tasks, mut findings) = (Vec::new(), Ok(Findings::default()));
+        for task in self.tasks.values_mut() {
+            let Some(found) = task.search(&query) else { continue };
+            tasks.push(task.id.partition);
+            findings = findings.and_then(|earlier| earlier.merge(found?, &query));
+        }
+        Ok(LookupAnswer { id, tasks, findings })
     }
 
     /// Gives each ready task a turn, then commits and tidies up if that is due.

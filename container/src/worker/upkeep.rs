@@ -142,12 +142,12 @@ impl Session<'_> {
             return self.save_one();
         }
         let mut sizes = Vec::new();
-        for (seat, task) in &mut self.tasks {
+        for (seat, task) in &self.tasks {
             sizes.extend(
                 task.replicas
                     .iter()
                     .enumerate()
-                    .map(|(index, replica)| (replica.cache_bytes(&mut task.state), *seat, index)),
+                    .map(|(index, replica)| (replica.cache_bytes(&task.state), *seat, index)),
             );
         }
         sizes.sort_unstable();
@@ -187,7 +187,9 @@ impl Session<'_> {
         let (mut meter, sent) = (self.shared.meter.borrow_mut(), self.writers.out.sent());
         meter.totals.records_out += sent - std::mem::replace(&mut self.upkeep.counted_out, sent);
         self.shared.reports.send_modify(|report| {
-            meter.fill(report);
+            if let Some(span) = meter.fill(report) {
+                self.tasks.values_mut().for_each(|task| task.measure(span));
+            }
             report.tasks = self.tasks.values().map(Task::report).collect();
             report.wants_stop |= self.upkeep.wants_stop;
             if !self.tasks.is_empty() {

@@ -8,7 +8,8 @@ const SHORT_KEY: usize = 12;
 
 /// A key of ours, as [`setting!`](crate::setting) registers it. In a pattern, `*` stands for one name.
 pub struct KnownKey {
-    patterns: &'static [&'static str],
+    pub(super) patterns: &'static [&'static str],
+    pub(super) default: Option<&'static str>,
     expectation: fn(&str) -> Option<String>,
 }
 
@@ -16,19 +17,19 @@ inventory::collect!(KnownKey);
 
 impl KnownKey {
     /// A key and its aliases, whose values must parse as `T`.
-    pub const fn new<T: Value>(patterns: &'static [&'static str]) -> Self {
-        Self { patterns, expectation: |text| T::parse(text).err() }
+    pub const fn new<T: Value>(patterns: &'static [&'static str], default: Option<&'static str>) -> Self {
+        Self { patterns, default, expectation: |text| T::parse(text).err() }
     }
 }
 
 impl Config {
     /// Refuses a value that its setting cannot parse, and a key that is nearly one of ours. Other keys are the job's.
     pub fn check(&self) -> Result<()> {
-        self.iter().try_for_each(|(key, text)| check_entry(key, text))
+        self.iter().try_for_each(|(key, text)| check_entry(key, text, self.shown(key)))
     }
 }
 
-fn check_entry(key: &str, text: &str) -> Result<()> {
+fn check_entry(key: &str, text: &str, shown: &str) -> Result<()> {
     let reach = if key.len() < SHORT_KEY { 1 } else { 2 };
     let nearest = inventory::iter::<KnownKey>
         .into_iter()
@@ -40,7 +41,7 @@ fn check_entry(key: &str, text: &str) -> Result<()> {
         .min_by(|a, b| (a.0, a.1, &a.2).cmp(&(b.0, b.1, &b.2)));
     match nearest {
         Some((false, _, _, known)) => {
-            (known.expectation)(text).map_or(Ok(()), |expected| Err(bad_value(key, text, &expected)))
+            (known.expectation)(text).map_or(Ok(()), |expected| Err(bad_value(key, shown, &expected)))
         }
         Some((true, edits, ours, _)) if edits <= reach => Err(Error::config(format!("unknown config key {key}"))
             .remedy(format!("did you mean {ours}? If the key is the job's own, give it a name less like Grete's"))),

@@ -1,6 +1,7 @@
 //! Flat, Samza-style config, and the typed settings that read it.
 
 mod check;
+mod origin;
 mod setting;
 
 use std::collections::BTreeMap;
@@ -9,6 +10,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use check::KnownKey;
+pub use origin::{Effective, Origin};
 pub use setting::{Setting, Value};
 
 use crate::{Error, Result};
@@ -16,7 +18,7 @@ use crate::{Error, Result};
 /// A job's settings as text, by key.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Config(BTreeMap<String, String>);
+pub struct Config(BTreeMap<String, String>, #[serde(skip)] BTreeMap<String, Origin>);
 
 impl Config {
     /// The text under a key.
@@ -26,7 +28,9 @@ impl Config {
 
     /// Sets the text under a key.
     pub fn insert(&mut self, key: impl Into<String>, value: impl Into<String>) {
-        self.0.insert(key.into(), value.into());
+        let key = key.into();
+        self.1.remove(&key);
+        self.0.insert(key, value.into());
     }
 
     /// Removes a key.
@@ -46,7 +50,9 @@ impl Config {
 
     /// The value under a key, parsed.
     pub fn parse<T: Value>(&self, key: &str) -> Result<Option<T>> {
-        self.text(key).map(|text| T::parse(text).map_err(|expected| bad_value(key, text, &expected))).transpose()
+        self.text(key)
+            .map(|text| T::parse(text).map_err(|expected| bad_value(key, self.shown(key), &expected)))
+            .transpose()
     }
 
     /// A setting's value as given under its key or an alias, without its default.
@@ -63,6 +69,11 @@ impl Config {
     pub fn set<T>(&mut self, setting: &Setting<T>, value: impl ToString) {
         self.insert(setting.key(), value.to_string());
     }
+}
+
+/// A class's name without `org.apache.` and `samza.`, as providers list it.
+pub fn short_class(class: &str) -> &str {
+    class.trim().trim_start_matches("org.apache.").trim_start_matches("samza.")
 }
 
 fn bad_value(key: &str, text: &str, expected: &str) -> Error {

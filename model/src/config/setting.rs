@@ -65,7 +65,7 @@ macro_rules! setting {
         $(#[$doc])*
         $visibility static $name: $crate::config::Setting<$type> =
             $crate::config::Setting::new(&[$($key),+], $crate::setting!(@default $($default)?));
-        $crate::inventory::submit!($crate::config::KnownKey::new::<$type>(&[$($key),+]));
+        $crate::inventory::submit!($crate::config::KnownKey::new::<$type>(&[$($key),+], $crate::setting!(@default $($default)?)));
     )+};
     (@default) => { None };
     (@default $default:literal) => { Some($default) };

@@ -17,7 +17,7 @@ const CALL_TIMEOUT: Duration = HEARTBEAT_INTERVAL.saturating_mul(4);
 
 /// What the client, the AM and the containers of one run share.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Secret([u8; 32]);
+pub struct Secret(#[serde(with = "hex")] [u8; 32]);
 
 impl Secret {
     /// A new secret.

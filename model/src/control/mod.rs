@@ -1,7 +1,9 @@
 //! What containers and commands say to the AM over HTTP, and how each side proves that it belongs to the run.
 
 mod endpoint;
+mod lookup;
 mod status;
+mod summary;
 
 use std::fmt::{self, Display};
 use std::path::PathBuf;
@@ -12,7 +14,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use endpoint::{Endpoint, PROOF_HEADER, Secret, http_client};
-pub use status::{ContainerStatus, Failure, Role, State, Status};
+pub use lookup::{Findings, Found, Lookup, LookupAnswer, StateQuery};
+pub use status::{ContainerStatus, Counters, Departure, Diagnosis, Happening, Role, State, Status, Trouble, Usage};
+pub use summary::{Load, StageStatus};
 
 use crate::messages::{Orders, Stall, WorkerReport};
 use crate::{Error, Result};
@@ -94,6 +98,8 @@ pub struct Heartbeat {
     pub workers: Vec<WorkerReport>,
     /// The callback that has been running longest, if it is slow.
     pub stall: Option<Stall>,
+    /// What its process has used, if it has one to itself.
+    pub usage: Option<Usage>,
     /// Set in its last heartbeat: `Ok` after a stop, or why it failed.
     pub exit: Option<Result<(), Error>>,
 }
@@ -106,6 +112,8 @@ pub enum Reply {
     Unchanged,
     /// One set of orders for each worker.
     Orders(Vec<Orders>),
+    /// Someone is waiting for stored values.
+    Look(Vec<Lookup>),
     /// The container is not, or is no longer, part of the job, and exits without a commit.
     Dismissed,
 }

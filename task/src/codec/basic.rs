@@ -75,6 +75,10 @@ macro_rules! number_codecs {
             fn encode_text(number: &$number, into: &mut Vec<u8>) -> Result<()> {
                 Text::<$number>::encode(number, into)
             }
+
+            fn encode_from_text(text: &str, into: &mut Vec<u8>) -> Result<()> {
+                Self::encode(&text.parse()?, into)
+            }
         }
     )+};
 }
@@ -163,6 +167,10 @@ impl<C: Codec> Codec for Option<C> {
         view.as_ref().map_or(Ok(()), |view| C::encode_text(view, into))
     }
 
+    fn encode_from_text(text: &str, into: &mut Vec<u8>) -> Result<()> {
+        C::encode_from_text(text, into)
+    }
+
     #[inline]
     fn is_null(view: &Self::View<'_>) -> bool {
         view.as_ref().is_none_or(C::is_null)
@@ -206,6 +214,15 @@ impl<A: Codec, B: Codec> Codec for (A, B) {
         A::encode_text(first, into)?;
         into.push(b'\t');
         B::encode_text(second, into)
+    }
+
+    fn encode_from_text(text: &str, into: &mut Vec<u8>) -> Result<()> {
+        let parts =
+            text.split_once('\t').ok_or_else(|| Error::config("a pair is written with a tab between its parts"))?;
+        let (mut first, mut second) = (Vec::new(), Vec::new());
+        A::encode_from_text(parts.0, &mut first)?;
+        B::encode_from_text(parts.1, &mut second)?;
+        Self::encode(&(A::decode(Field::of(&first))?, B::decode(Field::of(&second))?), into)
     }
 }
 

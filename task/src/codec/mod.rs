@@ -69,6 +69,11 @@ pub trait Codec: 'static {
         Self::encode(view, into)
     }
 
+    /// Appends the encoding of what people type, such as a key for `grete state`.
+    fn encode_from_text(text: &str, into: &mut Vec<u8>) -> Result<()> {
+        Self::encode(&Self::decode(Field::of(text.as_bytes()))?, into)
+    }
+
     /// Whether it is written as null.
     #[inline]
     fn is_null(_view: &Self::View<'_>) -> bool {

@@ -4,12 +4,14 @@ use std::any::Any;
 use std::collections::BTreeSet;
 
 use grete_model::batch::Batch;
+use grete_model::control::{Findings, StateQuery};
 use grete_model::graph::{self, Graph};
 use grete_model::messages::CustomMetric;
 use grete_model::{Error, Plan, Result};
 
 use crate::feed::{Cursor, Feed, Halt};
 use crate::state::Kind;
+use crate::state::query::Search;
 use crate::{Clock, Context, State, Step, Timer};
 
 type Callback<T> = Box<dyn Fn(&mut dyn Any, &mut Context) -> Result<T>>;
@@ -58,6 +60,7 @@ pub(super) struct StoreDraft {
     pub name: String,
     pub kind: Kind,
     pub format: String,
+    pub search: Search,
 }
 
 impl StageProgram {
@@ -78,6 +81,15 @@ impl StageProgram {
         cx: &mut Context,
     ) -> Result<Halt> {
         self.feeds[input](task, batch, cursor, cx)
+    }
+
+    /// Searches the state of the task with a partition number, if the store that is asked for is the stage's.
+    pub fn search(&self, state: &mut State, task: u32, query: &StateQuery) -> Option<Result<Findings>> {
+        let store = self.stores.iter().find(|store| store.name == query.store)?;
+        Some(match store.kind {
+            Kind::Timers(_) => Err(Error::config(format!("{} holds timers, which cannot be queried", store.name))),
+            _ => (store.search)(state, store.index, task, query),
+        })
     }
 
     /// Runs the callbacks of a moment.

@@ -105,7 +105,8 @@ impl Stage {
         self.prepare_codecs::<K, V>(None);
         let index = self.job.draft.borrow_mut().next_store();
         let format = format!("{flavour}{} to {}", K::name(), V::name());
-        self.edit(|stage| stage.program.stores.push(StoreDraft { index, name: name.into(), kind, format }));
+        let search = crate::state::query::search::<K, V>;
+        self.edit(|stage| stage.program.stores.push(StoreDraft { index, name: name.into(), kind, format, search }));
         Store { index, codecs: PhantomData }
     }
 

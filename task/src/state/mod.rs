@@ -3,6 +3,7 @@
 mod agenda;
 mod cache;
 mod expiry;
+pub(crate) mod query;
 mod scan;
 mod slot;
 mod timers;
@@ -246,6 +247,10 @@ impl State {
 
     pub fn cache(&mut self, index: usize) -> Result<&mut Cache> {
         Ok(&mut shelf_at(&mut self.shelves, index)?.cache)
+    }
+
+    pub fn cache_bytes(&self, index: usize) -> usize {
+        self.shelves.get(index).and_then(Option::as_ref).map_or(0, |shelf| shelf.cache.bytes())
     }
 
     pub fn caches(&self) -> impl Iterator<Item = &Cache> {

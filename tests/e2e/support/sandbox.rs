@@ -55,6 +55,11 @@ pub fn sorted(text: &str) -> Vec<&str> {
     lines
 }
 
+/// A loopback address at which nothing listens.
+pub fn free_address() -> String {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
+}
+
 /// The process may have ended already.
 pub fn signal(pid: u32, signal: Signal) {
     let _ = kill(Pid::from_raw(pid.cast_signed()), signal);

@@ -2,6 +2,7 @@
 
 mod alone;
 mod changes;
+mod insight;
 mod job;
 mod launch;
 mod long;

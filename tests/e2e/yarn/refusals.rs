@@ -1,12 +1,11 @@
 //! Bad input gets its cause and a remedy, and leaves no application running.
 
-use std::net::TcpListener;
 use std::process::Command;
 
 use super::job::Job;
 use crate::support::hadoop;
 use crate::support::kafka::output;
-use crate::support::sandbox::{GRETE, Sandbox, example};
+use crate::support::sandbox::{GRETE, Sandbox, example, free_address};
 
 impl Job {
     #[track_caller]
@@ -14,11 +13,6 @@ impl Job {
         self.sandbox.fails(&self.submission(options), status, words);
         assert!(hadoop::unfinished(&format!("{}_1", self.name)).is_empty());
     }
-}
-
-/// An address at which nothing listens.
-fn closed_address() -> String {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
 }
 
 #[test]
@@ -52,7 +46,7 @@ fn wrong_settings_are_refused_before_anything_is_submitted() {
         2,
         &["absent does not exist", "create it"],
     );
-    let broker = closed_address();
+    let broker = free_address();
     job.sandbox.fails(&job.submission("").replace(&job.brokers.bootstrap(), &broker), 1, &[&broker, "help:"]);
     job.sandbox.fails(&job.submission("").replace(&job.url("out"), "embedded:out"), 2, &["cannot reach", "kafka://"]);
     job.is_refused("--config yarn.queue=absent", 1, &["queue", "absent"]);
@@ -66,7 +60,7 @@ fn a_cluster_that_is_not_configured_or_not_reachable_is_named() {
     let job = Job::new("probe", 1);
     let sandbox = Sandbox::new(example("trials")).with("HADOOP_CONF_DIR", "conf");
     sandbox.fails(&job.submission(""), 2, &["no yarn-site.xml in conf", "HADOOP_CONF_DIR"]);
-    let address = closed_address();
+    let address = free_address();
     let site =
         format!(r#"<configuration><property name="yarn.resourcemanager.address" value="{address}"/></configuration>"#);
     sandbox.write("conf/yarn-site.xml", site);

@@ -212,8 +212,8 @@ impl Replica {
         self.copy.take().inspect(|copy| copy.discard());
     }
 
-    pub fn cache_bytes(&self, state: &mut State) -> usize {
-        state.cache(self.index).map_or(0, |cache| cache.bytes())
+    pub fn cache_bytes(&self, state: &State) -> usize {
+        state.cache_bytes(self.index)
     }
 
     pub fn disk_bytes(&self) -> u64 {

@@ -4,6 +4,7 @@ mod counts;
 mod input;
 mod panic;
 mod records;
+mod report;
 mod step;
 
 use std::any::Any;
@@ -11,7 +12,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use grete_model::checkpoint::{Checkpoint, InputMark, Progress};
-use grete_model::messages::{Phase, TaskReport};
 use grete_model::settings::{ReadUntil, STREAM_ON_ERROR};
 use grete_model::system::{Extent, Position};
 use grete_model::{Error, JobModel, Result, Split, StreamName, TaskId, graph};
@@ -64,6 +64,9 @@ pub(super) struct Task<'w> {
     /// Which input goes first among equals.
     turn: usize,
     records: u64,
+    rates: report::Rates,
+    /// Puts its name on what its code logs.
+    span: tracing::Span,
 }
 
 impl<'w> Task<'w> {
@@ -100,6 +103,8 @@ impl<'w> Task<'w> {
             next_window: None,
             turn: 0,
             records: 0,
+            rates: report::Rates::default(),
+            span: tracing::error_span!("task", task = %id),
             state,
             scope,
             shared,
@@ -190,10 +195,11 @@ impl<'w> Task<'w> {
         let (shared, place) = (self.shared, place.unwrap_or(&self.place));
         out.set_sender(self.id.partition, self.scope.partitions, self.number);
         self.state.set_now(shared.now());
-        let sent = out.sent();
+        let (sent, _named) = (out.sent(), self.span.enter());
         let mut cx = Context::new(&mut self.state, out, &mut self.scope);
         let (result, took) =
             shared.activity.during(place, || catch_panic(|| callbacks(self.code, &mut *self.instance, &mut cx)));
+        self.rates.worked += took;
         if took > shared.plan.transaction_timeout / 2 {
             shared.slow_callback.set(Some(shared.activity.describe(place)));
         }
@@ -206,7 +212,7 @@ impl<'w> Task<'w> {
             || self.scope.wants_stop
             || self.scope.calls.count() > 0
             || self.state.caches().any(|cache| cache.is_dirty());
-        result.map_err(|error| error.context(shared.activity.describe(place)))
+        result.map_err(|error| error.private().context(shared.activity.describe(place)))
     }
 
     /// What the next stages should hear of it now.
@@ -231,24 +237,5 @@ impl<'w> Task<'w> {
 
     pub fn cache_bytes(&self) -> usize {
         self.state.caches().map(|cache| cache.bytes()).sum()
-    }
-
-    pub fn report(&self) -> TaskReport {
-        let replayed = || self.replicas.iter().map(Replica::progress);
-        let done = replayed().map(|(done, _)| done).sum();
-        let total: Option<u64> = replayed().map(|(_, total)| total).sum();
-        TaskReport {
-            id: self.id.clone(),
-            phase: match self.life {
-                Life::Standby => Phase::Standby { behind: total.map(|total| total - done) },
-                Life::Restoring => Phase::Restoring { done, total: total.unwrap_or(done) },
-                Life::Running | Life::Finishing => Phase::Running,
-                Life::Finished => Phase::Finished,
-            },
-            records_in: self.records,
-            lag: self.inputs.iter().filter_map(Input::lag).reduce(|sum, lag| sum + lag),
-            watermark: self.announced.watermark,
-            state_bytes: self.cache_bytes() as u64 + self.replicas.iter().map(Replica::disk_bytes).sum::<u64>(),
-        }
     }
 }

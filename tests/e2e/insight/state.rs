@@ -1,0 +1,68 @@
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use super::Local;
+use crate::support::sandbox::{Sandbox, until};
+
+fn tally() -> Local {
+    let job = Local::start("tally", 4, "job.container.count=2");
+    job.send(&(0..250).map(|number| format!("{number}\n")).collect::<String>());
+    until("all are committed", || job.sandbox.run("consume embedded:out").lines().count() == 250);
+    job
+}
+
+#[test]
+fn stores_are_read_by_key_and_by_range_in_their_codecs_words() {
+    let job = tally();
+    let entries = |line: &str| -> Vec<String> {
+        let lines = job.sandbox.run(&format!("state seen {line}"));
+        lines.lines().map(|line| line.rsplit_once('\t').unwrap().0.replace('\t', "=")).collect()
+    };
+    assert_eq!(entries("totals 47"), ["47=3"]);
+    assert_eq!(entries("totals --from 46 --to 5"), ["46=3", "47=3", "48=2", "49=2"]);
+    assert_eq!(entries("totals --limit 3"), ["0=3", "1=3", "10=3"]);
+    assert_eq!(entries("totals --limit 1000").len(), 101);
+    let counts = entries("seen all").into_iter().map(|entry| entry.strip_prefix("all=").unwrap().parse::<u32>().unwrap());
+    assert_eq!(counts.sum::<u32>(), 250);
+    job.sandbox.fails("state seen totals 999", 1, &["no key \"999\""]);
+    job.sandbox.fails("state seen totals many", 2, &["\"many\" is not a key"]);
+    job.sandbox.fails("state seen absent 1", 2, &["no store absent", "seen, totals"]);
+    job.sandbox.fails("state seen totals --task 4", 2, &["0 to 3"]);
+
+    // The runbook's own lines.
+    let runbook = include_str!("../../../docs/operations.md");
+    let script = runbook.split("```").find(|block| block.contains("grete-proof")).unwrap().trim_start_matches("sh");
+    let run = job.sandbox.status("seen")["run"].as_str().unwrap().to_owned();
+    let bash = Sandbox::new("bash").with("XDG_STATE_HOME", job.sandbox.path(".state").to_str().unwrap());
+    let answer = bash.with("run", &run).with("am", &job.url).with("no_proxy", "*").feed("", script.replace("ada", "47"));
+    assert!(answer.contains(r#""key":"47","value":"3""#), "{answer}");
+}
+
+#[test]
+fn requests_without_the_secret_or_out_of_bounds_are_refused_and_hold_nothing_up() {
+    let job = tally();
+    let send = |request: &str| {
+        let mut stream = TcpStream::connect(job.url.trim_start_matches("http://").trim_end_matches('/')).unwrap();
+        // The server may hang up before it has read all.
+        let _ = stream.write_all(request.as_bytes());
+        stream
+    };
+    let code = |mut stream: TcpStream| {
+        let mut start = [0; 12];
+        stream.read_exact(&mut start).map_or("closed".into(), |()| String::from_utf8_lossy(&start[9..]).into_owned())
+    };
+    let post = |path: &str, rest: &str| send(&format!("POST {path} HTTP/1.1\r\nHost: am\r\ngrete-proof: 00\r\n{rest}"));
+    let slow_heads: Vec<_> = (0..50).map(|_| send("GET / HTTP/1.1\r\n")).collect();
+    let slow_body = post("/heartbeat", "Content-Length: 1000000\r\n\r\n{");
+    for path in ["/state", "/status", "/command", "/heartbeat", "/found"] {
+        assert_eq!(code(post(path, "Content-Length: 2\r\n\r\n{}")), "403");
+    }
+    assert_eq!(code(post("/state", "Content-Length: 99999999\r\n\r\n")), "413");
+    assert_eq!(code(post("/state", "Transfer-Encoding: chunked\r\n\r\n")), "411");
+    assert_eq!(code(send("no http\r\n\r\n")), "400");
+    assert!(["431", "closed"].contains(&&*code(post("/state", &format!("x: {}\r\n\r\n", "x".repeat(100_000))))));
+    assert!(job.sandbox.run("state seen totals 47").starts_with("47\t3"));
+    assert_eq!(code(slow_body), "408");
+    assert!(slow_heads.into_iter().map(code).all(|code| ["408", "closed"].contains(&&*code)));
+    assert_eq!(job.sandbox.status("seen")["failures"], serde_json::json!([]));
+}
