@@ -15,7 +15,12 @@ pub struct Completions {
 impl Completions {
     pub fn run(self, mut definition: clap::Command, program: &Path) -> Result<()> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut definition, program.file_name().unwrap_or_default().to_string_lossy(), &mut script);
+        clap_complete::generate(
+            self.shell,
+            &mut definition,
+            program.file_name().unwrap_or_default().to_string_lossy(),
+            &mut script,
+        );
         Ok(std::io::stdout().write_all(&script)?)
     }
 }

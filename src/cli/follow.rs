@@ -94,7 +94,8 @@ impl Narrator {
         }
         for failure in status.master.iter().flat_map(|master| master.failed()) {
             // The others end the job, and are printed as its error.
-            let causes = failure.cause.iter().filter(|cause| !matches!(cause.kind(), ErrorKind::Config | ErrorKind::Permanent));
+            let causes =
+                failure.cause.iter().filter(|cause| !matches!(cause.kind(), ErrorKind::Config | ErrorKind::Permanent));
             causes.for_each(|cause| self.say_once(cause.message(), format_args!("warning: restarting {failure}")));
         }
         let is_notable =

@@ -15,7 +15,9 @@ pub struct Kill {
 
 impl Kill {
     pub async fn run(self) -> Result<()> {
-        if self.if_running && !grete_client::list_jobs().await?.iter().any(|run| run.result().is_none() && run.is_named(&self.job)) {
+        if self.if_running
+            && !grete_client::list_jobs().await?.iter().any(|run| run.result().is_none() && run.is_named(&self.job))
+        {
             return Ok(());
         }
         let job = grete_client::find_job(&self.job).await?;

@@ -43,7 +43,9 @@ impl Value for Filter {
 pub fn start(config: &Config) -> Result<()> {
     let folder = std::env::var_os("SAMZA_LOG_DIR").filter(|_| std::env::var_os("CONTAINER_ID").is_some());
     let of_variable = std::env::var("GRETE_LOG").ok().filter(|text| !text.is_empty()).map(|text| {
-        Filter::parse(&text).map_err(|expected| Error::config(format!("GRETE_LOG or lib/log.conf is {text:?}")).remedy(format!("set it to {expected}")))
+        Filter::parse(&text).map_err(|expected| {
+            Error::config(format!("GRETE_LOG or lib/log.conf is {text:?}")).remedy(format!("set it to {expected}"))
+        })
     });
     let usual = Targets::new().with_default(if folder.is_some() { Level::INFO } else { Level::WARN });
     // It warns of each file that an aborted transaction leaves open.

@@ -99,7 +99,9 @@ impl Command {
             Self::Status(command) => block_on(command.run()),
             Self::Logs(command) => block_on(command.run()),
             Self::State(command) => block_on(command.run()),
-            Self::Completions(command) => command.run(definition(app), arguments.first().map_or("grete".as_ref(), AsRef::as_ref)),
+            Self::Completions(command) => {
+                command.run(definition(app), arguments.first().map_or("grete".as_ref(), AsRef::as_ref))
+            }
             Self::Scale(command) => block_on(command.run()),
             Self::Stop(command) => block_on(command.run()),
             Self::Kill(command) => block_on(command.run()),

@@ -12,7 +12,19 @@ macro_rules! scripts {
     ($($name:literal),+) => { [$((concat!("bin/", $name), include_str!(concat!("../../bin/", $name)))),+] };
 }
 
-const SCRIPTS: &[(&str, &str)] = &scripts!["checkpoint-tool.sh", "kill-yarn-job.sh", "kill-yarn-job-by-name.sh", "list-yarn-job.sh", "run-am.sh", "run-app.sh", "run-class.sh", "run-container.sh", "run-job.sh", "stat-yarn-job.sh", "validate-yarn-job.sh"];
+const SCRIPTS: &[(&str, &str)] = &scripts![
+    "checkpoint-tool.sh",
+    "kill-yarn-job.sh",
+    "kill-yarn-job-by-name.sh",
+    "list-yarn-job.sh",
+    "run-am.sh",
+    "run-app.sh",
+    "run-class.sh",
+    "run-container.sh",
+    "run-job.sh",
+    "stat-yarn-job.sh",
+    "validate-yarn-job.sh"
+];
 
 /// Builds the current crate into target/grete/NAME-VERSION-dist.tar.gz, with bin/, config/ and lib/
 #[derive(clap::Args)]

@@ -53,7 +53,9 @@ impl ShowState {
             print_json(&Vec::from_iter(entries.map(|it| json!({"key": it.key, "value": it.value, "task": it.task}))))?;
         } else {
             let mut out = std::io::stdout().lock();
-            entries.into_iter().try_for_each(|it| writeln!(out, "{}\t{}\t{}", on_one_line(&it.key), on_one_line(&it.value), it.task))?;
+            entries.into_iter().try_for_each(|it| {
+                writeln!(out, "{}\t{}\t{}", on_one_line(&it.key), on_one_line(&it.value), it.task)
+            })?;
         }
         findings.next.iter().for_each(|next| eprintln!("There is more, from {:?} on.", next.key));
         Ok(())

@@ -146,7 +146,13 @@ impl From<JobStatus> for Report {
 impl Report {
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let verdict = self.trouble.as_deref().or(self.healthy.then_some("healthy"));
-        writeln!(out, "{} {}{}", self.job, self.state, verdict.map(|verdict| format!(": {verdict}")).unwrap_or_default())?;
+        writeln!(
+            out,
+            "{} {}{}",
+            self.job,
+            self.state,
+            verdict.map(|verdict| format!(": {verdict}")).unwrap_or_default()
+        )?;
         self.remedy.iter().try_for_each(|remedy| writeln!(out, "  help: {remedy}"))?;
         writeln!(out, "{}, started {}, {}", self.run, age(self.started_ms), self.url)?;
         if let Some(total) = self.total.as_ref().filter(|_| !self.containers.is_empty()) {
@@ -155,7 +161,20 @@ impl Report {
                 it.figures.row([it.number.to_string(), it.role.to_string(), it.host.clone(), memory])
             };
             let rows = self.containers.iter().map(row).chain([total.row(["all", "", "", ""].map(String::from))]);
-            let titles = ["CONTAINER","ROLE","HOST","MEMORY","TASKS","RECORDS","IN/S","OUT/S","LAG","BUSY","PROCESS P50/P99","COMMIT P50/P99"];
+            let titles = [
+                "CONTAINER",
+                "ROLE",
+                "HOST",
+                "MEMORY",
+                "TASKS",
+                "RECORDS",
+                "IN/S",
+                "OUT/S",
+                "LAG",
+                "BUSY",
+                "PROCESS P50/P99",
+                "COMMIT P50/P99",
+            ];
             writeln!(out)?;
             write_table(out, titles, rows)?;
             writeln!(out)?;
@@ -195,8 +214,10 @@ fn stage_row(stage: &StageStatus) -> [String; 6] {
 
 impl Figures {
     fn new<'a>(load: &Load, workers: impl Iterator<Item = &'a WorkerReport>) -> Self {
-        let (standby, active): (Vec<_>, Vec<_>) = workers.flat_map(|worker| &worker.tasks).partition(|task| task.is_standby());
-        let [standby_tasks, tasks] = [standby, active].map(|tasks| tasks.iter().map(|task| task.id.to_string()).collect());
+        let (standby, active): (Vec<_>, Vec<_>) =
+            workers.flat_map(|worker| &worker.tasks).partition(|task| task.is_standby());
+        let [standby_tasks, tasks] =
+            [standby, active].map(|tasks| tasks.iter().map(|task| task.id.to_string()).collect());
         let percentiles = |latencies: &Latencies| {
             let at = |quantile| Some(latencies.quantile(quantile)?.as_secs_f64());
             Some(Percentiles { p50: at(0.5)?, p99: at(0.99)?, max: at(1.0)? })

@@ -103,7 +103,7 @@ impl World {
             processes: BTreeMap::new(),
             ended: None,
             lens: master::Lens::default(),
- dress: |_, _, _| {},
+            dress: |_, _, _| {},
         };
         world.after(0..1, Self::start_master);
         world.after(0..1000, Self::schedule);

@@ -207,11 +207,15 @@ fn a_growing_lag_is_trouble_and_a_shrinking_one_is_not() {
 fn a_restore_shows_its_share_and_the_time_left() {
     let mut world = World::new(0, &[], job_model(1, 1), Cluster::new(1, 4));
     world.dress = |report, now, _| {
-        report.tasks.iter_mut().for_each(|task| task.phase = Phase::Restoring { done: now.as_millis() as u64, total: 100_000 });
+        report
+            .tasks
+            .iter_mut()
+            .for_each(|task| task.phase = Phase::Restoring { done: now.as_millis() as u64, total: 100_000 });
     };
     world.run_for(41);
     let error = status(&world).trouble.unwrap().error;
-    let seconds = error.message().strip_prefix("restoring state, 40% done, about ").and_then(|rest| rest.strip_suffix(" s left"));
+    let seconds =
+        error.message().strip_prefix("restoring state, 40% done, about ").and_then(|rest| rest.strip_suffix(" s left"));
     assert!(seconds.is_some_and(|seconds| (58..=63).contains(&seconds.parse().unwrap())), "{error}");
 }
 

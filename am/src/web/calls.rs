@@ -42,7 +42,7 @@ pub fn router(master: Handle, secret: Secret) -> Router {
 }
 
 fn route<C: Call + Send + 'static, F: Future<Output = Option<C::Answer>> + Send + 'static>(
-    answer: fn(Handle, C) -> F,
+    answer: impl Fn(Handle, C) -> F + Copy + Send + Sync + 'static,
 ) -> Router<Gate> {
     let handler = async move |State(gate): State<Gate>, request| -> Result<Response, StatusCode> {
         let (proof, call) = gate.admit(request).await?;

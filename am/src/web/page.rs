@@ -114,8 +114,9 @@ fn partitions(status: &Status) -> Markup {
     streams.sort_by_key(|(_, inputs)| {
         std::cmp::Reverse(inputs.iter().filter_map(|input| input.lag).sum::<u64>().max(999))
     });
-    let id_of =
-        |name: &grete_model::StreamName| status.model.streams.iter().find(|(_, it)| it.name == *name && it.format.is_some()).map(|(id, _)| id);
+    let id_of = |name: &grete_model::StreamName| {
+        status.model.streams.iter().find(|(_, it)| it.name == *name && it.format.is_some()).map(|(id, _)| id)
+    };
     let column = |what: &str, inputs: &[&InputReport], value: fn(&InputReport) -> f64| {
         let values: Vec<f64> = inputs.iter().map(|input| value(input)).collect();
         let top = inputs.iter().max_by(|a, b| value(a).total_cmp(&value(b))).filter(|top| value(top) > 0.0);

@@ -11,9 +11,13 @@ fn a_crash_loop_is_named_with_its_place_and_only_status_quotes_the_error() {
     let status = job.await_status(|status| status["diagnosis"] == "crash-loop");
     assert!(status["trouble"].as_str().unwrap().contains("as ordered") && status["remedy"].is_string(), "{status}");
     job.sandbox.fails("status seen --check", 1, &["not healthy"]);
-    until("the page says so", || fetch(&job.url).contains("times in a minute: task orders/0, stream in, partition 0, offset 0"));
+    until("the page says so", || {
+        fetch(&job.url).contains("times in a minute: task orders/0, stream in, partition 0, offset 0")
+    });
     assert!(!fetch(&job.url).contains("as ordered"));
-    assert!(fetch(&format!("{}metrics", job.url)).contains(r#"grete_trouble{grete_job="seen_1",diagnosis="crash-loop"} 1"#));
+    assert!(
+        fetch(&format!("{}metrics", job.url)).contains(r#"grete_trouble{grete_job="seen_1",diagnosis="crash-loop"} 1"#)
+    );
 }
 
 #[test]
@@ -59,7 +63,8 @@ fn bash_completes_commands_and_every_command_has_an_example() {
     let ask = "COMP_WORDS=(grete sta); COMP_CWORD=1; _grete grete sta grete; echo ${COMPREPLY[@]}";
     assert_eq!(bash.feed("", grete.run("completions bash") + ask), "status state\n");
     let help = grete.run("--help");
-    let commands = help.lines().skip_while(|line| *line != "Commands:").skip(1).map_while(|line| line.split_whitespace().next());
+    let commands =
+        help.lines().skip_while(|line| *line != "Commands:").skip(1).map_while(|line| line.split_whitespace().next());
     let commands: Vec<_> = commands.filter(|command| *command != "help").collect();
     assert!(commands.len() > 12, "{help}");
     for command in commands {

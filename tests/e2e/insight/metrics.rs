@@ -27,9 +27,11 @@ fn prometheus_accepts_and_scrapes_the_metrics_and_the_runbook_lists_them() {
     prometheus.current_dir(job.sandbox.path(""));
     let prometheus = Running::new(prometheus);
     until("Prometheus is ready", || prometheus.said().contains("ready to receive"));
-    for (query, expected) in [("grete_records_in_total", "50"), ("grete_healthy", "1"), ("sum(grete_containers)", "1")] {
+    for (query, expected) in [("grete_records_in_total", "50"), ("grete_healthy", "1"), ("sum(grete_containers)", "1")]
+    {
         until(query, || {
-            let answer: Value = serde_json::from_str(&fetch(&format!("http://{address}/api/v1/query?query={query}"))).unwrap();
+            let answer: Value =
+                serde_json::from_str(&fetch(&format!("http://{address}/api/v1/query?query={query}"))).unwrap();
             answer["data"]["result"][0]["value"][1] == expected
         });
     }

@@ -21,7 +21,9 @@ impl Local {
         let sandbox = Sandbox::new(example("trials"));
         sandbox.run(&format!("produce embedded:in --partitions {partitions}"));
         sandbox.write("job.properties", properties);
-        let process = sandbox.start(&format!("run {job} --name seen --config-path job.properties --input embedded:in --output embedded:out"));
+        let process = sandbox.start(&format!(
+            "run {job} --name seen --config-path job.properties --input embedded:in --output embedded:out"
+        ));
         until("it gives its address", || process.said().contains("/\n"));
         let url = process.said().split_whitespace().find(|word| word.starts_with("http://127.0.0.1:")).unwrap().into();
         let local = Self { process, sandbox, url };

@@ -29,5 +29,7 @@ fn the_page_is_live_shows_text_as_text_and_fits_a_phone_at_a_thousand_partitions
     job.sandbox.run("scale seen 2");
     browser.await_text("scaling from 1 to 2 containers");
     job.process.interrupt();
-    crate::support::sandbox::until("it admits its age", || browser.evaluate("document.getElementById('silent').hidden") == false);
+    crate::support::sandbox::until("it admits its age", || {
+        browser.evaluate("document.getElementById('silent').hidden") == false
+    });
 }

@@ -22,7 +22,8 @@ fn stores_are_read_by_key_and_by_range_in_their_codecs_words() {
     assert_eq!(entries("totals --from 46 --to 5"), ["46=3", "47=3", "48=2", "49=2"]);
     assert_eq!(entries("totals --limit 3"), ["0=3", "1=3", "10=3"]);
     assert_eq!(entries("totals --limit 1000").len(), 101);
-    let counts = entries("seen all").into_iter().map(|entry| entry.strip_prefix("all=").unwrap().parse::<u32>().unwrap());
+    let counts =
+        entries("seen all").into_iter().map(|entry| entry.strip_prefix("all=").unwrap().parse::<u32>().unwrap());
     assert_eq!(counts.sum::<u32>(), 250);
     job.sandbox.fails("state seen totals 999", 1, &["no key \"999\""]);
     job.sandbox.fails("state seen totals many", 2, &["\"many\" is not a key"]);
@@ -34,7 +35,8 @@ fn stores_are_read_by_key_and_by_range_in_their_codecs_words() {
     let script = runbook.split("```").find(|block| block.contains("grete-proof")).unwrap().trim_start_matches("sh");
     let run = job.sandbox.status("seen")["run"].as_str().unwrap().to_owned();
     let bash = Sandbox::new("bash").with("XDG_STATE_HOME", job.sandbox.path(".state").to_str().unwrap());
-    let answer = bash.with("run", &run).with("am", &job.url).with("no_proxy", "*").feed("", script.replace("ada", "47"));
+    let answer =
+        bash.with("run", &run).with("am", &job.url).with("no_proxy", "*").feed("", script.replace("ada", "47"));
     assert!(answer.contains(r#""key":"47","value":"3""#), "{answer}");
 }
 

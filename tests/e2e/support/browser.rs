@@ -14,7 +14,8 @@ pub struct Browser {
 
 fn call(method: &str, url: &str, body: &Value) -> Value {
     let mut curl = Command::new("curl");
-    let answer = output(curl.args(["-sS", "--noproxy", "*", "-X", method, "--json", "@-", url]), body.to_string().as_bytes());
+    let answer =
+        output(curl.args(["-sS", "--noproxy", "*", "-X", method, "--json", "@-", url]), body.to_string().as_bytes());
     let value = serde_json::from_str::<Value>(&answer).unwrap()["value"].take();
     assert!(value["error"].is_null(), "{value}");
     value
@@ -26,7 +27,8 @@ impl Browser {
         command.arg(address.replace("127.0.0.1:", "--port="));
         let driver = Running::new(command);
         until("the driver listens", || std::net::TcpStream::connect(&address).is_ok());
-        let quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-proxy-server"];
+        let quiet =
+            ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-proxy-server"];
         let mut arguments = [&["--headless", "--disable-gpu", "--disable-dev-shm-usage"][..], &quiet].concat();
         arguments.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.*");
         arguments.extend(nix::unistd::geteuid().is_root().then_some("--no-sandbox"));

@@ -27,7 +27,9 @@ fn the_page_is_live_behind_the_proxy_and_links_to_the_logs_of_a_lost_container()
     let victim = &job.await_containers(2, &[])[0];
     job.signal(victim, Signal::SIGKILL);
     browser.await_text("ago: it was killed by SIGKILL");
-    let link = |selector: &str| hadoop::fetch(browser.evaluate(&format!("document.querySelector('{selector}').href")).as_str().unwrap());
+    let link = |selector: &str| {
+        hadoop::fetch(browser.evaluate(&format!("document.querySelector('{selector}').href")).as_str().unwrap())
+    };
     assert!(link("header a").contains("grete_container_memory_bytes"));
     let logs = link("tr.dim a");
     assert!(logs.contains(&victim.id) && logs.contains("stderr"), "{logs}");
