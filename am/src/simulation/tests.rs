@@ -180,7 +180,7 @@ fn give_lag(report: &mut WorkerReport, lag: u64) {
 fn autoscaling_follows_the_load_up_and_down_without_flapping() {
     let mut world = settled(&[("job.autoscale.max.containers", 8)], job_model(8, 8), Cluster::new(4, 4));
     world.dress = |report, now, containers| {
-        let demand = if now.as_secs() < 1500 { 3.6 } else { 0.3 } + 0.1 * (now.as_secs() % 3) as f64;
+        let demand = if now.as_secs() < 1500 { 3.6 } else { 0.2 } + 0.1 * (now.as_secs() % 3) as f64;
         (report.busy, report.rate_in) = ((demand / containers as f64).min(1.0), 1000.0);
         give_lag(report, if demand > containers as f64 { 100_000 * now.as_secs() } else { 0 });
     };

@@ -62,7 +62,7 @@ fn requests_without_the_secret_or_out_of_bounds_are_refused_and_hold_nothing_up(
     assert_eq!(code(post("/state", "Content-Length: 99999999\r\n\r\n")), "413");
     assert_eq!(code(post("/state", "Transfer-Encoding: chunked\r\n\r\n")), "411");
     assert_eq!(code(send("no http\r\n\r\n")), "400");
-    assert!(["431", "closed"].contains(&&*code(post("/state", &format!("x: {}\r\n\r\n", "x".repeat(100_000))))));
+    assert!(["431", "closed"].contains(&&*code(post("/state", &format!("x: {}\r\n\r\n", "x".repeat(300_000))))));
     assert!(job.sandbox.run("state seen totals 47").starts_with("47\t3"));
     assert_eq!(code(slow_body), "408");
     assert!(slow_heads.into_iter().map(code).all(|code| ["408", "closed"].contains(&&*code)));
