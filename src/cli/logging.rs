@@ -49,7 +49,7 @@ pub fn start(config: &Config) -> Result<()> {
     });
     let usual = Targets::new().with_default(if folder.is_some() { Level::INFO } else { Level::WARN });
     // It warns of each file that an aborted transaction leaves open.
-    let usual = usual.with_target("hdfs_native::file", Level::ERROR);
+    let usual = usual.with_target("hdfs_native::file", Level::ERROR).with_target("lsm_tree", Level::WARN);
     let targets = config.optional(&LEVEL)?.or(of_variable.transpose()?).map_or(usual, |filter| filter.0);
     // These spans name the container and the task on every line, whichever module writes it.
     let filter = filter_fn(move |it| {

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use grete_model::Result;
+use grete_model::{Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -22,11 +22,22 @@ impl<T: Serialize + DeserializeOwned + 'static> Codec for Json<T> {
 
     #[inline]
     fn decode(field: Field<'_>) -> Result<T> {
-        Ok(serde_json::from_str(field.text()?)?)
+        let text = field.text()?;
+        serde_json::from_str(text).map_err(|error| explain(error, text))
     }
 
     #[inline]
     fn encode(view: &T, into: &mut Vec<u8>) -> Result<()> {
         Ok(serde_json::to_writer(into, view)?)
+    }
+}
+
+#[cold]
+fn explain(error: serde_json::Error, text: &str) -> Error {
+    let is_document = text.trim() == "{" || text.trim_start().starts_with('[');
+    if is_document {
+        Error::from(error).context("each line must be one whole record, as `jq -c` writes them")
+    } else {
+        error.into()
     }
 }

@@ -2,6 +2,7 @@
 
 mod bad_records;
 mod faults;
+mod formats;
 mod kills;
 mod on_yarn;
 mod rewinding;

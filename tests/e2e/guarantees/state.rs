@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::Obey;
-use crate::support::sandbox::{example, until};
+use crate::support::sandbox::until;
 
 const SMALL: &str = "--config cluster-manager.container.memory.mb=64";
 
@@ -70,6 +70,21 @@ fn a_copy_of_other_state_is_rebuilt() {
 }
 
 #[test]
+#[ignore = "needs faketime"]
+fn a_copy_that_may_have_missed_deletions_is_rebuilt() {
+    let job = Obey::embedded();
+    job.order(orders("fill", 0..100, 100));
+    for (age, replayed) in [("-11h", 0), ("-13h", 100)] {
+        let _ = std::fs::remove_dir_all(job.state_folder());
+        let mut earlier = job
+            .sandbox
+            .within(&["faketime", "-m", "--exclude-monotonic", "-f", age], &job.line("run --until-caught-up"));
+        assert!(earlier.output().unwrap().status.success());
+        assert_eq!(job.check(0..100, 100, "whole"), replayed);
+    }
+}
+
+#[test]
 fn a_damaged_copy_is_rebuilt() {
     let damages: [fn(&mut Vec<u8>); 3] = [
         |bytes| bytes.truncate(bytes.len() / 2),
@@ -106,14 +121,11 @@ fn a_full_disk_fails_the_job_and_loses_nothing() {
             }
             _ => "",
         };
-        let mut unshare = Command::new("unshare");
-        unshare
-            .args(["-rm", "sh", "-c", r#"mount -t tmpfs -o size=2m small "$0" && exec "$@""#, folder])
-            .arg(example("trials"));
-        unshare.args(job.line(&format!("run --until-caught-up {SMALL} {own_streams}")).split_whitespace());
-        let output = unshare
-            .current_dir(job.sandbox.path(""))
-            .env("XDG_STATE_HOME", job.sandbox.path(".state"))
+        let on_small_disk =
+            ["unshare", "-rm", "sh", "-c", r#"mount -t tmpfs -o size=2m small "$0" && exec "$@""#, folder];
+        let output = job
+            .sandbox
+            .within(&on_small_disk, &job.line(&format!("run --until-caught-up {SMALL} {own_streams}")))
             .output()
             .unwrap();
         let said = String::from_utf8_lossy(&output.stderr);

@@ -3,6 +3,7 @@
 use super::Obey;
 use super::tally::input_line;
 use crate::support::kafka::Brokers;
+use crate::support::proxy::{END_TXN, Fate, INIT_PRODUCER_ID, Proxy};
 use crate::support::sandbox::until;
 
 #[test]
@@ -53,4 +54,40 @@ fn an_input_that_was_made_anew_stops_the_job_until_it_is_rewound() {
     job.sandbox.run(&job.line("checkpoint --to oldest --keep-state"));
     job.catch_up("");
     assert_eq!(job.answers(), "a=1 a=2 b=1");
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn at_least_once_takes_no_transactional_id() {
+    let brokers = Brokers::shared();
+    let proxy = Proxy::new(&brokers.ports);
+    proxy.set_rule(|api, request| {
+        let names_id = api == INIT_PRODUCER_ID && request.windows(6).any(|window| window == b"grete.");
+        if names_id || api == END_TXN { Fate::Lose } else { Fate::Pass }
+    });
+    let job = Obey::new(format!("kafka://{}/", proxy.bootstrap()));
+    for answers in ["a=1", "a=1 a=2"] {
+        job.order("add a\n");
+        assert!(
+            job.sandbox
+                .start(&job.line("run --until-caught-up --config processing.guarantee=at-least-once"))
+                .wait()
+                .success()
+        );
+        assert_eq!(job.answers(), answers);
+        std::fs::remove_dir_all(job.sandbox.path(".grete/state")).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn plan_names_the_client_settings_that_mean_nothing() {
+    let job = Obey::kafka();
+    job.order("add a\n");
+    let output = job.sandbox.output(
+        &job.line("plan --config systems.kafka.producer.linger.ms=5 --config systems.kafka.producer.client.id=a"),
+        "",
+    );
+    let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(said.contains("producer.linger.ms") && !said.contains("client.id"), "{said}");
 }

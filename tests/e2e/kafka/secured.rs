@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -29,9 +29,14 @@ fn a_secured_cluster() {
     let brokers = Brokers::start(1, &[("KAFKA_SECURE", "1")]);
     let keys = PathBuf::from(brokers.grid("keys").trim());
     std::thread::scope(|scope| {
-        for check in
-            [stores_of_every_kind, mechanisms, sessions_end_and_tickets_expire, least_rights, nodes_need_no_files]
-        {
+        for check in [
+            stores_of_every_kind,
+            mechanisms,
+            sessions_end_and_tickets_expire,
+            least_rights,
+            idle_connections_are_closed,
+            nodes_need_no_files,
+        ] {
             let sandbox =
                 hadoop::client(example("trials")).with("KRB5_CONFIG", keys.join("krb5.conf").to_str().unwrap());
             let sandbox = sandbox.with("KRB5CCNAME", "FILE:tickets").with("NO_PROXY", "*");
@@ -243,6 +248,17 @@ fn sessions_end_and_tickets_expire(client: &Client<'_>) {
         assert!(client.brokers.read(name, "%s").into_iter().eq((1..=sent).map(|count| format!("a={count}"))));
     }
     assert!(served.load(Relaxed) > 4);
+}
+
+fn idle_connections_are_closed(client: &Client<'_>) {
+    let topic = unique("topic");
+    let mut produce = client.sandbox.command(&format!("produce {} {}", client.url(TLS, &topic), client.config(TRUST)));
+    let mut produce = produce.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    produce.stdin.as_mut().unwrap().write_all(b"before\n").unwrap();
+    std::thread::sleep(Duration::from_secs(12));
+    produce.stdin.as_mut().unwrap().write_all(b"after\n").unwrap();
+    assert_eq!(String::from_utf8(produce.wait_with_output().unwrap().stderr).unwrap(), "");
+    assert_eq!(client.brokers.read(&topic, "%s"), ["before", "after"]);
 }
 
 /// These are the rights that docs/kafka-security.md lists.

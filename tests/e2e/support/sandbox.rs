@@ -92,7 +92,14 @@ impl Sandbox {
     }
 
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(&self.program);
+        self.within(&[], line)
+    }
+
+    /// The same, as the last arguments of another command.
+    pub fn within(&self, wrapper: &[&str], line: &str) -> Command {
+        let mut words = wrapper.iter().map(Path::new).chain([self.program.as_path()]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words);
         command.args(line.split_whitespace()).current_dir(self.folder.path()).stdin(Stdio::null());
         for variable in ["HADOOP_CONF_DIR", "YARN_CONF_DIR", "HADOOP_HOME", "HADOOP_YARN_HOME", "RUST_BACKTRACE"] {
             command.env_remove(variable);

@@ -7,9 +7,11 @@ use csv::ByteRecord;
 use grete_model::config::Value;
 use grete_model::{Config, Error, Result, setting};
 
+use super::csv_notes::{NOTES, Notes};
+
 /// In order of preference, where two fit equally well.
 const SEPARATORS: [u8; 4] = *b",;\t|";
-const SAMPLE_ROWS: usize = 200;
+pub const SAMPLE_ROWS: usize = 200;
 
 setting! {
     /// What stands between the cells of a system's CSV files.
@@ -31,16 +33,21 @@ impl Value for Separator {
 }
 
 /// What the user has said about the layout. The rest is found out.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct CsvSettings {
     separator: Option<u8>,
     header_line: Option<NonZeroU32>,
+    pub notes: Notes,
 }
 
 impl CsvSettings {
     pub fn of(system: &str, config: &Config) -> Result<Self> {
         let separator = config.optional(&SEPARATOR.of(system))?.map(|separator| separator.0);
-        Ok(Self { separator, header_line: config.optional(&HEADER_LINE.of(system))? })
+        Ok(Self {
+            separator,
+            header_line: config.optional(&HEADER_LINE.of(system))?,
+            notes: config.get(&NOTES.of(system))?,
+        })
     }
 }
 

@@ -7,7 +7,8 @@ use grete_model::batch::HeaderList;
 use grete_model::system::CSV_COLUMNS;
 use grete_model::{Error, Result};
 
-use super::csv_layout::{CsvSettings, Layout, line_at, parser, span};
+use super::csv_layout::{CsvSettings, Layout, SAMPLE_ROWS, line_at, parser, span};
+use super::csv_notes::{Notes, is_totals, starts_with_units};
 use super::cursor::{CHUNK_BYTES, Framer, LONGEST_RECORD, Records, Text};
 
 const SAMPLE_BYTES: u64 = 128 << 10;
@@ -31,6 +32,9 @@ pub struct CsvRows {
     header: ByteRecord,
     headers: HeaderList,
     line: Vec<u8>,
+    notes: Notes,
+    /// The number of the line at hand, if it holds totals unless another row follows.
+    held: Option<u64>,
 }
 
 impl CsvRows {
@@ -42,6 +46,11 @@ impl CsvRows {
         if lines_above > 0 {
             tracing::info!("{name}: line {} is taken for the header, and what is above it skipped", lines_above + 1);
         }
+        let sampled = parser(&sample[header_at..], separator)
+            .into_byte_records()
+            .map_while(Result::ok)
+            .filter(|row| span(row) > 0);
+        let has_units = starts_with_units(&Vec::from_iter(sampled.skip(1).take(SAMPLE_ROWS)));
         let text: Text = Box::new(io::Cursor::new(sample.split_off(header_at)).chain(text).chain(&b"\n"[..]));
         let mut rows = Self {
             parser: parser(Watched { text: text.take(0), ended: false }, separator),
@@ -50,6 +59,8 @@ impl CsvRows {
             header: ByteRecord::new(),
             headers: HeaderList::default(),
             line: Vec::new(),
+            notes: settings.notes,
+            held: None,
         };
         if rows.read_row()? {
             rows.header = rows.row.clone();
@@ -57,7 +68,14 @@ impl CsvRows {
             write_row(&rows.row, 0, &mut rows.line);
             rows.headers.push(CSV_COLUMNS, Some(&rows.line));
         }
+        if has_units && rows.notes != Notes::Keep && rows.read_row()? {
+            rows.notes.keeps(rows.line_number(), "the columns' units")?;
+        }
         Ok(rows)
+    }
+
+    fn line_number(&self) -> u64 {
+        self.lines_above + self.row.position().map_or(0, csv::Position::line)
     }
 
     /// Reads the next row that is not blank.
@@ -68,7 +86,7 @@ impl CsvRows {
                 return Ok(false);
             }
             if self.parser.get_ref().ended {
-                let line = self.lines_above + self.row.position().map_or(0, csv::Position::line);
+                let line = self.line_number();
                 let problem = match self.parser.get_ref().text.limit() {
                     0 => format!("is longer than {} MiB", LONGEST_RECORD >> 20),
                     _ => "opens a quote that is never closed".into(),
@@ -87,13 +105,22 @@ impl Framer for CsvRows {
     fn cut(&mut self, into: &mut Records) -> Result<bool> {
         let (columns, mut bytes) = (span(&self.header), 0);
         while bytes < CHUNK_BYTES {
-            if !self.read_row()? {
+            let more = self.read_row()?;
+            if let Some(line) = self.held.take()
+                && (more || self.notes.keeps(line, "the table's totals")?)
+            {
+                into.push(&self.line, self.headers.as_headers());
+            }
+            if !more {
                 return Ok(false);
             }
             // Files that were joined end to end repeat their header.
             if columns == 1 || self.row != self.header {
                 write_row(&self.row, columns, &mut self.line);
-                into.push(&self.line, self.headers.as_headers());
+                match columns > 1 && is_totals(&self.row) {
+                    true => self.held = Some(self.line_number()),
+                    false => into.push(&self.line, self.headers.as_headers()),
+                }
             }
             bytes += self.line.len() + self.header.as_slice().len();
         }

@@ -1,4 +1,4 @@
-//! Cuts text at line feeds. A carriage return before one goes with it.
+//! Cuts text at line feeds. A carriage return before one goes with it, and in JSON Lines ends a line by itself.
 
 use std::io::{BufRead, BufReader};
 
@@ -28,14 +28,14 @@ impl Framer for Lines {
                 into.push(line.strip_suffix(b"\r").unwrap_or(line), Headers::default());
             }
         };
-        let text = self.text.fill_buf()?;
+        let (text, other_end) = (self.text.fill_buf()?, if self.skip_blank { b'\r' } else { b'\n' });
         if text.is_empty() {
             if !self.unfinished.is_empty() {
                 push(&self.unfinished);
             }
             return Ok(false);
         }
-        if self.unfinished.len() + memchr::memchr(b'\n', text).unwrap_or(text.len()) > LONGEST_RECORD {
+        if self.unfinished.len() + memchr::memchr2(b'\n', other_end, text).unwrap_or(text.len()) > LONGEST_RECORD {
             return Err(Error::permanent(format!(
                 "line {} is longer than {} MiB",
                 self.finished + 1,
@@ -44,14 +44,14 @@ impl Framer for Lines {
             .remedy("check that it is text, with one record per line"));
         }
         let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', text) {
+        for end in memchr::memchr2_iter(b'\n', other_end, text) {
             if self.unfinished.is_empty() {
                 push(&text[start..end]);
             } else {
                 self.unfinished.extend_from_slice(&text[..end]);
                 push(&std::mem::take(&mut self.unfinished));
             }
-            self.finished += 1;
+            self.finished += u64::from(text[end] == b'\n');
             start = end + 1;
         }
         self.unfinished.extend_from_slice(&text[start..]);

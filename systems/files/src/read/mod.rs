@@ -1,6 +1,7 @@
 //! Reads many files, a few at a time. Each chunk is cut on a helper thread while the caller works on the last.
 
 mod csv_layout;
+mod csv_notes;
 mod csv_rows;
 mod cursor;
 pub mod cut;

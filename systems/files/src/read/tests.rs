@@ -47,7 +47,7 @@ fn lines_are_the_same_however_they_were_saved() {
     for saved in [" é\n\nb\n".as_bytes(), "\u{feff} é\r\n\r\nb".as_bytes(), &utf16, &joined, &zstd] {
         assert_eq!(lines(saved).unwrap(), [" é", "", "b"], "{saved:?}");
     }
-    assert_eq!(read_with(b"1\n \r\n\n2", Framing::JsonLines, &[]).unwrap(), ["1", "2"]);
+    assert_eq!(read_with(b"1\n \r\n\n2\r3", Framing::JsonLines, &[]).unwrap(), ["1", "2", "3"]);
     assert_eq!(lines(b"").unwrap(), [""; 0]);
 }
 
@@ -103,4 +103,17 @@ fn an_unclear_header_is_refused_until_it_is_named() {
 fn an_open_quote_is_refused_with_its_line() {
     let error = csv("Title\na,b\n1,x\n2,\"y\n3,z\n").unwrap_err();
     assert!(error.message().contains("the row at line 4 opens a quote that is never closed"), "{error}");
+}
+
+#[test]
+fn units_and_totals_are_not_taken_for_records_unasked() {
+    let text = "shop,sold,weight\n,pieces,kg\nTotal,1,2.5\nb,NA,3\nc,3,4\nd,4,5\nTotal:,8,14.5\n,,\n";
+    let read =
+        |notes| read_with(text.as_bytes(), Framing::CsvRows, &[("systems.files.csv.notes", notes)]).unwrap().len();
+    assert_eq!((read("keep"), read("skip")), (6, 4));
+    assert!(csv(text).unwrap_err().message().contains("line 2 looks like the columns' units"));
+    assert!(
+        csv(&text.replace(",pieces,kg\n", "")).unwrap_err().message().contains("line 6 looks like the table's totals")
+    );
+    assert_eq!(csv("shop,sold,weight\na,NA,NA\nb,1,2\nc,3,4\nd,4,5\n").unwrap().len(), 4);
 }

@@ -20,6 +20,7 @@ job.container.count=2
 streams.numbers.on.error=dead-letter
 task.commit.ms=100
 cluster-manager.container.heartbeat.timeout.ms=2000
+cluster-manager.container.launch.timeout.ms=5000
 cluster-manager.container.retry.window.ms=1
 cluster-manager.container.retry.count=-1
 ";
