@@ -44,7 +44,7 @@ pub use grete_operators::{
 pub use grete_task::{
     Clock, Config, Context, Counter, Entry, Error, ErrorKind, Gauge, HeaderList, Headers, Histogram, Input, Job,
     Output, Outputs, Record, Result, ResultExt, Scan, Stage, State, Step, Store, Task, TaskStage, Timer, Timers, Topic,
-    codec,
+    codec, samza,
 };
 pub use test_kit::{Records, TestJob};
 // Systems register themselves, but only a crate that is named is linked.

@@ -1,6 +1,8 @@
 //! What the client hands to the AM, and the AM to each container, and how it travels.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use grete_hadoop::{ContainerId, Credentials, Launch, LocalResource, json_for_environment, text_for_environment};
@@ -23,6 +25,8 @@ const COORDINATOR_URL: &str = "SAMZA_COORDINATOR_URL";
 const ALLOCATION: &str = "EXECUTION_ENV_CONTAINER_ID";
 /// Names the file that holds the parcel of a local process.
 pub(crate) const PARCEL_FILE: &str = "GRETE_PARCEL";
+/// Written to the working folder, which YARN keeps private and removes.
+const KEYTAB_FILE: &str = ".keytab";
 /// The name of the private part among Hadoop's credentials.
 const SECRET_ALIAS: &str = "grete.parcel";
 
@@ -37,6 +41,8 @@ pub struct Parcel {
     pub origins: BTreeMap<String, Origin>,
     /// The run's secret.
     pub secret: Secret,
+    /// The keys with which the job's processes log in to Kerberos.
+    pub keytab: Option<Vec<u8>>,
     /// For the AM: the secret of the run to be replaced.
     pub predecessor: Option<Secret>,
     /// For the AM: where the ResourceManager is, in case the node does not say.
@@ -49,13 +55,32 @@ impl Parcel {
     /// A parcel with nothing for the AM in it.
     pub fn new(run: String, mut config: Config, secret: Secret) -> Self {
         let origins = config.origins().clone();
-        Self { run, config, origins, secret, predecessor: None, site: BTreeMap::new(), resources: BTreeMap::new() }
+        Self {
+            run,
+            config,
+            origins,
+            secret,
+            keytab: None,
+            predecessor: None,
+            site: BTreeMap::new(),
+            resources: BTreeMap::new(),
+        }
     }
 
-    /// The parcel that this process was launched with.
+    /// The parcel that this process was launched with. If it has a keytab, the process is then logged in.
     pub fn inherited() -> Result<Self> {
         let mut parcel = Self::read()?;
         parcel.config.origins().clone_from(&parcel.origins);
+        if let Some(keytab) = &parcel.keytab {
+            std::fs::File::options()
+                .write(true)
+                .create(true)
+                .truncate(true)
+                .mode(0o600)
+                .open(KEYTAB_FILE)?
+                .write_all(keytab)?;
+            grete_hadoop::remove_inherited_hdfs_tokens()?;
+        }
         Ok(parcel)
     }
 
@@ -84,6 +109,12 @@ impl Parcel {
         })
     }
 
+    /// The file systems from which nodes fetch its resources, as `hdfs://AUTHORITY/`.
+    pub fn hdfs_roots(&self) -> BTreeSet<String> {
+        let on_hdfs = self.resources.values().filter(|resource| resource.url.scheme() == "hdfs");
+        on_hdfs.filter_map(|resource| resource.url.join("/").ok()).map(String::from).collect()
+    }
+
     /// How YARN starts the AM.
     pub fn master_launch(&self, credentials: Credentials) -> Result<Launch> {
         let mut launch = self.launch("run-am.sh", &MASTER_OPTIONS, credentials)?;
@@ -109,7 +140,13 @@ impl Parcel {
         let options = (self.config.optional(options)?)
             .filter(|_| !self.config.is_secret(&options.key()))
             .and_then(|options| text_for_environment("JAVA_OPTS", &options));
-        let environment = [(CONFIG, Some(public)), ("JAVA_OPTS", options)];
+        let with_keytab = |value: String| self.keytab.as_ref().map(|_| value);
+        let environment = [
+            (CONFIG, Some(public)),
+            ("JAVA_OPTS", options),
+            ("KRB5_CLIENT_KTNAME", with_keytab(format!("FILE:$PWD/{KEYTAB_FILE}"))),
+            ("KRB5CCNAME", with_keytab("FILE:$PWD/.tickets".into())),
+        ];
         Ok(Launch {
             resources: self.resources.clone(),
             environment: environment.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect(),

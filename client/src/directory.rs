@@ -1,8 +1,8 @@
 //! Finds the runs that were started earlier: this user's local ones, and those on the configured cluster.
 
-use grete_hadoop::{Application, Site};
+use grete_hadoop::{Application, ResourceManager, Site};
 use grete_model::control::Secret;
-use grete_model::{Error, Result};
+use grete_model::{Error, JobId, Result};
 
 use crate::local::NeighbourJob;
 use crate::yarn::{self, YarnJob};
@@ -53,6 +53,17 @@ fn choose<T>(name: &str, runs: Vec<T>, summary: impl Fn(&T) -> JobStatus) -> Res
             .remedy(format!("name one of {}", names.join(", "))));
     }
     Ok(runs.into_iter().max_by_key(|(status, _)| (status.result().is_none(), status.started_ms)).map(|(_, run)| run))
+}
+
+/// Refuses to go on while the cluster, if one is configured, runs a Samza job of this name.
+pub(crate) async fn refuse_running_samza(job: &JobId) -> Result<()> {
+    let Some(site) = cluster()? else { return Ok(()) };
+    let applications = ResourceManager::new(&site)?.applications("Samza").await?;
+    match applications.iter().find(|it| it.name == job.to_string() && !it.phase.is_final()) {
+        Some(running) => Err(Error::permanent(format!("Samza is still running job {job}"))
+            .remedy(format!("end it with `yarn application -kill {}`", running.id))),
+        None => Ok(()),
+    }
 }
 
 /// The secret with which a new run will stop the one that it replaces.

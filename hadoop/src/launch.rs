@@ -67,9 +67,13 @@ pub struct Launch {
 
 /// The credentials that this process was launched with.
 pub fn inherited_credentials() -> Result<Credentials> {
-    let path = std::env::var("HADOOP_TOKEN_FILE_LOCATION")
-        .map_err(|_| Error::Setup("HADOOP_TOKEN_FILE_LOCATION is not set; YARN did not start this process".into()))?;
+    let path = token_file()?;
     Credentials::read_token_file(Path::new(&path)).map_err(|cause| Error::Setup(format!("cannot read {path}: {cause}")))
+}
+
+pub(crate) fn token_file() -> Result<String> {
+    std::env::var("HADOOP_TOKEN_FILE_LOCATION")
+        .map_err(|_| Error::Setup("HADOOP_TOKEN_FILE_LOCATION is not set; YARN did not start this process".into()))
 }
 
 /// Rewrites valid JSON so that a launched process finds JSON of equal value in the variable `name`.

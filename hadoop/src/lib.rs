@@ -10,6 +10,7 @@
 mod channel;
 mod error;
 mod ids;
+mod kerberos;
 mod launch;
 mod node_manager;
 mod proto;
@@ -20,6 +21,7 @@ mod site;
 pub use error::{Error, Result};
 pub use hadoop_native::security::user::{Credentials, Token};
 pub use ids::{ApplicationId, ContainerId};
+pub use kerberos::{keys_of, last_expiry_ms, remove_inherited_hdfs_tokens};
 pub use launch::{
     Launch, LocalResource, Resources, Visibility, gist_of, inherited_credentials, json_for_environment,
     text_for_environment,

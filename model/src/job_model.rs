@@ -1,17 +1,21 @@
 //! A plan applied to the streams as they are now: how many tasks there are, and which streams the job needs.
 
+mod grouping;
+mod inputs;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::graph::{Stage, Store};
-use crate::settings::{
-    CONTAINER_CORES, CONTAINER_COUNT, REPARTITION_PARTITIONS, ReadUntil, STREAM_START, SYSTEM_START, Start,
-};
+use crate::settings::{CONTAINER_CORES, CONTAINER_COUNT, REPARTITION_PARTITIONS};
 use crate::stored::Stored;
-use crate::system::{At, Extent, Purpose, StreamSpec};
-use crate::{Config, Error, Plan, Result, Split, StreamName, Systems, TaskId};
+use crate::system::{Extent, Purpose, StreamSpec};
+use crate::{Config, Error, Plan, Result, StreamName, Systems, TaskId};
+pub use grouping::{Grouping, wants_one_container};
+use inputs::discover_input;
+pub use inputs::pattern_for;
 
 /// A job's tasks and streams. The AM records it in the coordinator stream.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,7 +29,7 @@ pub struct JobModel {
     pub edition: Option<String>,
 }
 
-/// A stage's tasks. Task `t` reads the partitions `p` for which `p % tasks == t`.
+/// A stage's tasks.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StageModel {
     /// The stage's name.
@@ -34,6 +38,9 @@ pub struct StageModel {
     pub tasks: u32,
     /// Whether keys are tied to its tasks, so that their count must stay.
     pub keyed: bool,
+    /// Which partitions each task reads.
+    #[serde(default)]
+    pub grouping: Grouping,
     /// The ids of its inputs.
     pub inputs: Vec<String>,
     /// Its stores.
@@ -58,6 +65,9 @@ pub struct StreamModel {
     /// By partition, the hosts that store it, where that is known.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hosts: Vec<Vec<String>>,
+    /// If its name is a pattern, the streams that match. Its own partition count is then the greatest of theirs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub matches: Vec<StreamModel>,
 }
 
 impl Stored for JobModel {
@@ -91,8 +101,13 @@ impl JobModel {
             let mut twins = (stage.inputs.iter().filter(|input| input.one_to_one))
                 .flat_map(|input| plan.graph.writers(&input.stream.id))
                 .filter_map(|writer| Some(model.stage(&writer.name)?.tasks));
-            let tasks =
-                model.count_tasks(stage, keyed, before, stage.parallelism.or(twins.clone().next()), repartitions)?;
+            let (grouping, tasks) = match model.group(stage, config, before)? {
+                Some(grouped) => grouped,
+                None => {
+                    let wanted = stage.parallelism.or(twins.clone().next());
+                    (Grouping::ByPartition, model.count_tasks(stage, keyed, before, wanted, repartitions)?)
+                }
+            };
             if let Some(other) = twins.find(|other| *other != tasks) {
                 return Err(Error::config(format!(
                     "stage {} has {tasks} tasks, and cannot be fed one to one by a stage with {other}",
@@ -102,16 +117,7 @@ impl JobModel {
             }
             for stream in stage.inputs.iter().map(|input| &input.stream).filter(|stream| stream.repartition) {
                 let name = plan.streams[&stream.id].clone();
-                let format = Some(stream.format.clone());
-                let stream_model = StreamModel {
-                    name,
-                    partitions: tasks,
-                    format,
-                    identity: None,
-                    from: None,
-                    until: None,
-                    hosts: Vec::new(),
-                };
+                let stream_model = StreamModel { format: Some(stream.format.clone()), ..StreamModel::new(name, tasks) };
                 model.streams.insert(stream.id.clone(), stream_model);
             }
             let inputs = stage.inputs.iter().map(|input| input.stream.id.clone()).collect();
@@ -119,6 +125,7 @@ impl JobModel {
                 name: stage.name.as_str().into(),
                 tasks,
                 keyed,
+                grouping,
                 inputs,
                 stores: stage.stores.clone(),
             });
@@ -137,7 +144,12 @@ impl JobModel {
         repartitions: u32,
     ) -> Result<u32> {
         let outside: Vec<(&str, u32)> = (stage.inputs.iter().filter(|input| !input.broadcast))
-            .filter_map(|input| Some((input.stream.id.as_str(), self.streams.get(&input.stream.id)?.partitions)))
+            .filter_map(|input| Some((input.stream.id.as_str(), self.streams.get(&input.stream.id)?)))
+            .flat_map(|(id, all)| {
+                all.members()
+                    .iter()
+                    .map(move |one| (if all.matches.is_empty() { id } else { &one.name.name }, one.partitions))
+            })
             .collect();
         let counts = outside.iter().map(|(_, partitions)| *partitions);
         if !keyed {
@@ -199,10 +211,15 @@ impl JobModel {
         for input in plan.graph.inputs() {
             let name = &plan.streams[&input.id];
             let source = systems.source(&name.system)?;
-            let now = source.describe(&name.name).await?.filter(|_| source.extent(&name.name) != Extent::Fleeting);
-            let pair = self.streams.get(&input.id).zip(now);
-            if !pair.is_some_and(|(before, now)| before.name == *name && before.identity == now.identity) {
+            let Some(before) = self.streams.get(&input.id).filter(|before| before.name == *name) else {
                 return Ok(false);
+            };
+            for member in before.members() {
+                let now =
+                    source.describe(&member.name.name).await?.filter(|_| source.extent(&name.name) != Extent::Fleeting);
+                if !now.is_some_and(|now| member.identity == now.identity) {
+                    return Ok(false);
+                }
             }
         }
         Ok(self.edition == plan.edition)
@@ -223,19 +240,6 @@ impl JobModel {
     pub fn hosts_of(&self, task: &TaskId) -> &[String] {
         let stream = self.stage(&task.stage).and_then(|stage| self.streams.get(stage.inputs.first()?));
         stream.and_then(|stream| stream.hosts.get(task.partition as usize)).map_or(&[], Vec::as_slice)
-    }
-
-    /// The partitions that a task reads, each with the number of its input in its stage.
-    pub fn partitions_of(&self, stage: &Stage, task: &TaskId) -> Vec<(usize, &StreamName, u32)> {
-        let (tasks, mut partitions) = (self.stage(&task.stage).map_or(1, |stage| stage.tasks), Vec::new());
-        for (number, input) in stage.inputs.iter().enumerate() {
-            let Some(stream) = self.streams.get(&input.stream.id) else { continue };
-            // A broadcast repartition is copied by its writers, so that each partition still has one reader.
-            let all = input.broadcast && !input.stream.repartition;
-            let (first, stride) = if all { (0, 1) } else { (task.partition, tasks) };
-            partitions.extend((first..stream.partitions).step_by(stride as usize).map(|p| (number, &stream.name, p)));
-        }
-        partitions
     }
 
     /// The job's own streams. The coordinator stream, which the AM needs before it has a model, comes last.
@@ -298,38 +302,4 @@ impl JobModel {
         names.retain(|name| *name != plan.coordinator_stream());
         systems.log(&plan.log_system)?.delete(&names).await
     }
-}
-
-async fn discover_input(
-    plan: &Plan,
-    config: &Config,
-    systems: &Systems,
-    id: &str,
-    before: Option<&StreamModel>,
-) -> Result<StreamModel> {
-    let name = plan.streams[id].clone();
-    if let Some(before) = before.filter(|_| plan.bounded) {
-        return Ok(before.clone());
-    }
-    let source = systems.source(&name.system)?;
-    let info = source.describe(&name.name).await?.filter(|info| info.partitions > 0).ok_or_else(|| {
-        Error::config(format!("input {id}: {} does not exist in system {}", name.name, name.system))
-            .remedy("check the name, or create it first; `grete produce` creates a topic")
-    })?;
-    let newest = async |wanted: bool| -> Result<Option<Vec<i64>>> {
-        if !wanted || source.extent(&name.name) != Extent::Endless {
-            return Ok(None);
-        }
-        let splits: Vec<Split> =
-            (0..info.partitions).map(|partition| Split::new(name.name.as_str(), partition)).collect();
-        Ok(Some(source.locate(&splits, At::Newest).await?.iter().map(|position| position.offset).collect()))
-    };
-    let start = config.optional(&STREAM_START.of(id))?.unwrap_or(config.get(&SYSTEM_START.of(&name.system))?);
-    let from = match before.filter(|before| before.name == name) {
-        Some(before) => before.from.clone(),
-        None => newest(start == Start::Upcoming).await?,
-    };
-    let until = newest(plan.read_until != ReadUntil::Stopped).await?;
-    let hosts = if plan.bounded { source.hosts(&name.name).await? } else { Vec::new() };
-    Ok(StreamModel { name, partitions: info.partitions, format: None, identity: info.identity, from, until, hosts })
 }

@@ -26,7 +26,7 @@ mod table;
 pub use config::Config;
 pub use error::{Error, ErrorKind, Result, ResultExt};
 pub use ids::{JobId, Owner, Split, StreamName, TaskId};
-pub use job_model::{JobModel, StageModel, StreamModel};
+pub use job_model::{Grouping, JobModel, StageModel, StreamModel, pattern_for, wants_one_container};
 pub use plan::Plan;
 pub use runtime::{block_on, now_ms};
 pub use systems::Systems;

@@ -63,3 +63,8 @@ pub fn check_topic_name(name: &str) -> Result<()> {
     Err(Error::config(format!("{name:?} is not a valid topic name"))
         .remedy("use 1 to 249 ASCII letters, digits, dots, hyphens and underscores"))
 }
+
+/// Like [`check_topic_name`], but lets a pattern pass.
+pub fn check_topic_or_pattern(name: &str) -> Result<()> {
+    if name.starts_with('^') { Ok(()) } else { check_topic_name(name) }
+}

@@ -15,7 +15,7 @@ setting! {
     /// Which of a binary's jobs to run.
     pub JOB_CLASS: String = ["app.class", "task.class"];
     /// Where the job's own streams live.
-    pub DEFAULT_SYSTEM: String = ["job.default.system"];
+    pub DEFAULT_SYSTEM: String = ["job.default.system", "job.coordinator.system", "task.checkpoint.system"];
     /// Where inputs that never end are cut off.
     pub READ_UNTIL: ReadUntil = ["job.read.until"], default "stopped";
     /// How many containers run the job.

@@ -156,6 +156,11 @@ pub trait Source {
     /// Describes a stream, or gives `None` if it does not exist.
     async fn describe(&self, stream: &str) -> Result<Option<StreamInfo>>;
 
+    /// The names of all its streams, for an input that is a pattern.
+    async fn list(&self) -> Result<Vec<String>> {
+        Err(crate::Error::config("this system cannot list its streams, so an input in it cannot be a pattern"))
+    }
+
     /// The path of the file that a partition is read from, if it is one file or a part of one.
     fn file_of(&self, _split: &Split) -> Option<String> {
         None

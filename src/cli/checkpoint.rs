@@ -55,8 +55,8 @@ struct Row {
     newest: Option<i64>,
 }
 
-/// By stream id and partition.
-type Moves = BTreeMap<(String, u32), Position>;
+/// By stream and partition.
+type Moves = BTreeMap<(StreamName, u32), Position>;
 
 impl ShowCheckpoint {
     pub async fn run(self, app: &App) -> Result<()> {
@@ -113,10 +113,10 @@ impl ShowCheckpoint {
                 .remedy(format!("pass --stream with one of: {}", ids.join(", "))));
         }
         let mut moves = Moves::new();
-        for (id, stream) in chosen {
+        for stream in chosen.iter().flat_map(|(_, stream)| stream.members()) {
             let splits = place::splits(&stream.name.name, stream.partitions, self.partition)?;
             let positions = to.find(&*systems.source(&stream.name.system)?, &splits).await?;
-            moves.extend(splits.iter().map(|split| (id.clone(), split.partition)).zip(positions));
+            moves.extend(splits.iter().map(|split| (stream.name.clone(), split.partition)).zip(positions));
         }
         Ok(moves)
     }
@@ -142,8 +142,8 @@ async fn empty_state(plan: &Plan, model: &JobModel, systems: &Systems, checkpoin
 fn apply(moves: &Moves, plan: &Plan, model: &JobModel, checkpoints: &mut Checkpoints) -> Result<()> {
     for (task, checkpoint) in checkpoints {
         let Some(stage) = plan.graph.stages.iter().find(|stage| *stage.name == *task.stage) else { continue };
-        for (input, stream, partition) in model.partitions_of(stage, task) {
-            let Some(position) = moves.get(&(stage.inputs[input].stream.id.clone(), partition)).cloned() else {
+        for (_, stream, partition) in model.partitions_of(stage, task) {
+            let Some(position) = moves.get(&(stream.clone(), partition)).cloned() else {
                 continue;
             };
             if checkpoint.progress.ended {
@@ -167,7 +167,7 @@ fn apply(moves: &Moves, plan: &Plan, model: &JobModel, checkpoints: &mut Checkpo
 
 async fn rows(model: &JobModel, checkpoints: &Checkpoints, systems: &Systems) -> Result<Vec<Row>> {
     let mut newest = BTreeMap::<&StreamName, Vec<Position>>::new();
-    for stream in model.streams.values() {
+    for stream in model.streams.values().flat_map(|stream| stream.members()) {
         let (source, name) = (systems.source(&stream.name.system)?, &stream.name.name);
         if source.extent(name) == Extent::Endless && source.describe(name).await?.is_some() {
             let splits: Vec<Split> = place::splits(name, stream.partitions, None)?;
@@ -178,7 +178,8 @@ async fn rows(model: &JobModel, checkpoints: &Checkpoints, systems: &Systems) ->
     let marks =
         model.tasks().flat_map(|task| checkpoints[&task].inputs.iter().map(move |mark| (task.to_string(), mark)));
     let row = |(task, mark): (String, &InputMark)| {
-        let (id, _) = model.streams.iter().find(|(_, stream)| stream.name == mark.stream)?;
+        let (id, stream) = model.streams.iter().find(|(_, stream)| stream.member(&mark.stream).is_some())?;
+        let id = if stream.matches.is_empty() { id } else { &mark.stream.name };
         let newest = newest.get(&mark.stream).and_then(|ends| ends.get(mark.partition as usize)).map(|end| end.offset);
         Some(Row { task, stream: id.clone(), partition: mark.partition, offset: mark.position.offset, newest })
     };

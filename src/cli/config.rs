@@ -27,14 +27,21 @@ impl ConfigArguments {
     }
 
     fn read(&self) -> Result<Config> {
-        let mut config = grete_client::load_config(&self.config_path, self.config_factory.as_deref())?;
+        // Since 1.5, Samza's scripts name the file like this.
+        let loaded =
+            self.config.iter().filter_map(|setting| setting.strip_prefix("job.config.loader.properties.path="));
+        let paths: Vec<String> = loaded.map(String::from).chain(self.config_path.iter().cloned()).collect();
+        let mut config = grete_client::load_config(&paths, self.config_factory.as_deref())?;
         for setting in &self.config {
             // The text is not repeated, because it may be a secret.
             let malformed =
                 || Error::config("a --config has no key and equals sign").remedy("write --config KEY=VALUE");
             let (key, value) = setting.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or_else(malformed)?;
-            config.insert(key.trim(), value);
+            if !key.starts_with("job.config.loader.") {
+                config.insert(key.trim(), value);
+            }
         }
+        grete_client::samza::rewrite(&mut config)?;
         grete_client::fetch_secrets(&mut config)?;
         config.check()?;
         Ok(config)

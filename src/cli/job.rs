@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use grete_client::JobRunner;
+use grete_client::{JobRunner, samza};
 use grete_model::graph::{Graph, Stream};
 use grete_model::settings::{CONTAINER_COUNT, JOB_CLASS, JOB_NAME, READ_UNTIL, ReadUntil};
 use grete_model::system::{Framing, Patience};
@@ -37,6 +37,9 @@ pub struct JobArguments {
     /// Takes the offsets that are newest now as the end of the input, in a one-off with its own state
     #[arg(long)]
     bounded: bool,
+    /// Continues from the checkpoint and state of the stopped Samza job with this name
+    #[arg(long)]
+    from_samza: bool,
 }
 
 /// A job with its config, before its streams are all bound.
@@ -61,6 +64,9 @@ impl JobArguments {
         self.job.iter().for_each(|job| config.set(&JOB_CLASS, job));
         self.name.iter().for_each(|name| config.set(&JOB_NAME, name));
         self.containers.iter().for_each(|count| config.set(&CONTAINER_COUNT, count));
+        if self.from_samza {
+            config.set(&samza::FROM_SAMZA, true);
+        }
         if self.bounded || self.until_caught_up {
             config.set(&READ_UNTIL, if self.bounded { ReadUntil::Bounded } else { ReadUntil::CaughtUp });
         }
@@ -75,6 +81,7 @@ impl JobArguments {
         let graph = definition.graph(&config)?;
         bind(&mut config, "--input", &self.input, &graph.inputs())?;
         bind(&mut config, "--output", &self.output, &graph.outputs())?;
+        samza::bind_task_inputs(&mut config, &graph)?;
         split_unordered(&mut config, &graph)?;
         if config.optional(&JOB_NAME)?.is_none() {
             let name = if app.is_builtin() {
@@ -173,14 +180,15 @@ impl Configured {
 }
 
 impl Prepared {
-    pub fn runner(self) -> JobRunner {
-        let Self { definition, config, plan, .. } = self;
-        JobRunner::new(
+    pub async fn runner(self) -> Result<JobRunner> {
+        let Self { definition, config, plan, model } = self;
+        samza::continue_if_asked(&plan, &config, &model).await?;
+        Ok(JobRunner::new(
             config.clone(),
             plan.clone(),
             Arc::new(move |assignment| {
                 grete_container::run(definition.clone(), config.clone(), plan.clone(), assignment)
             }),
-        )
+        ))
     }
 }

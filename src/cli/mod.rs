@@ -87,7 +87,9 @@ impl Command {
         }
         // The processes that Grete launches get their config elsewhere.
         if !matches!(self, Self::Am | Self::Container) {
-            logging::start(&needs_code.map(|(job, _)| job.load()).transpose()?.unwrap_or_default())?;
+            let config = needs_code.map(|(job, _)| job.load()).transpose()?.unwrap_or_default();
+            grete_client::log_in(&config)?;
+            logging::start(&config)?;
         }
         match self {
             Self::New(command) => command.run(),

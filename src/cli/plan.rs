@@ -1,6 +1,6 @@
 //! `plan`: what a job would do.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use grete_model::graph::Stream;
@@ -35,6 +35,8 @@ struct Summary {
     stages: Vec<StageSummary>,
     own_streams: Vec<StreamSummary>,
     ignored_keys: Vec<String>,
+    /// By key, how it differs from Samza's.
+    notes: BTreeMap<String, &'static str>,
 }
 
 #[derive(Serialize)]
@@ -126,6 +128,8 @@ async fn summarise(Prepared { config, plan, model, .. }: &Prepared, printed: Opt
     for system in plan.streams.values().map(|name| &name.system).chain([&plan.log_system]).collect::<BTreeSet<_>>() {
         ignored_keys.extend(systems.get(system)?.ignored_keys());
     }
+    let notes = grete_client::samza::notes(config);
+    ignored_keys.retain(|key| !notes.contains_key(key));
     Ok(Summary {
         job: plan.job.to_string(),
         bounded: plan.bounded,
@@ -135,6 +139,7 @@ async fn summarise(Prepared { config, plan, model, .. }: &Prepared, printed: Opt
         stages,
         own_streams,
         ignored_keys,
+        notes,
     })
 }
 
@@ -165,6 +170,10 @@ impl Summary {
         }
         writeln!(out, "\nits own streams")?;
         self.own_streams.iter().try_for_each(|stream| writeln!(out, "  {stream}"))?;
+        if !self.notes.is_empty() {
+            writeln!(out, "\nunlike in Samza")?;
+        }
+        self.notes.iter().try_for_each(|(key, note)| writeln!(out, "  {key} {note}"))?;
         if !self.ignored_keys.is_empty() {
             writeln!(out, "\nignored, because they mean nothing here")?;
         }

@@ -28,7 +28,7 @@ impl Run {
     pub async fn run(self, app: &App) -> Result<()> {
         let mut configured = self.job.configure(app)?;
         let printer = Printer::attach(&mut configured)?;
-        let runner = configured.prepare(false).await?.runner();
+        let runner = configured.prepare(false).await?.runner().await?;
         let config = runner.config.clone();
         if let Some(printer) = &printer {
             printer.create(&config).await?;

@@ -59,6 +59,8 @@ struct Container {
     allocation: String,
     memory_bytes: Option<u64>,
     cores: Option<f64>,
+    /// Whether it keeps tasks warm, and could take all of them over without a wait.
+    standby_ready: bool,
     #[serde(flatten)]
     figures: Figures,
 }
@@ -119,6 +121,9 @@ impl From<JobStatus> for Report {
             host: container.host.clone(),
             allocation: container.allocation.to_string(),
             memory_bytes: container.usage.map(|usage| usage.memory_bytes),
+            standby_ready: container.role == Role::Standby
+                && container.workers.iter().flat_map(|worker| &worker.tasks).map(|task| task.phase.is_warm()).min()
+                    == Some(true),
             cores: container.usage.map(|usage| usage.cores),
             figures: Figures::new(&Load::of(&container.workers), container.workers.iter()),
         };

@@ -63,7 +63,7 @@ impl Submit {
             }
         }
         let is_remote = is_for_yarn(config)?;
-        let job = configured.prepare(is_remote).await?.runner().replacing(self.replace).submit().await?;
+        let job = configured.prepare(is_remote).await?.runner().await?.replacing(self.replace).submit().await?;
         if !job.is_detached() {
             return follow(&*job, true).await.map(drop);
         }

@@ -11,6 +11,7 @@ mod job;
 mod metrics;
 mod outputs;
 mod record;
+pub mod samza;
 mod state;
 mod task;
 mod topic;

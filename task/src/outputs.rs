@@ -74,6 +74,14 @@ pub(crate) struct Batches {
     sent: u64,
 }
 
+/// What picks a record's partition, where its output leaves a choice.
+#[derive(Clone, Copy, PartialEq)]
+enum Placing {
+    ByKey,
+    Kept,
+    ByHash(i32),
+}
+
 /// The task at hand.
 #[derive(Clone, Copy, Default)]
 struct Sender {
@@ -86,13 +94,24 @@ impl Outputs {
     /// Sends a record with the timestamp of the one at hand. Its key picks the partition, as in Java's producer.
     #[inline(always)]
     pub fn send<K: Codec, V: Codec>(&mut self, to: Output<K, V>, key: K::View<'_>, value: V::View<'_>) -> Result<()> {
-        self.emit(to, &key, &value, RawRecord { timestamp: self.timestamp, ..RawRecord::default() }, false)
+        self.emit(to, &key, &value, RawRecord { timestamp: self.timestamp, ..RawRecord::default() }, Placing::ByKey)
+    }
+
+    /// Like [`send`](Self::send), but the key's Java `hashCode()` picks the partition, as with Samza's low-level API.
+    pub fn send_by_hash_code<'k, K: Codec<View<'k>: crate::samza::HashCode>, V: Codec>(
+        &mut self,
+        to: Output<K, V>,
+        key: K::View<'k>,
+        value: V::View<'_>,
+    ) -> Result<()> {
+        let placing = Placing::ByHash(crate::samza::HashCode::hash_code(&key));
+        self.emit(to, &key, &value, RawRecord { timestamp: self.timestamp, ..RawRecord::default() }, placing)
     }
 
     /// Sends a record with its own timestamp and headers.
     #[inline(always)]
     pub fn send_record<K: Codec, V: Codec>(&mut self, to: Output<K, V>, record: &Record<'_, K, V>) -> Result<()> {
-        self.emit(to, &record.key, &record.value, frame_of(record), false)
+        self.emit(to, &record.key, &record.value, frame_of(record), Placing::ByKey)
     }
 
     /// Sends a key and a value that are only borrowed, with a timestamp and headers.
@@ -104,14 +123,14 @@ impl Outputs {
         timestamp: i64,
         headers: Headers<'_>,
     ) -> Result<()> {
-        self.emit(to, key, value, RawRecord { timestamp, headers, ..RawRecord::default() }, false)
+        self.emit(to, key, value, RawRecord { timestamp, headers, ..RawRecord::default() }, Placing::ByKey)
     }
 
     /// Like [`send_record`](Self::send_record), but if the output has as many partitions as the stage has tasks, the
     /// record keeps its partition number, whatever its key.
     #[inline(always)]
     pub fn forward<K: Codec, V: Codec>(&mut self, to: Output<K, V>, record: &Record<'_, K, V>) -> Result<()> {
-        self.emit(to, &record.key, &record.value, frame_of(record), true)
+        self.emit(to, &record.key, &record.value, frame_of(record), Placing::Kept)
     }
 
     #[inline(always)]
@@ -121,7 +140,7 @@ impl Outputs {
         key: &K::View<'_>,
         value: &V::View<'_>,
         frame: RawRecord<'_>,
-        keep_partition: bool,
+        placing: Placing,
     ) -> Result<()> {
         let lane = &self.batches.lanes[to.lane].0;
         let key = encoded::<K>(key, lane.text, &mut self.key)?;
@@ -130,7 +149,7 @@ impl Outputs {
             let behind = self.source_time.saturating_sub(record.timestamp).max(0);
             record.headers = envelope::wrap(behind, record.headers, &mut self.envelope);
         }
-        self.batches.route(to.lane, &record, keep_partition)
+        self.batches.route(to.lane, &record, placing)
     }
 }
 
@@ -140,13 +159,17 @@ fn frame_of<'a, K: Codec, V: Codec>(record: &Record<'a, K, V>) -> RawRecord<'a> 
 }
 
 impl Batches {
-    fn route(&mut self, lane: usize, record: &RawRecord<'_>, keep_partition: bool) -> Result<()> {
+    fn route(&mut self, lane: usize, record: &RawRecord<'_>, placing: Placing) -> Result<()> {
         let Lane { route, repartition, max_batch_bytes, ref id, .. } = self.lanes[lane].0;
         check_size(record, max_batch_bytes).map_err(|error| error.context(format!("output {id}")))?;
         let partition = match (route, record.key) {
             (Route::Keyed(1), _) => 0,
-            (Route::Keyed(all), _) if keep_partition && !repartition && all == self.sender.stage_tasks => {
+            (Route::Keyed(all), _) if placing == Placing::Kept && !repartition && all == self.sender.stage_tasks => {
                 self.sender.partition
+            }
+            // Samza counts the one number that has no positive twin as 0.
+            (Route::Keyed(all), _) if let Placing::ByHash(hash) = placing => {
+                hash.checked_abs().unwrap_or(0) as u32 % all
             }
             (Route::Keyed(all), Some(key)) => partition_for(key, all),
             (Route::Keyed(_), None) if repartition => 0,
@@ -209,7 +232,7 @@ impl Outputs {
     }
 
     pub fn send_raw(&mut self, lane: usize, record: &RawRecord<'_>) -> Result<()> {
-        self.batches.route(lane, record, false)
+        self.batches.route(lane, record, Placing::ByKey)
     }
 
     /// Holds back what is sent from now on, until it is released.

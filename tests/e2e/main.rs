@@ -4,6 +4,7 @@
 
 use {grete_files as _, grete_kafka as _};
 
+mod audit;
 mod conformance;
 mod files;
 mod fuzz;
@@ -11,5 +12,6 @@ mod guarantees;
 mod insight;
 mod kafka;
 mod lines;
+mod samza;
 mod support;
 mod yarn;

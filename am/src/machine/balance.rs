@@ -99,6 +99,7 @@ mod tests {
             name: number.to_string().into(),
             tasks: *tasks,
             keyed: false,
+            grouping: Default::default(),
             inputs: vec![],
             stores: vec![],
         };

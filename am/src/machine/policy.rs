@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use grete_model::control::{HEARTBEAT_INTERVAL, Hosting};
 use grete_model::settings::{CONTAINER_CORES, CONTAINER_COUNT, TRANSACTION_TIMEOUT};
-use grete_model::{Config, Error, Result, setting};
+use grete_model::{Config, Error, Result, setting, wants_one_container};
 
 setting! {
     RETRY_COUNT: i32 = ["cluster-manager.container.retry.count", "yarn.container.retry.count"], default "8";
@@ -83,7 +83,7 @@ impl Policy {
             // By then its transaction has timed out.
             None => Some(config.get(&TRANSACTION_TIMEOUT)? + 2 * HEARTBEAT_INTERVAL),
         };
-        let containers = config.get(&CONTAINER_COUNT)?.get();
+        let containers = if wants_one_container(config)? { 1 } else { config.get(&CONTAINER_COUNT)?.get() };
         let gives_up = config.get(&FAIL_AFTER_RETRIES)?;
         Ok(Self {
             containers: autoscale.as_ref().map_or(containers, |range| containers.clamp(*range.start(), *range.end())),

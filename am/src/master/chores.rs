@@ -99,13 +99,10 @@ pub async fn watch_inputs(
 }
 
 async fn grown_model(plan: &Plan, config: &Config, systems: &Systems, model: &JobModel) -> Result<Option<JobModel>> {
-    for stream in model.streams.values().filter(|stream| stream.format.is_none()) {
-        let now = systems.source(&stream.name.system)?.describe(&stream.name.name).await?;
-        if now.is_some_and(|now| now.partitions > stream.partitions) {
-            let grown = JobModel::discover(plan, config, systems, Some(model)).await?;
-            grown.create_streams(plan, systems).await?;
-            return Ok(Some(grown));
-        }
+    if !model.has_grown(plan, systems).await? {
+        return Ok(None);
     }
-    Ok(None)
+    let grown = JobModel::discover(plan, config, systems, Some(model)).await?;
+    grown.create_streams(plan, systems).await?;
+    Ok(Some(grown))
 }

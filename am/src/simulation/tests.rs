@@ -105,8 +105,7 @@ fn tasks_run_where_their_blocks_are() {
     let stored = |block: u32| vec![format!("host{}", block % 5), format!("host{}", (block + 2) % 5), "storage".into()];
     let name = grete_model::StreamName { system: "hdfs".into(), name: "/in".into() };
     let hosts = (0..40).map(stored).collect();
-    let input =
-        grete_model::StreamModel { name, partitions: 40, format: None, identity: None, from: None, until: None, hosts };
+    let input = grete_model::StreamModel { hosts, ..grete_model::StreamModel::new(name, 40) };
     let mut model = JobModel { streams: [("in".into(), input)].into(), ..(*job_model(40, 5)).clone() };
     model.stages[0].inputs.push("in".into());
     for seed in 0..10 {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
 use grete_hadoop::{
@@ -14,6 +15,7 @@ use grete_model::{Config, Error, Result, setting};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::tokens::FreshTokens;
 use crate::machine::{Event, Exit, News, Request};
 use crate::master::{Cluster, Ending, Handle};
 use crate::parcel::{Parcel, container_environment};
@@ -68,6 +70,8 @@ impl YarnCluster {
                 label: parcel.config.optional(&CONTAINER_LABEL)?,
             },
             launch: parcel.container_launch(credentials)?,
+            tokens: (site.is_secure() && parcel.keytab.is_some())
+                .then(|| FreshTokens::new(site, parcel.hdfs_roots()).into()),
             url,
             web_scheme: site.web_scheme(),
             master,
@@ -77,8 +81,8 @@ impl YarnCluster {
             unused: HashMap::new(),
         };
         tokio::task::spawn_local(session.run(queue));
-        // Under Kerberos an AM has no credentials for the client's protocol.
-        if !site.is_secure() {
+        // Under Kerberos, only a keytab opens the client's protocol to an AM.
+        if !site.is_secure() || parcel.keytab.is_some() {
             tokio::task::spawn_local(list_nodes(ResourceManager::new(site)?, errands.clone()));
         }
         Ok(Self(errands))
@@ -116,6 +120,7 @@ struct Session {
     scheduler: Scheduler,
     ask: Ask,
     launch: Launch,
+    tokens: Option<Rc<FreshTokens>>,
     url: String,
     web_scheme: &'static str,
     master: Handle,
@@ -234,9 +239,15 @@ impl Session {
         if let Err(error) = list_container(&allocation, seat) {
             tracing::warn!("`grete logs` will not find {id} once it has ended: {error}");
         }
-        let (mut launch, master) = (self.launch.clone(), self.master.clone());
+        let (mut launch, master, tokens) = (self.launch.clone(), self.master.clone(), self.tokens.clone());
         launch.environment.extend(container_environment(&self.url, &id, seat));
         tokio::task::spawn_local(async move {
+            if let Some(tokens) = tokens {
+                match tokens.get().await {
+                    Ok(fresh) => launch.credentials.merge(fresh),
+                    Err(error) => tracing::warn!("{id} can start only if its node has the package already: {error}"),
+                }
+            }
             match allocation.start(&launch).await {
                 Ok(()) => {}
                 Err(error) if error.is("InvalidContainerException") => {

@@ -1,6 +1,7 @@
 //! The driver for YARN.
 
 mod cluster;
+mod tokens;
 
 use std::sync::Arc;
 

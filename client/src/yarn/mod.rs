@@ -56,11 +56,11 @@ async fn make_job(runner: JobRunner) -> Result<Box<dyn StreamJob>> {
     check_size(&CONTAINER_CORES.key(), container.cores.into(), largest.cores.into())?;
 
     let resources = resources::resolve(package.trim(), config, &site).await?;
-    let credentials = resources::credentials(&resources, &site).await?;
     let parcel = Parcel {
         predecessor: predecessor_secret(&runner).await?,
         site: site.resource_manager_entries(),
         resources,
+        keytab: crate::login::keytab(config)?,
         ..Parcel::new(id.to_string(), config.clone(), Secret::generate())
     };
     let submission = Submission {
@@ -68,7 +68,7 @@ async fn make_job(runner: JobRunner) -> Result<Box<dyn StreamJob>> {
         name: runner.plan.job.to_string(),
         kind: APPLICATION_TYPE.into(),
         queue: config.optional(&QUEUE)?.map(|queue| queue.trim().to_owned()),
-        launch: parcel.master_launch(credentials)?,
+        launch: parcel.master_launch(resources::credentials(&parcel, &runner.plan, &site).await?)?,
         resources: master,
         label: config.optional(&MASTER_LABEL)?,
         max_attempts: config.get(&MASTER_ATTEMPTS)?,

@@ -1,12 +1,13 @@
 //! Turns the package's and other files' locations into what a NodeManager can fetch.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
-use grete_hadoop::{Credentials, LocalResource, Site, Visibility};
+use grete_am::Parcel;
+use grete_hadoop::{Credentials, LocalResource, Site, Visibility, last_expiry_ms};
 use grete_model::control::http_client;
-use grete_model::{Config, Error, ErrorKind, Result, ResultExt, choices, setting};
+use grete_model::{Config, Error, ErrorKind, Plan, Result, ResultExt, choices, setting};
 use url::Url;
 
 use super::staging::{self, Hdfs};
@@ -69,12 +70,25 @@ pub async fn resolve(package: &str, config: &Config, site: &Site) -> Result<BTre
     Ok(resources)
 }
 
-/// Under Kerberos, the tokens with which the nodes read from HDFS.
-pub async fn credentials(resources: &BTreeMap<String, LocalResource>, site: &Site) -> Result<Credentials> {
-    let on_hdfs = resources.values().filter(|resource| site.is_secure() && resource.url.scheme() == "hdfs");
-    let mut credentials = Credentials::new();
-    for root in on_hdfs.map(|resource| resource.url.join("/")).collect::<Result<BTreeSet<_>, _>>()? {
-        credentials.merge(Hdfs::open(&root, site)?.delegation_tokens(&site.token_renewer()?).await?);
+/// Under Kerberos, the tokens with which the nodes fetch the resources and the job reaches its files.
+pub async fn credentials(parcel: &Parcel, plan: &Plan, site: &Site) -> Result<Credentials> {
+    if !site.is_secure() {
+        return Ok(Credentials::new());
+    }
+    let mut roots = parcel.hdfs_roots();
+    // A bounded job may keep its own streams on the default file system, and the nodes aggregate logs there.
+    roots.extend(staging::default_root(site).map(String::from));
+    for stream in plan.streams.values() {
+        let named = parcel.config.text(&format!("systems.{}.namenode", stream.system));
+        roots.extend(named.and_then(|root| Url::parse(root).ok()?.join("/").ok()).map(String::from));
+    }
+    let credentials = site.delegation_tokens(&roots, &site.token_renewer()?).await?;
+    let end = last_expiry_ms(&credentials).and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok());
+    if let Some(end) = end.filter(|_| parcel.keytab.is_none() && !plan.bounded) {
+        tracing::warn!(
+            "the job's access to HDFS ends at {end:.0}, and with it the nodes' access to a package there. \
+             Submit it again with --replace before then, or set yarn.kerberos.keytab"
+        );
     }
     Ok(credentials)
 }

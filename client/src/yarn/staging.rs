@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::time::Duration;
 
-use grete_hadoop::{Credentials, Site};
+use grete_hadoop::Site;
 use grete_model::control::Secret;
 use grete_model::stored::Stored;
 use grete_model::{Error, Result, ResultExt};
-use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
+use hdfs_native::{Client, HdfsError, WriteOptions};
 use sha2::{Digest, Sha256};
 use url::Url;
 
@@ -28,10 +28,7 @@ impl Hdfs {
             Some(_) => url.join("/")?,
             None => default_root(site).ok_or_else(|| Error::config("core-site.xml names no HDFS in fs.defaultFS"))?,
         };
-        // `Site` has read the files already, so the library is given a folder that cannot hold any.
-        let client =
-            ClientBuilder::new().with_url(root.as_str()).with_config_dir("/dev/null").with_config(site.entries());
-        Ok(Self { client: client.build()?, root })
+        Ok(Self { client: site.hdfs(root.as_str()).build()?, root })
     }
 
     /// A file's whole URL, its length and its modification time.
@@ -39,10 +36,6 @@ impl Hdfs {
         let path = percent_encoding::percent_decode_str(url.path()).decode_utf8()?;
         let status = self.patiently(self.client.get_file_info(&path)).await??;
         Ok((self.root.join(url.path())?, (Some(status.length as u64), status.modification_time)))
-    }
-
-    pub async fn delegation_tokens(&self, renewer: &str) -> Result<Credentials> {
-        Ok(self.patiently(self.client.get_delegation_tokens(renewer)).await??.into())
     }
 
     async fn patiently<T>(&self, call: impl Future<Output = T>) -> Result<T> {
@@ -69,7 +62,7 @@ impl Hdfs {
     }
 }
 
-fn default_root(site: &Site) -> Option<Url> {
+pub fn default_root(site: &Site) -> Option<Url> {
     Url::parse(&site.get("fs.defaultFS")?).ok().filter(|url| url.scheme() == "hdfs")?.join("/").ok()
 }
 

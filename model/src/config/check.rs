@@ -29,6 +29,11 @@ impl Config {
     }
 }
 
+/// Whether a key is one of Grete's.
+pub fn is_known(key: &str) -> bool {
+    inventory::iter::<KnownKey>.into_iter().flat_map(|known| known.patterns).any(|pattern| fill(pattern, key) == key)
+}
+
 fn check_entry(key: &str, text: &str, shown: &str) -> Result<()> {
     let reach = if key.len() < SHORT_KEY { 1 } else { 2 };
     let nearest = inventory::iter::<KnownKey>

@@ -9,7 +9,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use check::KnownKey;
+pub use check::{KnownKey, is_known};
 pub use origin::{Effective, Origin};
 pub use setting::{Setting, Value};
 

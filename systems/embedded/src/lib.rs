@@ -39,7 +39,7 @@ inventory::submit!(SystemProvider { factories: &["embedded", "system.inmemory.In
 
 fn locate(url: &str) -> Result<Option<Location>> {
     let Some(stream) = url.strip_prefix("embedded:") else { return Ok(None) };
-    refusals::check_topic_name(stream)?;
+    refusals::check_topic_or_pattern(stream)?;
     Ok(Some(Location { settings: Vec::new(), stream: stream.to_owned() }))
 }
 
@@ -107,6 +107,17 @@ impl System for Embedded {
 impl Source for Embedded {
     async fn describe(&self, stream: &str) -> Result<Option<StreamInfo>> {
         Ok(self.database.read(|sql| find_stream(sql, stream)).await?.map(|(info, _)| info))
+    }
+
+    async fn list(&self) -> Result<Vec<String>> {
+        self.database
+            .read(|sql| {
+                Ok(sql
+                    .prepare("SELECT name FROM streams")?
+                    .query_map([], |row| row.get(0))?
+                    .collect::<Result<_, _>>()?)
+            })
+            .await
     }
 
     async fn locate(&self, splits: &[Split], at: At) -> Result<Vec<Position>> {

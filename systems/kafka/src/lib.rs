@@ -51,7 +51,7 @@ fn locate(url: &str) -> Result<Option<Location>> {
             Error::config(format!("{url} is not a valid Kafka URL")).remedy("write it as kafka://HOST:PORT/TOPIC")
         );
     };
-    refusals::check_topic_name(topic)?;
+    refusals::check_topic_or_pattern(topic)?;
     let settings = vec![("producer.bootstrap.servers".to_owned(), servers.to_owned())];
     Ok(Some(Location { settings, stream: topic.to_owned() }))
 }
@@ -104,6 +104,12 @@ impl Source for Kafka {
         self.cluster.retrying(async || self.cluster.refresh([stream]).await).await?;
         let topic = self.cluster.topics.get(stream);
         Ok(topic.map(|topic| StreamInfo { partitions: topic.leaders.len() as u32, identity: topic.identity() }))
+    }
+
+    async fn list(&self) -> Result<Vec<String>> {
+        let request = metadata::request([]).with_topics(None);
+        let topics = self.cluster.retrying(async || self.cluster.call_any(&request).await).await?.topics;
+        Ok(topics.iter().filter_map(|topic| Some(topic.name.as_ref()?.to_string())).collect())
     }
 
     async fn locate(&self, splits: &[Split], at: At) -> Result<Vec<Position>> {

@@ -24,7 +24,17 @@ pub struct OwnGrid;
 
 impl OwnGrid {
     pub fn start(options: &str) -> Self {
-        grid(&format!("up --memory-checks {options}"));
+        Self::of_release("", options)
+    }
+
+    pub fn of_release(version: &str, options: &str) -> Self {
+        output(
+            Command::new(SCRIPT)
+                .args(["up", "--memory-checks"])
+                .args(options.split_whitespace())
+                .env("HADOOP_VERSION", version),
+            b"",
+        );
         Self
     }
 }

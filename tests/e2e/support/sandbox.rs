@@ -19,6 +19,16 @@ pub const GRETE: &str = env!("CARGO_BIN_EXE_grete");
 /// A Cargo example's binary. `cargo test --test e2e` would leave it stale, so it is built here, unless
 /// `GRETE_EXAMPLES` names a folder that has it, such as that of a release build.
 pub fn example(name: &str) -> PathBuf {
+    build("--example", name).join("examples").join(name)
+}
+
+/// The binary of another crate in the workspace.
+pub fn program(name: &str) -> PathBuf {
+    build("--bin", name).join(name)
+}
+
+/// Gives the folder that holds the programs.
+fn build(kind: &str, name: &str) -> PathBuf {
     static BUILT: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if let Some(prebuilt) = std::env::var_os("GRETE_EXAMPLES") {
         return Path::new(&prebuilt).join(name);
@@ -26,7 +36,7 @@ pub fn example(name: &str) -> PathBuf {
     let mut built = BUILT.lock().unwrap();
     if built.insert(name.into()) {
         let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["build", "--quiet", "--workspace", "--example", name]).current_dir(env!("CARGO_MANIFEST_DIR"));
+        cargo.args(["build", "--quiet", "--workspace", kind, name]).current_dir(env!("CARGO_MANIFEST_DIR"));
         cargo.args((!cfg!(debug_assertions)).then_some("--release"));
         // Build scripts watch these, and would run again.
         for (variable, _) in
@@ -36,7 +46,7 @@ pub fn example(name: &str) -> PathBuf {
         }
         assert!(cargo.status().unwrap().success());
     }
-    Path::new(GRETE).with_file_name("examples").join(name)
+    Path::new(GRETE).with_file_name("")
 }
 
 /// Waits for a condition.

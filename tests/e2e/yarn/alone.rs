@@ -1,9 +1,14 @@
 //! The cluster itself fails, or has no room.
 
+use std::process::Command;
+
+use nix::sys::signal::Signal;
+
 use super::job::{Container, Job};
 use super::tally::Tally;
-use crate::support::hadoop::{OwnGrid, grid, is_alive};
-use crate::support::sandbox::until;
+use crate::support::hadoop::{self, OwnGrid, grid, is_alive};
+use crate::support::kafka::output;
+use crate::support::sandbox::{GRETE, until};
 
 /// Without this, nodes take a minute to find a new ResourceManager.
 pub const QUICK_RECONNECT: &str = "--set yarn.resourcemanager.connect.retry-interval.ms=500";
@@ -45,4 +50,40 @@ fn a_job_outlives_its_nodes_and_explains_a_wait_for_room() {
     job.await_progress();
     assert!(job.grete("status @").contains("no heartbeat for 10 s"));
     job.check();
+}
+
+#[test]
+#[ignore = "needs Kafka, and replaces the Hadoop cluster"]
+fn a_job_under_kerberos_outlives_a_failover_and_only_its_acl_may_kill_it() {
+    let acls = ["acl.enable=true", "admin.acl=yarn", "scheduler.capacity.root.acl_administer_queue=yarn"];
+    let acls = acls.map(|setting| format!("--set yarn.{setting}")).join(" ");
+    let _grid =
+        OwnGrid::start(&format!("--kerberos --ha --set hadoop.rpc.protection=privacy {QUICK_RECONNECT} {acls}"));
+    hadoop::client(GRETE).with("KRB5CCNAME", "FILE:absent").fails("list", 2, &["demands Kerberos", "kinit"]);
+    let job = Tally::start("--containers 2 --config yarn.job.view.acl=hdfs --config yarn.job.modify.acl=HTTP");
+    assert!(job.said.contains("the job's access to HDFS ends at 2"), "{}", job.said);
+
+    let before = job.await_containers(2, &[]);
+    grid("kill rm1");
+    job.await_progress();
+    assert_eq!(job.await_containers(2, &[]), before);
+    job.signal(&before[0], Signal::SIGKILL);
+    let after = job.await_containers(2, &[&before[0]]);
+    job.kill_master();
+    assert_eq!(job.await_containers(2, &[]), after);
+    let job = job.check();
+
+    let [viewer, operator] = ["hdfs", "HTTP"].map(|user| {
+        let sandbox = hadoop::client(GRETE).with("KRB5CCNAME", "FILE:ticket");
+        let mut kinit = Command::new("kinit");
+        kinit
+            .args(["-c", "ticket", "-kt"])
+            .arg(hadoop::root().join("conf/services.keytab"))
+            .arg(format!("{user}/localhost"));
+        output(kinit.envs(hadoop::variables()).current_dir(sandbox.path("")), b"");
+        sandbox
+    });
+    viewer.fails(&format!("kill {}", job.run), 1, &["MODIFY_APP"]);
+    operator.run(&format!("kill {}", job.run));
+    assert_eq!(job.status()["state"], "killed");
 }

@@ -15,6 +15,8 @@ pub struct Job {
     pub name: String,
     /// Its latest application.
     pub run: String,
+    /// What `submit` said on stderr.
+    pub said: String,
     kind: &'static str,
 }
 
@@ -22,7 +24,7 @@ impl Job {
     /// A job that has its input topic, and has not been submitted.
     pub fn new(kind: &'static str, partitions: u32) -> Self {
         let (sandbox, brokers) = (hadoop::client(example("trials")), Brokers::shared());
-        let job = Self { sandbox, brokers, name: unique(kind), run: String::new(), kind };
+        let job = Self { sandbox, brokers, name: unique(kind), run: String::new(), said: String::new(), kind };
         job.create("in", partitions);
         job
     }
@@ -53,7 +55,15 @@ impl Job {
 
     #[track_caller]
     pub fn submit(&mut self, options: &str) {
-        self.run = self.sandbox.run(&self.submission(options)).trim().to_owned();
+        self.start(&self.submission(options));
+    }
+
+    #[track_caller]
+    pub fn start(&mut self, line: &str) {
+        let output = self.sandbox.output(line, "");
+        [self.run, self.said] =
+            [output.stdout, output.stderr].map(|text| String::from_utf8_lossy(&text).trim().to_owned());
+        assert!(output.status.success(), "{}", self.said);
     }
 
     /// Runs a command on the latest run, whose name replaces `@`.

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::job::{Job, containers};
 use crate::support::hadoop::{self, grid, package};
 use crate::support::kafka::{Brokers, output, unique};
-use crate::support::sandbox::{GRETE, Running, Sandbox, example, signal, until};
+use crate::support::sandbox::{GRETE, Running, Sandbox, example, program, signal, until};
 use crate::support::streams::{self, PATIENCE, kafka_log, seed};
 
 const COLUMNS: &str = "year,month,day,dep_time,sched_dep_time,dep_delay,arr_time,sched_arr_time,arr_delay,carrier,\
@@ -210,4 +210,21 @@ fn a_config_of_500_kb_arrives_unchanged() {
     assert_eq!(job.probe("config odd"), AWKWARD);
     job.grete("stop @");
     assert_eq!(job.status()["state"], "stopped");
+}
+
+#[test]
+#[ignore = "needs YARN"]
+fn another_framework_runs_a_shell_command_on_the_hadoop_crate_alone() {
+    let sandbox = hadoop::client(program("distributed-shell"));
+    let run = |command: &str| sandbox.command("2").arg(command).output().unwrap();
+    assert!(
+        run(&format!(r#"echo "{{{{it's}}}}  $SHELL_INDEX" >>{}"#, sandbox.path("said").display())).status.success()
+    );
+    assert_eq!(sorted(fs::read_to_string(sandbox.path("said")).unwrap().lines()), ["{{it's}}  0", "{{it's}}  1"]);
+    let failed = run("exit $SHELL_INDEX");
+    assert!(String::from_utf8_lossy(&failed.stderr).contains("1 of 2 commands failed"));
+    // Grete's commands touch no other framework's applications.
+    let (id, grete) = (String::from_utf8(failed.stdout).unwrap(), hadoop::client(GRETE));
+    assert!(!grete.run("list --all").contains(id.trim()));
+    grete.fails(&format!("kill {id}"), 1, &["not found"]);
 }

@@ -7,5 +7,6 @@ mod job;
 mod launch;
 mod long;
 mod refusals;
+mod secrets;
 mod survival;
 mod tally;

@@ -4,6 +4,7 @@ mod far_node;
 mod obey;
 mod probe;
 mod stamp;
+mod successor;
 mod tally;
 
 use std::process::ExitCode;
@@ -13,6 +14,7 @@ fn main() -> ExitCode {
         grete::App::new()
             .job("obey", obey::job)
             .job("probe", probe::job)
+            .job("successor", successor::job)
             .job("stamp", stamp::job)
             .job("tally", tally::job)
             .main()

@@ -125,7 +125,8 @@ impl<'w> Task<'w> {
         self.touched = self.replicas.iter().any(|replica| !changelogs.contains_key(&replica.name));
         for (number, name, partition) in model.partitions_of(self.stage, &self.id) {
             let declaration = self.stage.inputs[number].clone();
-            let (id, stream) = (&declaration.stream.id, &model.streams[&declaration.stream.id]);
+            let id = &declaration.stream.id;
+            let stream = model.streams[id].member(name).unwrap_or(&model.streams[id]);
             let known = inputs.iter().position(|mark| mark.stream == *name && mark.partition == partition);
             let mark = known.map(|known| inputs.swap_remove(known)).unwrap_or_else(|| {
                 self.touched = true;

@@ -14,7 +14,7 @@ use grete_model::system::Patience;
 use grete_model::{Error, Result};
 use hdfs_native::client::FileStatus;
 use hdfs_native::file::FileWriter;
-use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
+use hdfs_native::{Client, HdfsError, WriteOptions};
 use tokio::runtime::{Builder, Runtime};
 
 use super::{Entry, FileSystem, Kind, NewFile, block_hosts};
@@ -78,9 +78,7 @@ impl Cluster {
         // A container's process may belong to the node's user. YARN names the job's in USER.
         let of_job = std::env::var("USER").ok().filter(|_| std::env::var_os("CONTAINER_ID").is_some());
         let user = of_job.or_else(|| site.user()).unwrap_or_default();
-        // `Site` has read the files already, so the library is given a folder that cannot hold any.
-        let mut builder = ClientBuilder::new().with_url(root).with_config_dir("/dev/null").with_config(site.entries());
-        builder = builder.with_io_runtime(RUNTIME.as_ref()?.handle().clone());
+        let mut builder = site.hdfs(root).with_io_runtime(RUNTIME.as_ref()?.handle().clone());
         if !site.is_secure() {
             builder = builder.with_user(&user);
         }

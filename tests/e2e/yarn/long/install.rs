@@ -17,6 +17,7 @@ fn shell(folder: &Path, script: &str) {
         .current_dir(folder)
         .envs(hadoop::variables())
         .env("XDG_STATE_HOME", folder.join("state"));
+    bash.env("CARGO_PROFILE_DEV_DEBUG", "false");
     bash.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("outside")).env("REPOSITORY", REPOSITORY);
     assert!(bash.status().unwrap().success(), "{script}");
 }

@@ -1,4 +1,5 @@
 //! What takes minutes.
 
 mod cluster;
+mod company;
 mod install;

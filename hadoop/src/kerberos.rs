@@ -1,0 +1,110 @@
+//! Keytabs, and the delegation tokens that stand in for Kerberos where there is none.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use bytes::Buf;
+use hadoop_native::security::user::SerializedFormat;
+
+use crate::launch::token_file;
+use crate::{Credentials, Error, Result, Site, inherited_credentials};
+
+const HDFS_TOKEN: &str = "HDFS_DELEGATION_TOKEN";
+const KEYTAB_VERSION: &[u8] = &[5, 2];
+/// The client library would try a NameNode that is down for minutes.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+impl Site {
+    /// A delegation token from each of these file systems, which takes a Kerberos ticket or a keytab.
+    pub async fn delegation_tokens(&self, roots: &BTreeSet<String>, renewer: &str) -> Result<Credentials> {
+        let mut credentials = Credentials::new();
+        for root in roots {
+            let fetch = async { self.hdfs(root).build()?.get_delegation_tokens(renewer).await };
+            let failed = |cause: &dyn std::fmt::Display| {
+                Error::Protocol(format!("cannot get a delegation token from {root}: {cause}"))
+            };
+            let tokens = tokio::time::timeout(PATIENCE, fetch).await.map_err(|cause| failed(&cause))?;
+            credentials.merge(tokens.map_err(|cause| failed(&cause))?.into());
+        }
+        Ok(credentials)
+    }
+}
+
+/// When the first of the HDFS tokens can no longer be renewed, in epoch milliseconds.
+pub fn last_expiry_ms(credentials: &Credentials) -> Option<i64> {
+    // After its version come owner, renewer and real user, each behind its length, then the dates of issue and expiry.
+    let expiry = |identifier: &[u8]| {
+        let mut rest = identifier.get(1..)?;
+        for _ in 0..3 {
+            let length = natural(&mut rest)?;
+            rest = rest.get(usize::try_from(length).ok()?..)?;
+        }
+        natural(&mut rest).and_then(|_issued| natural(&mut rest))
+    };
+    credentials
+        .tokens()
+        .iter()
+        .filter(|token| token.kind() == HDFS_TOKEN)
+        .filter_map(|token| expiry(token.identifier()))
+        .min()
+}
+
+/// One of Hadoop's variable-length numbers that is not negative.
+fn natural(bytes: &mut &[u8]) -> Option<i64> {
+    match bytes.try_get_i8().ok()? {
+        small @ 0.. => Some(small.into()),
+        marker @ -120..=-113 => bytes.try_get_uint((-112 - marker) as usize).ok()?.try_into().ok(),
+        _ => None,
+    }
+}
+
+/// Makes this process use Kerberos for HDFS. Clients prefer a token to a keytab, even one that has lapsed.
+pub fn remove_inherited_hdfs_tokens() -> Result<()> {
+    let (mut credentials, path) = (inherited_credentials()?, token_file()?);
+    let tokens = credentials.tokens().iter().filter(|token| token.kind() == HDFS_TOKEN);
+    for alias in Vec::from_iter(tokens.map(|token| token.alias().to_owned())) {
+        credentials.remove_token(&alias);
+    }
+    std::fs::write(&path, credentials.to_bytes(SerializedFormat::Writable))
+        .map_err(|cause| Error::Setup(format!("cannot write {path}: {cause}")))
+}
+
+/// A keytab with only one principal's keys, from one that may hold several. The realm may be left out.
+pub fn keys_of(principal: Option<&str>, keytab: &[u8]) -> Result<Vec<u8>> {
+    let entries = entries(keytab).ok_or_else(|| Error::Setup("it is not a keytab".into()))?;
+    let is_meant = |name: &&String| {
+        principal.is_none_or(|it| *name == it || name.rsplit_once('@').is_some_and(|(name, _)| name == it))
+    };
+    let names = BTreeSet::from_iter(entries.iter().map(|(name, _)| name.clone()));
+    match Vec::from_iter(names.iter().filter(is_meant))[..] {
+        [only] => {
+            let own = entries.iter().filter(|(name, _)| name == only).flat_map(|(_, entry)| *entry);
+            Ok(KEYTAB_VERSION.iter().chain(own).copied().collect())
+        }
+        _ => Err(Error::Setup(format!("its principals are {}", Vec::from_iter(names).join(", ")))),
+    }
+}
+
+/// Each entry's principal, and its bytes with the length in front.
+fn entries(keytab: &[u8]) -> Option<Vec<(String, &[u8])>> {
+    let (mut rest, mut entries) = (keytab.strip_prefix(KEYTAB_VERSION)?, Vec::new());
+    // A negative length marks a hole.
+    while let Some(length) = rest.first_chunk().map(|length| i32::from_be_bytes(*length)).filter(|length| *length != 0)
+    {
+        let entry = rest.split_off(..4 + length.unsigned_abs() as usize)?;
+        if length > 0 {
+            let mut fields = &entry[4..];
+            let parts = fields.try_get_u16().ok()?;
+            let mut text = || {
+                let length = fields.try_get_u16().ok()?;
+                Some(String::from_utf8_lossy(fields.split_off(..usize::from(length))?))
+            };
+            let realm = text()?;
+            entries.push((
+                format!("{}@{realm}", (0..parts).map(|_| text()).collect::<Option<Vec<_>>>()?.join("/")),
+                entry,
+            ));
+        }
+    }
+    Some(entries)
+}
