@@ -6,6 +6,7 @@ use {grete_files as _, grete_kafka as _};
 
 mod audit;
 mod conformance;
+mod examples;
 mod files;
 mod fuzz;
 mod guarantees;

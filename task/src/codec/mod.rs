@@ -42,6 +42,10 @@ use grete_model::{Config, Error, Result};
 ///
 /// assert_eq!(Clicks::decode(Field::of(br#"{"page":"/"}"#)).unwrap().page, "/");
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a codec",
+    note = "name how it is encoded: `Utf8` for text, `Raw` for bytes, `U64` or `Text<u64>` for a number, `Json<{Self}>` for a serde type"
+)]
 pub trait Codec: 'static {
     /// The decoded form, which may borrow from the bytes.
     type View<'a>;
@@ -88,11 +92,16 @@ pub trait Codec: 'static {
 }
 
 /// A codec whose views borrow nothing, as those of numbers, [`Json`], [`Csv`] and [`Text`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` borrows from the record, and this needs a codec whose values can be kept",
+    note = "use `Text<String>` in place of `Utf8`, or a number, `Json<T>` or `Csv<T>`"
+)]
 pub trait Owned: for<'a> Codec<View<'a> = <Self as Owned>::Value> {
     /// The decoded form.
     type Value: 'static;
 }
 
+#[diagnostic::do_not_recommend]
 impl<C: for<'a> Codec<View<'a> = T>, T: 'static> Owned for C {
     type Value = T;
 }

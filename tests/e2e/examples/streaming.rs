@@ -1,0 +1,71 @@
+//! The built-in `streaming` job.
+
+use super::{parts, run_under_fire, sorted, text, word_counts};
+use crate::support::sandbox::{GRETE, Sandbox};
+
+pub const MAP: &str = "#!/usr/bin/awk -f\n{ for (i = 1; i <= NF; i++) print $i \"\\t1\" }\n\
+                       END { print \"reporter:counter:text,lines,\" NR > \"/dev/stderr\" }\n";
+/// Right only if equal keys arrive together.
+pub const SUM: &str = "#!/usr/bin/awk -f\nNR > 1 && $1 != key { print key \"\\t\" sum; sum = 0 }\n\
+                       { key = $1; sum += $2 }\nEND { if (NR) print key \"\\t\" sum }\n";
+
+fn with_scripts(scripts: &[(&str, &str)]) -> Sandbox {
+    let sandbox = Sandbox::new(GRETE);
+    scripts.iter().for_each(|(name, contents)| sandbox.write(name, contents));
+    sandbox
+}
+
+#[test]
+fn awk_counts_words_whether_or_not_containers_are_killed() {
+    let sandbox = with_scripts(&[("map.awk", MAP), ("sum.awk", SUM), ("text", &text(20_000))]);
+    let line = "run streaming -files map.awk,sum.awk -mapper map.awk -reducer ./sum.awk -input text";
+    assert_eq!(sorted(sandbox.run(line).lines()), word_counts(&sandbox));
+    run_under_fire(&sandbox, &format!("{line} -combiner sum.awk -numReduceTasks 3 -output out"));
+    assert_eq!(parts(&sandbox, "out"), word_counts(&sandbox));
+}
+
+#[test]
+fn a_reducer_sees_all_inputs_sorted_and_a_line_without_a_tab_gets_one() {
+    let sandbox = with_scripts(&[("one", "b\t2\nc\n"), ("two", "a\t1\t1\r\n"), ("count.sh", "wc -l; echo $my_key $X")]);
+    assert_eq!(sandbox.run("run streaming -input one -input two"), "a\t1\t1\nb\t2\nc\t\n");
+    let line = "run streaming -D my.key=v -cmdenv X=y -file count.sh --reducer count.sh --input one --input two";
+    assert_eq!(sandbox.run(line), "3\t\nv y\t\n");
+    assert_eq!(sandbox.run("run streaming -mapper tac -Dmapreduce.job.reduces=0 -input one"), "c\t\nb\t2\n");
+}
+
+#[test]
+fn keys_are_partitioned_by_their_first_fields_and_sorted_by_all() {
+    let lines =
+        String::from_iter((0..9).rev().flat_map(|second| (0..9).map(move |first| format!("{first}.{second}.x\n"))));
+    let sandbox = with_scripts(&[("text", &lines), ("join.sh", "cut -f1 | tr '\\n' ' '")]);
+    let output = sandbox.run(
+        "run streaming -input text -file join.sh -reducer join.sh -numReduceTasks 4 \
+         -D stream.map.output.field.separator=. -D stream.num.map.output.key.fields=2 \
+         -D map.output.key.field.separator=. -D mapreduce.partition.keypartitioner.options=-k1,1 \
+         -partitioner org.apache.hadoop.mapred.lib.KeyFieldBasedPartitioner",
+    );
+    for first in 0..9 {
+        assert!(output.contains(&String::from_iter((0..9).map(|second| format!("{first}.{second} ")))), "{output}");
+    }
+}
+
+#[test]
+fn a_failing_program_shows_its_stderr_and_its_next_version_starts_afresh() {
+    let sandbox =
+        with_scripts(&[("text", "a\n"), ("map.sh", "echo old"), ("reduce.sh", "echo no such column >&2; exit 3")]);
+    let line = "run streaming -files map.sh,reduce.sh -mapper map.sh -reducer reduce.sh -input text -output out";
+    sandbox.fails(line, 1, &["reducer", "exit status: 3", "no such column"]);
+    sandbox.write("map.sh", "echo new");
+    sandbox.write("reduce.sh", "cat");
+    sandbox.run(line);
+    assert_eq!(parts(&sandbox, "out"), ["new\t"]);
+}
+
+#[test]
+fn options_that_would_change_the_result_are_refused() {
+    let sandbox = with_scripts(&[("text", "a\n")]);
+    sandbox.fails("run streaming -input text -inputformat Other", 2, &["-inputformat"]);
+    sandbox.fails("run streaming -input text -D mapreduce.job.output.key.comparator.class=X", 2, &["comparator"]);
+    sandbox.fails("run streaming -input text -files gone.py", 2, &["gone.py"]);
+    sandbox.fails("run streaming -input text -mapper", 2, &["-mapper needs a value"]);
+}
