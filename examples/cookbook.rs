@@ -57,6 +57,7 @@ fn table_join(job: &Job) {
 
 /// Asks a service for a number, and tries three times.
 fn service(job: &Job) -> impl Fn(reqwest::Method, &str) -> Call + 'static {
+    #[expect(deprecated, reason = "ring needs only a C compiler to build")]
     let _already_chosen = rustls::crypto::ring::default_provider().install_default();
     let (client, url) = (reqwest::Client::new(), job.setting("service.url", "http://127.0.0.1:8000/".to_owned()));
     move |method, name| {

@@ -18,6 +18,7 @@ pub mod refusals;
 pub mod reporter;
 mod runtime;
 pub mod settings;
+pub mod store;
 pub mod stored;
 pub mod system;
 mod systems;

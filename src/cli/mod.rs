@@ -5,6 +5,7 @@ mod checkpoint;
 mod completions;
 mod config;
 mod consume;
+mod drawing;
 mod follow;
 mod hand_over;
 mod job;

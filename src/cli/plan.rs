@@ -9,6 +9,7 @@ use grete_model::system::Patience;
 use grete_model::{Result, StreamName, Systems};
 use serde::Serialize;
 
+use super::drawing::{draw, edge};
 use super::job::{JobArguments, Prepared};
 use super::printer::Printer;
 use crate::App;
@@ -33,6 +34,8 @@ struct Summary {
     cores: u32,
     memory_mb: u32,
     stages: Vec<StageSummary>,
+    #[serde(skip)]
+    drawing: String,
     own_streams: Vec<StreamSummary>,
     ignored_keys: Vec<String>,
     /// By key, how it differs from Samza's.
@@ -75,6 +78,7 @@ impl ShowPlan {
 
 async fn summarise(Prepared { config, plan, model, .. }: &Prepared, printed: Option<&StreamName>) -> Result<Summary> {
     let systems = Systems::new(config, Patience::Brief);
+    let inputs = plan.graph.stages.iter().flat_map(|stage| &stage.inputs);
     let describe = async |Stream { id, repartition, .. }: &Stream| -> Result<StreamSummary> {
         let name = &plan.streams[id];
         let mut summary = StreamSummary {
@@ -86,7 +90,10 @@ async fn summarise(Prepared { config, plan, model, .. }: &Prepared, printed: Opt
         };
         if let Some(read) = model.streams.get(id) {
             summary.partitions = Some(read.partitions);
-            summary.stream = if *repartition { "repartition".into() } else { summary.stream };
+            summary.stream = match inputs.clone().find(|input| *repartition && input.stream.id == *id) {
+                Some(input) => edge(input).into(),
+                None => summary.stream,
+            };
             return Ok(summary);
         }
         summary.guarantee = Some(plan.guarantee_of(name, &systems)?.to_string());
@@ -137,6 +144,7 @@ async fn summarise(Prepared { config, plan, model, .. }: &Prepared, printed: Opt
         cores: config.get(&CONTAINER_CORES)?.get(),
         memory_mb: config.get(&CONTAINER_MEMORY_MB)?.get(),
         stages,
+        drawing: draw(&plan.graph, model),
         own_streams,
         ignored_keys,
         notes,
@@ -162,6 +170,9 @@ impl Summary {
             counted(self.cores, "core"),
             self.memory_mb
         )?;
+        if self.stages.len() > 1 {
+            write!(out, "\n{}", self.drawing)?;
+        }
         for stage in &self.stages {
             writeln!(out, "\nstage {}, {}", stage.name, counted(stage.tasks, "task"))?;
             stage.reads.iter().try_for_each(|stream| writeln!(out, "  reads   {stream}"))?;

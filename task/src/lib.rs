@@ -35,5 +35,5 @@ pub mod engine {
     pub use crate::feed::{Cursor, Halt};
     pub use crate::job::{Hook, Program, StageProgram};
     pub use crate::outputs::{Lane, Route};
-    pub use crate::state::{Cache, Disk, DiskEntry, KeyRange, stored_prefix_bytes};
+    pub use crate::state::{Cache, Disk, stored_prefix_bytes};
 }

@@ -48,7 +48,7 @@ impl Shared {
         Ok(Self {
             program: job.program(&config)?,
             log: systems.log(&plan.log_system)?,
-            storage: Storage::new(state_dir, tuning.block_bytes),
+            storage: Storage::new(state_dir, &plan.graph, &config, tuning.block_bytes)?,
             config: Rc::new(config),
             meter: RefCell::default(),
             call_finished: Rc::default(),

@@ -61,5 +61,7 @@ impl Tuning {
 
 /// Refuses settings that a worker would refuse.
 pub fn check_config(config: &Config, plan: &Plan) -> Result<()> {
+    let mut stores = plan.graph.stages.iter().flat_map(|stage| &stage.stores);
+    stores.try_for_each(|store| grete_model::store::StoreProvider::of(&store.name, config).map(drop))?;
     Tuning::new(config, plan, 0).map(drop)
 }

@@ -7,6 +7,7 @@ use std::ops::Bound;
 use std::rc::Rc;
 
 use grete_model::Result;
+use grete_model::store::{DiskEntry, KeyRange};
 use hashbrown::HashTable;
 
 use super::agenda::Agenda;
@@ -15,10 +16,6 @@ use super::slot::{ABSENT, DIRTY, NOT_IN_LOG, NOT_ON_DISK, Slot, UNSAVED};
 /// What a key in the ordered index costs beyond its bytes.
 const INDEX_OVERHEAD: usize = 56;
 
-/// The bounds of a scan.
-pub type KeyRange = (Bound<Vec<u8>>, Bound<Vec<u8>>);
-/// A key and its value.
-pub type DiskEntry = (Vec<u8>, Vec<u8>);
 pub(super) type Entries<'a> = Box<dyn Iterator<Item = Result<(Cow<'a, [u8]>, Cow<'a, [u8]>)>> + 'a>;
 
 /// The local copy of a store, which holds committed data only.

@@ -11,7 +11,7 @@ mod timers;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-pub use cache::{Cache, Disk, DiskEntry, KeyRange};
+pub use cache::{Cache, Disk};
 pub(crate) use expiry::EXPIRING;
 pub use expiry::stored_prefix_bytes;
 use grete_model::batch::RawRecord;

@@ -5,9 +5,10 @@ use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
 use grete_model::Result;
+use grete_model::store::KeyRange;
 
 use super::cache::Entries;
-use super::{KeyRange, Kind, State, Store, decode, expiry, shelf_at};
+use super::{Kind, State, Store, decode, expiry, shelf_at};
 use crate::codec::Codec;
 
 impl State {

@@ -48,6 +48,9 @@ fn map_reduce_groups_anagrams() {
 #[test]
 fn a_dag_brings_each_count_together_with_the_total() {
     let (sandbox, counts) = with_text(example("dag"));
+    let drawing = "lines ×1\n├─ shuffle ─▶ by-word-shuffle ×4\n│  └─ one to one ─▶ counts ×4\n\
+                   └─ shuffle ─▶ all-words-shuffle ×1\n   └─ broadcast ─▶ counts (above)\n";
+    assert!(sandbox.run("plan --input text").contains(drawing));
     let total: u64 = counts.iter().map(|(_, count)| count).sum();
     let expected = sorted(counts.iter().map(|(word, count)| format!("{word}\t{}", count * 1_000_000 / total)));
     assert_eq!(run_twice(&sandbox, ""), expected);

@@ -1,32 +1,48 @@
 //! Where state lives below its cache: in a changelog, which is the truth, and in a disposable local copy.
 
 mod local_copy;
+mod lsm;
 mod replica;
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::sync::Arc;
 
-use grete_model::{Error, Result, Split};
+use grete_model::graph::Graph;
+use grete_model::store::{StoreEngine, StoreProvider};
+use grete_model::{Config, Error, Result, Split};
 pub(super) use replica::{Bounds, Replica};
 
-/// Table files that a worker keeps open, over all its stores.
-const OPEN_FILES: usize = 256;
+/// An engine, with its provider's short name.
+type Engine = (&'static str, Rc<dyn StoreEngine>);
 
 /// What a worker's local copies share.
 #[derive(Clone)]
 pub(super) struct Storage {
     root: PathBuf,
-    blocks: Arc<lsm_tree::Cache>,
-    files: Arc<lsm_tree::DescriptorTable>,
+    /// By store.
+    engines: Rc<BTreeMap<String, Engine>>,
     fault: Rc<Cell<Option<Error>>>,
 }
 
 impl Storage {
-    pub fn new(root: PathBuf, block_bytes: usize) -> Self {
-        let blocks = Arc::new(lsm_tree::Cache::with_capacity_bytes(block_bytes as u64));
-        Self { root, blocks, files: Arc::new(lsm_tree::DescriptorTable::new(OPEN_FILES)), fault: Rc::default() }
+    pub fn new(root: PathBuf, graph: &Graph, config: &Config, block_bytes: usize) -> Result<Self> {
+        let mut users = BTreeMap::<_, (&StoreProvider, Vec<_>)>::new();
+        for store in graph.stages.iter().flat_map(|stage| &stage.stores) {
+            let provider = StoreProvider::of(&store.name, config)?;
+            users.entry(provider.factories[0]).or_insert((provider, Vec::new())).1.push(store.name.clone());
+        }
+        let (share, mut engines) = (block_bytes / users.len().max(1), BTreeMap::new());
+        for (name, (provider, stores)) in users {
+            let engine = (provider.start)(share);
+            engines.extend(stores.into_iter().map(|store| (store, (name, engine.clone()))));
+        }
+        Ok(Self { root, engines: Rc::new(engines), fault: Rc::default() })
+    }
+
+    fn engine(&self, store: &str) -> Result<&Engine> {
+        self.engines.get(store).ok_or_else(|| Error::config(format!("the job has no store named {store}")))
     }
 
     /// Fails if a local copy has. A task may swallow such an error, and a policy must not blame the record for it.

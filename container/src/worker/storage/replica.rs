@@ -60,7 +60,7 @@ impl Replica {
         let (lineage, identity) = (mark.map(|mark| mark.lineage.clone()), oldest.identity.clone());
         let mut tag = Tag { lineage, identity, offset: oldest.offset, as_of: now_ms() };
         let mut copy = None;
-        if let Some((found, its)) = LocalCopy::find(storage, &changelog) {
+        if let Some((found, its)) = LocalCopy::find(storage, name, &changelog) {
             // Past that age, the tail may have lost deletions to compaction.
             let young = (0..DELETIONS_KEPT.as_millis() as i64 / 2).contains(&(tag.as_of - its.as_of));
             let ours = its.lineage.is_some() && (&its.lineage, &its.identity) == (&tag.lineage, &tag.identity);
@@ -195,7 +195,7 @@ impl Replica {
         }
         let copy = match self.copy.clone() {
             Some(copy) => copy,
-            None => self.copy.insert(Rc::new(LocalCopy::create(storage, &self.changelog)?)).clone(),
+            None => self.copy.insert(Rc::new(LocalCopy::create(storage, &self.name, &self.changelog)?)).clone(),
         };
         let cache = state.cache(self.index)?;
         cache.save(|changes| copy.save(&self.tag, changes))?;

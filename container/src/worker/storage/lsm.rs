@@ -1,0 +1,118 @@
+//! The default engine for local copies: an LSM tree that is only ever added to in sorted runs.
+
+use std::cell::Cell;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+use grete_model::store::{DiskEntry, KeyRange, SortedMap, StoreEngine, StoreProvider};
+use grete_model::{Error, Result, inventory};
+use lsm_tree::compaction::Leveled;
+use lsm_tree::config::PinningPolicy;
+use lsm_tree::{AbstractTree, AnyTree, Cache, DescriptorTable, Guard, SeqNo, SequenceNumberCounter};
+
+/// Table files that a worker keeps open, over all its stores.
+const OPEN_FILES: usize = 256;
+/// With more uncompacted runs than this, a save waits, or reads would slow without bound.
+const MOST_RUNS: usize = 8;
+
+inventory::submit!(StoreProvider {
+    factories: &[
+        "lsm",
+        "storage.kv.RocksDbKeyValueStorageEngineFactory",
+        "storage.kv.inmemory.InMemoryKeyValueStorageEngineFactory",
+    ],
+    start: |memory_bytes| Rc::new(Engine {
+        blocks: Arc::new(Cache::with_capacity_bytes(memory_bytes as u64)),
+        files: Arc::new(DescriptorTable::new(OPEN_FILES)),
+    }),
+});
+
+struct Engine {
+    blocks: Arc<Cache>,
+    files: Arc<DescriptorTable>,
+}
+
+struct Tree {
+    tree: AnyTree,
+    sequence: SequenceNumberCounter,
+    compaction: Cell<Option<JoinHandle<lsm_tree::Result<()>>>>,
+}
+
+impl StoreEngine for Engine {
+    fn open(&self, folder: &Path) -> Result<Box<dyn SortedMap>> {
+        let sequence = SequenceNumberCounter::default();
+        // Filters and indexes go through the block cache in pieces, so that memory does not grow with the state.
+        let tree = lsm_tree::Config::new(folder, sequence.clone(), SequenceNumberCounter::default())
+            .use_cache(self.blocks.clone())
+            .use_descriptor_table(Some(self.files.clone()))
+            .filter_block_pinning_policy(PinningPolicy::all(false))
+            .index_block_pinning_policy(PinningPolicy::all(false))
+            .filter_block_partitioning_policy(PinningPolicy::all(true))
+            .index_block_partitioning_policy(PinningPolicy::all(true))
+            .open()?;
+        sequence.set(tree.get_highest_seqno().map_or(1, |highest| highest + 1));
+        Ok(Box::new(Tree { tree, sequence, compaction: Cell::default() }))
+    }
+}
+
+impl Tree {
+    fn compact(&self) -> Result<()> {
+        /// One compaction at a time bounds a container's memory and leaves its cores to the workers.
+        static TURN: Mutex<()> = Mutex::new(());
+        let running = self.compaction.take();
+        let is_busy = running.as_ref().is_some_and(|running| !running.is_finished());
+        self.compaction.set(running);
+        if is_busy && self.tree.l0_run_count() <= MOST_RUNS {
+            return Ok(());
+        }
+        self.close()?;
+        let (tree, sequence) = (self.tree.clone(), self.sequence.clone());
+        self.compaction.set(Some(std::thread::Builder::new().name("compaction".into()).spawn(move || {
+            let _turn = TURN.lock();
+            loop {
+                let before = tree.current_version().id();
+                tree.compact(Arc::new(Leveled::default()), sequence.get())?;
+                if tree.current_version().id() == before {
+                    return Ok(());
+                }
+            }
+        })?));
+        Ok(())
+    }
+}
+
+impl SortedMap for Tree {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        Ok(self.tree.get(key, SeqNo::MAX)?.map(|value| value.to_vec()))
+    }
+
+    fn range(&self, range: KeyRange) -> Box<dyn Iterator<Item = Result<DiskEntry>> + '_> {
+        Box::new(self.tree.range(range, SeqNo::MAX, None).map(|entry| {
+            let (key, value) = entry.into_inner()?;
+            Ok((key.to_vec(), value.to_vec()))
+        }))
+    }
+
+    fn save(&self, changes: &mut dyn Iterator<Item = (Vec<u8>, Option<&[u8]>)>) -> Result<()> {
+        let mut run = self.tree.ingestion()?;
+        for (key, value) in changes {
+            match value {
+                Some(value) => run.write(key, value)?,
+                None => run.write_tombstone(key)?,
+            }
+        }
+        run.finish()?;
+        self.compact()
+    }
+
+    fn bytes(&self) -> u64 {
+        self.tree.disk_space()
+    }
+
+    fn close(&self) -> Result<()> {
+        let Some(running) = self.compaction.take() else { return Ok(()) };
+        Ok(running.join().map_err(|_| Error::transient("its compaction panicked"))??)
+    }
+}
