@@ -42,7 +42,7 @@ pub use grete_operators::{
     Windowed, WindowedStream, Windows,
 };
 pub use grete_task::{
-    Clock, Config, Context, Counter, Entry, Error, ErrorKind, Gauge, HeaderList, Headers, Histogram, Input, Job,
+    At, Clock, Config, Context, Counter, Entry, Error, ErrorKind, Gauge, HeaderList, Headers, Histogram, Input, Job,
     Output, Outputs, Record, Result, ResultExt, Scan, Stage, State, Step, Store, Task, TaskStage, Timer, Timers, Topic,
     codec, samza,
 };
@@ -52,7 +52,9 @@ use {grete_embedded as _, grete_files as _, grete_kafka as _};
 
 /// All that a typical job needs, with `use grete::prelude::*`.
 pub mod prelude {
-    pub use crate::codec::{Codec, Csv, F64, I32, I64, Json, List, Owned, Raw, Text, U32, U64, Unit, Utf8};
+    pub use crate::codec::{
+        Borrowing, Codec, Csv, F64, I32, I64, Json, JsonRef, List, Owned, Raw, Text, U32, U64, Unit, Utf8,
+    };
     pub use crate::{
         Aggregate, Clock, Context, Error, Input, Job, Output, Read, Record, Result, Step, Store, Stream, Task, TestJob,
         Timer, Timers, Topic, Window, Windowed, Windows,

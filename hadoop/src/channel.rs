@@ -63,12 +63,13 @@ impl Channel {
                         refusal => return Err(refusal),
                     }
                 }
-                Err(HadoopError::NoSASLMechanism) => {
+                Err(cause @ (HadoopError::NoSASLMechanism | HadoopError::GSSAPIError(..))) => {
+                    let cause = match cause {
+                        HadoopError::GSSAPIError(_, _, words) => words,
+                        _ => "there is no ticket for it".into(),
+                    };
                     let remedy = "Log in with kinit, or give a keytab; both need libgssapi_krb5.so.2";
-                    return Err(Error::Setup(format!(
-                        "the {} demands Kerberos, and there is no ticket for it. {remedy}",
-                        self.service
-                    )));
+                    return Err(Error::Setup(format!("the {} demands Kerberos: {cause}. {remedy}", self.service)));
                 }
                 Err(other) => return Err(Error::Protocol(format!("cannot talk to the {}: {other}", self.service))),
             };

@@ -217,7 +217,7 @@ impl JobModel {
             for member in before.members() {
                 let now =
                     source.describe(&member.name.name).await?.filter(|_| source.extent(&name.name) != Extent::Fleeting);
-                if !now.is_some_and(|now| member.identity == now.identity) {
+                if now.is_none_or(|now| member.identity != now.identity) {
                     return Ok(false);
                 }
             }

@@ -101,31 +101,24 @@ pub fn key_at(key: &[u8], time: i64) -> Vec<u8> {
     stored
 }
 
-/// Replaces the time in what [`key_at`] made.
-pub fn move_to(stored: &mut [u8], time: i64) {
-    if let Some(last) = stored.last_chunk_mut() {
-        *last = time_bytes(time);
-    }
-}
-
-/// The key and the time in what [`key_at`] made, and whatever follows them.
-pub fn split_key_at(stored: &[u8]) -> Result<(&[u8], i64, &[u8])> {
+/// The key and the time in what [`key_at`] made.
+pub fn split_key_at(stored: &[u8]) -> Result<(&[u8], i64)> {
     let split = || {
-        let (length, rest) = stored.split_first_chunk()?;
-        let (key, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
-        let (time, rest) = rest.split_first_chunk()?;
-        Some((key, i64::from_be_bytes(*time) ^ i64::MIN, rest))
+        let (key, time) = stored.get(4..)?.split_last_chunk()?;
+        Some((key, i64::from_be_bytes(*time) ^ i64::MIN))
     };
     split().ok_or_else(|| Error::permanent("an operator's store holds a key that it did not write"))
 }
 
 /// A value that may be null, as a store can hold it: 0 for null, or 1 and its bytes.
+#[inline]
 pub fn pack<V: Codec>(value: Option<&V::View<'_>>, into: &mut Vec<u8>) -> Result<()> {
     let value = value.filter(|value| !V::is_null(value));
     into.push(value.is_some().into());
     value.map_or(Ok(()), |value| V::encode(value, into))
 }
 
+#[inline]
 pub fn unpack(packed: &[u8]) -> Field<'_> {
     packed.strip_prefix(&[1]).map(Field::of).unwrap_or_default()
 }

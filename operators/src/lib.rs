@@ -29,3 +29,7 @@ fn millis(duration: std::time::Duration) -> i64 {
     // Far above any real duration, and far enough below the limit for sums of a few.
     duration.as_millis().min(1 << 56) as i64
 }
+
+fn span(millis: i64) -> std::time::Duration {
+    std::time::Duration::from_millis(millis as u64)
+}

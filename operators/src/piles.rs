@@ -1,14 +1,45 @@
 //! Lists in a store, which grow by one write per item and are read without a scan.
 
-use grete_task::codec::Codec;
-use grete_task::{Context, Error, Result, Store};
+use std::marker::PhantomData;
 
-use crate::keys::Bytes;
+use grete_task::codec::{Codec, Field, Usage};
+use grete_task::{At, Context, Error, Result, Store};
 
-/// Under a pile's id stand its length and its first item. Each later item stands under the id and its number.
-///
-/// No id may start with another.
-pub(crate) struct Piles<K, V>(pub Store<Bytes<K>, Bytes<V>>);
+use crate::keys::{Bytes, Tagged};
+
+/// A time, and the bytes of a key.
+pub(crate) type Pile<'a> = (i64, &'a [u8]);
+
+/// The bytes of a key, then an item's number.
+pub(crate) struct Numbered<K>(PhantomData<K>);
+
+impl<K: Codec> Codec for Numbered<K> {
+    type View<'a> = (&'a [u8], u32);
+
+    fn name() -> String {
+        format!("numbered {}", K::name())
+    }
+
+    fn prepare(usage: &Usage<'_>) -> Result<()> {
+        K::prepare(usage)
+    }
+
+    #[inline]
+    fn decode(field: Field<'_>) -> Result<Self::View<'_>> {
+        let (key, number) = field.required()?.split_last_chunk().ok_or_else(|| Error::permanent("it is too short"))?;
+        Ok((key, u32::from_be_bytes(*number)))
+    }
+
+    #[inline]
+    fn encode((key, number): &Self::View<'_>, into: &mut Vec<u8>) -> Result<()> {
+        into.extend_from_slice(key);
+        into.extend_from_slice(&number.to_be_bytes());
+        Ok(())
+    }
+}
+
+/// Each item stands under its pile and its number. The first is tagged with the pile's length.
+pub(crate) struct Piles<K, V>(pub Store<At<Numbered<K>>, Tagged<Bytes<V>>>);
 
 impl<K, V> Copy for Piles<K, V> {}
 
@@ -18,64 +49,48 @@ impl<K, V> Clone for Piles<K, V> {
     }
 }
 
-fn item_key(pile: &[u8], number: u32) -> Vec<u8> {
-    [pile, &number.to_be_bytes()].concat()
-}
-
-fn open(head: &[u8]) -> (u32, &[u8]) {
-    head.split_first_chunk().map_or((0, head), |(length, first)| (u32::from_be_bytes(*length), first))
-}
-
 impl<K: Codec, V: Codec> Piles<K, V> {
     /// Adds an item, and gives its number.
-    pub fn push(self, pile: &[u8], item: &[u8], cx: &mut Context) -> Result<u32> {
-        let (number, first) = cx.state.get(self.0, pile)?.map_or((0, item), open);
-        let length = number.checked_add(1).ok_or_else(|| Error::permanent("one key has over four billion records"))?;
-        let head = [&length.to_be_bytes(), first].concat();
-        if number > 0 {
-            cx.state.put(self.0, &item_key(pile, number), item)?;
+    pub fn push(self, (time, key): Pile<'_>, item: &[u8], cx: &mut Context) -> Result<u32> {
+        let mut number = 0;
+        if let Some((length, first)) = cx.state.get(self.0, (time, (key, 0)))? {
+            number = u32::try_from(length).map_err(|_| Error::permanent("one key has over four billion records"))?;
+            let first = first.to_vec();
+            cx.state.put(self.0, (time, (key, 0)), (length + 1, &first))?;
         }
-        cx.state.put(self.0, pile, &head).map(|()| number)
+        cx.state.put(self.0, (time, (key, number)), (1, item)).map(|()| number)
     }
 
     /// A copy of an item.
-    pub fn get(self, pile: &[u8], number: u32, cx: &mut Context) -> Result<Option<Vec<u8>>> {
-        Ok(match number {
-            0 => cx.state.get(self.0, pile)?.map(|head| open(head).1.to_vec()),
-            _ => cx.state.get(self.0, &item_key(pile, number))?.map(<[u8]>::to_vec),
-        })
+    pub fn get(self, (time, key): Pile<'_>, number: u32, cx: &mut Context) -> Result<Option<Vec<u8>>> {
+        Ok(cx.state.get(self.0, (time, (key, number)))?.map(|(_, item)| item.to_vec()))
     }
 
     /// Replaces an item that is there.
-    pub fn set(self, pile: &[u8], number: u32, item: &[u8], cx: &mut Context) -> Result<()> {
-        if number > 0 {
-            return cx.state.put(self.0, &item_key(pile, number), item);
-        }
-        let (length, _) = open(cx.state.get(self.0, pile)?.unwrap_or_default());
-        cx.state.put(self.0, pile, &[&length.to_be_bytes(), item].concat())
+    pub fn set(self, (time, key): Pile<'_>, number: u32, item: &[u8], cx: &mut Context) -> Result<()> {
+        let (tag, _) = cx.state.get(self.0, (time, (key, number)))?.unwrap_or_default();
+        cx.state.put(self.0, (time, (key, number)), (tag, item))
     }
 
     /// Hands over each item with its number, oldest first.
     pub fn visit(
         self,
-        pile: &[u8],
+        (time, key): Pile<'_>,
         cx: &mut Context,
         mut visit: impl FnMut(u32, &[u8], &mut Context) -> Result<()>,
     ) -> Result<()> {
-        let Some((length, first)) = cx.state.get(self.0, pile)?.map(open) else { return Ok(()) };
-        let (mut item, mut key) = (first.to_vec(), if length > 1 { item_key(pile, 0) } else { Vec::new() });
+        let Some((length, first)) = cx.state.get(self.0, (time, (key, 0)))? else { return Ok(()) };
+        let mut item = first.to_vec();
         visit(0, &item, cx)?;
-        for number in 1..length {
-            key[pile.len()..].copy_from_slice(&number.to_be_bytes());
-            cx.state.get(self.0, &key)?.unwrap_or_default().clone_into(&mut item);
+        for number in 1..length as u32 {
+            cx.state.get(self.0, (time, (key, number)))?.unwrap_or_default().1.clone_into(&mut item);
             visit(number, &item, cx)?;
         }
         Ok(())
     }
 
-    pub fn remove(self, pile: &[u8], cx: &mut Context) -> Result<()> {
-        let Some((length, _)) = cx.state.get(self.0, pile)?.map(open) else { return Ok(()) };
-        (1..length).try_for_each(|number| cx.state.delete(self.0, &item_key(pile, number)))?;
-        cx.state.delete(self.0, pile)
+    pub fn remove(self, (time, key): Pile<'_>, cx: &mut Context) -> Result<()> {
+        let (length, _) = cx.state.get(self.0, (time, (key, 0)))?.unwrap_or_default();
+        (0..length as u32).try_for_each(|number| cx.state.delete(self.0, (time, (key, number))))
     }
 }

@@ -11,12 +11,11 @@ use grete_model::{Config, Error, Result};
 
 use crate::calls::Calls;
 use crate::codec::Codec;
+use crate::state::GROWTH_STRIDE;
 use crate::{Outputs, State, Step, Store};
 
 /// How many entries a scan that spans commits reads at a time.
 const SCAN_STRIDE: usize = 512;
-/// How much the stores may grow before the container gets to look at its budget.
-const GROWTH_STRIDE: usize = 1 << 20;
 
 /// A task's stores, outputs and surroundings. `state` and `out` borrow separately, so stored bytes can be sent as they are.
 pub struct Context<'a> {
@@ -59,8 +58,9 @@ pub struct Scope {
 
 impl<'a> Context<'a> {
     #[doc(hidden)]
+    #[inline]
     pub fn new(state: &'a mut State, out: &'a mut Outputs, scope: &'a mut Scope) -> Self {
-        (state.grown, state.soonest_set) = (0, i64::MAX);
+        state.effects.soonest_set = i64::MAX;
         // What is sent at the end must not look late.
         (out.timestamp, out.source_time) = (state.now, scope.watermark.filter(|_| !scope.ending).unwrap_or(i64::MIN));
         Self { state, out, scope, started: tick() }
@@ -75,8 +75,8 @@ impl<'a> Context<'a> {
     /// [`Task::end`](crate::Task::end) should then pause with [`Step::Again`].
     #[inline(always)]
     pub fn should_yield(&self) -> bool {
-        !self.out.batches.full.is_empty()
-            | (self.state.grown > GROWTH_STRIDE)
+        self.out.has_full()
+            | self.state.has_grown()
             | self.scope.wants_commit
             | self.scope.calls.are_full()
             | (TICKS.load(Ordering::Relaxed) != self.started)
@@ -103,6 +103,7 @@ impl<'a> Context<'a> {
     }
 
     /// Whether the job's inputs end, so that [`Task::end`](crate::Task::end) will run.
+    #[inline]
     pub fn is_bounded(&self) -> bool {
         self.scope.bounded
     }
@@ -118,12 +119,13 @@ impl<'a> Context<'a> {
         self.scope.ending
     }
 
-    /// The wall clock in epoch milliseconds, as of the last batch.
+    /// The wall clock in epoch milliseconds, as of some milliseconds ago.
     pub fn now(&self) -> i64 {
         self.state.now
     }
 
     /// The event time that all the task's inputs have reached, once they all have one.
+    #[inline]
     pub fn watermark(&self) -> Option<i64> {
         self.scope.watermark
     }
@@ -185,6 +187,7 @@ impl<'a> Context<'a> {
 static TICKS: AtomicU32 = AtomicU32::new(0);
 
 /// A number that changes every 20 ms, so that the task loop can share its time without reading a clock.
+#[inline]
 pub fn tick() -> u32 {
     static TICKER: Once = Once::new();
     TICKER.call_once(|| {

@@ -119,7 +119,7 @@ impl<K: Codec, V: Codec> Decoding<K, V> {
                 // The time moves on although the record waits, so that what is due before it goes first.
                 let advances = record.timestamp > *time;
                 *time = record.timestamp.max(*time);
-                if advances && (*time > cursor.time_limit || *time >= cx.state.soonest_set) {
+                if advances && (*time > cursor.time_limit || *time >= cx.state.effects.soonest_set) {
                     return Ok(Halt::Yield);
                 }
                 source_time = *time;

@@ -23,7 +23,7 @@ pub use job::{Definition, Job, Stage, TaskStage};
 pub use metrics::{Counter, Gauge, Histogram};
 pub use outputs::{Output, Outputs};
 pub use record::Record;
-pub use state::{Clock, Entry, Scan, State, Store, Timer, Timers};
+pub use state::{At, Clock, Entry, Scan, State, Store, Timer, Timers};
 pub use task::{Step, Task};
 pub use topic::{Input, Topic};
 

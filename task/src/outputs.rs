@@ -57,7 +57,7 @@ pub struct Outputs {
     key: Vec<u8>,
     value: Vec<u8>,
     envelope: HeaderList,
-    pub(crate) batches: Batches,
+    batches: Batches,
     /// The timestamp of the record or timer at hand.
     pub(crate) timestamp: i64,
     /// The event time by which it is judged late or not.
@@ -65,9 +65,9 @@ pub struct Outputs {
 }
 
 #[derive(Default)]
-pub(crate) struct Batches {
+struct Batches {
     lanes: Vec<(Lane, Vec<BatchBuilder>)>,
-    pub(crate) full: Vec<(usize, u32, OutBatch)>,
+    full: Vec<(usize, u32, OutBatch)>,
     /// While a record may still be undone, what it sends waits here.
     held: Option<(BatchBuilder, Vec<(usize, u32)>)>,
     sender: Sender,
@@ -263,6 +263,11 @@ impl Outputs {
                 );
             }
         }
+    }
+
+    #[inline(always)]
+    pub fn has_full(&self) -> bool {
+        !self.batches.full.is_empty()
     }
 
     /// The finished batches with their lane and partition, oldest first.

@@ -18,7 +18,12 @@ fn ms(millis: i64) -> Duration {
 }
 
 /// The results in their order, after checking the late records and that no state is left.
-fn run(scenario: &Scenario, windows: Windows, with_late: bool, late: Vec<&Event>) -> Vec<((Window, u64), u64)> {
+fn run(
+    scenario: &Scenario,
+    (windows, stores): (Windows, &[&str]),
+    with_late: bool,
+    late: Vec<&Event>,
+) -> Vec<((Window, u64), u64)> {
     let mut job = scenario.run(move |read| {
         let windowed = read(LEFT).window(windows);
         let windowed = if with_late { windowed.on_late(|late| late.write(LATE)) } else { windowed };
@@ -28,7 +33,7 @@ fn run(scenario: &Scenario, windows: Windows, with_late: bool, late: Vec<&Event>
     if with_late {
         assert_eq!(sorted(job.output(LATE).pairs()), sorted(late.iter().map(|event| (event.key, event.bit))));
     }
-    assert_empty(&mut job, &["sums", "sums-timers"]);
+    assert_empty(&mut job, stores);
     job.output(SUMS).pairs()
 }
 
@@ -52,7 +57,7 @@ fn tumbling_and_hopping_windows_give_one_final_result_each() {
         let size = step + overlap.unwrap_or(0);
         let (expected, late) = fixed(&scenario.events, size, step, grace);
         let windows = Windows::hopping(ms(size), ms(step)).grace(ms(grace));
-        assert_eq!(sorted(run(&scenario, windows, with_late, late)), sorted(expected));
+        assert_eq!(sorted(run(&scenario, (windows, &["sums"]), with_late, late)), sorted(expected));
     });
 }
 
@@ -62,7 +67,7 @@ fn early_results_grow_by_one_record_to_the_final_ones() {
         let (expected, late) = fixed(&scenario.events, step + overlap, step, grace);
         let mut latest = Sums::new();
         let windows = Windows::hopping(ms(step + overlap), ms(step)).grace(ms(grace)).early();
-        for (window, sum) in run(&scenario, windows, false, late) {
+        for (window, sum) in run(&scenario, (windows, &["sums"]), false, late) {
             assert!((sum - latest.insert(window, sum).unwrap_or(0)).is_power_of_two());
         }
         assert_eq!(latest, expected);
@@ -84,7 +89,8 @@ fn sessions_are_the_runs_of_records_closer_than_the_gap() {
             }
         }
         let windows = Windows::session(ms(gap)).grace(ms(grace));
-        let mut found = run(&scenario, if early { windows.early() } else { windows }, true, late);
+        let windows = if early { windows.early() } else { windows };
+        let mut found = run(&scenario, (windows, &["sums", "sums-older", "sums-timers"]), true, late);
         if early {
             assert_eq!(found.len(), in_time.len());
             let all = found.clone();

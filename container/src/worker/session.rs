@@ -135,7 +135,7 @@ impl<'w> Session<'w> {
         }
         let (started, cache_before) = (tick(), task.cache_bytes());
         let next = loop {
-            let next = task.step(&mut self.writers.out)?;
+            let next = task.work(&mut self.writers.out)?;
             self.writers.write_full().await?;
             let grown = task.cache_bytes() > cache_before + INTAKE_BYTES;
             if next != Next::Again || grown || task.scope.wants_commit || self.writers.is_full() || tick() != started {

@@ -5,10 +5,10 @@
 use std::rc::Rc;
 
 use grete_task::codec::{self, Codec, F64, Owned, Raw};
-use grete_task::{Clock, Context, Input, Output, Result, Stage, Store, Timers, Topic};
+use grete_task::{At, Clock, Context, Input, Output, Result, Stage, Store, Timers, Topic};
 
 use crate::Stream;
-use crate::keys::{Bytes, KeyBytes, Tagged, decode, key_at, pack, split_key_at, unpack};
+use crate::keys::{Bytes, KeyBytes, Tagged, decode, pack, unpack};
 use crate::piles::Piles;
 use crate::stream::{Frame, Placement, shuffle_of};
 
@@ -74,7 +74,7 @@ struct Shard<P: VertexProgram> {
     timers: Timers<Bytes<P::Id>>,
     totals: Store<Raw, F64>,
     /// What is combined before the next commit sends it.
-    outbox: Store<Bytes<P::Id>, P::Message>,
+    outbox: Store<At<Bytes<P::Id>>, P::Message>,
     contributions: Store<Raw, F64>,
     /// Each message with the superstep that reads it.
     to_vertices: Output<Bytes<P::Id>, Tagged<P::Message>>,
@@ -99,7 +99,7 @@ impl<P: VertexProgram> Vertex<'_, '_, P> {
     /// The targets and values of the edges that start at it.
     pub fn edges(&mut self) -> Result<Vec<Of<(P::Id, P::Edge)>>> {
         let mut edges = Vec::new();
-        self.shard.edges.visit(&key_at(self.key, 0), self.cx, |_, edge, _| {
+        self.shard.edges.visit((0, self.key), self.cx, |_, edge, _| {
             edges.push(<(P::Id, P::Edge)>::decode(unpack(edge))?);
             Ok(())
         })?;
@@ -112,7 +112,7 @@ impl<P: VertexProgram> Vertex<'_, '_, P> {
         let to = codec::encode::<P::Id>(to, &mut scratch)?.unwrap_or_default();
         let Some(combine) = P::COMBINE else { return self.cx.out.send(self.shard.to_vertices, to, (next, message)) };
         let add = |earlier| Ok(crate::aggregate::merged(earlier, message, &combine));
-        self.cx.state.replace(self.shard.outbox, &key_at(to, next), add).map(drop)
+        self.cx.state.replace(self.shard.outbox, (next, to), add).map(drop)
     }
 
     /// Contributes to an aggregator.
@@ -150,8 +150,7 @@ impl<P: VertexProgram> Shard<P> {
         let (totals, to_all, this) = (shard.totals, stage.output(aggregates.clone()), shard.clone());
         stage.on_flush(move |cx| {
             cx.empty(this.contributions, |key, number, cx| cx.out.send(to_all, key, number))?;
-            cx.empty(this.outbox, |key, message, cx| {
-                let (to, superstep, _) = split_key_at(key)?;
+            cx.empty(this.outbox, |(superstep, to), message, cx| {
                 cx.out.send(this.to_vertices, to, (superstep, message))
             })
         });
@@ -164,23 +163,23 @@ impl<P: VertexProgram> Shard<P> {
     }
 
     fn receive(&self, vertex: &[u8], (superstep, message): (i64, Of<P::Message>), cx: &mut Context) -> Result<()> {
-        let (pile, mut packed) = (key_at(vertex, superstep), Vec::new());
+        let (pile, mut packed) = ((superstep, vertex), Vec::new());
         if let Some(combine) = P::COMBINE
-            && let Some(earlier) = self.inbox.get(&pile, 0, cx)?
+            && let Some(earlier) = self.inbox.get(pile, 0, cx)?
         {
             pack::<P::Message>(Some(&combine(P::Message::decode(unpack(&earlier))?, message)), &mut packed)?;
-            return self.inbox.set(&pile, 0, &packed, cx);
+            return self.inbox.set(pile, 0, &packed, cx);
         }
         pack::<P::Message>(Some(&message), &mut packed)?;
-        self.inbox.push(&pile, &packed, cx)?;
+        self.inbox.push(pile, &packed, cx)?;
         cx.state.set_timer(self.timers, vertex, superstep)
     }
 
     fn compute(&self, program: &P, key: &[u8], superstep: i64, cx: &mut Context) -> Result<()> {
-        let (pile, mut messages) = (key_at(key, superstep), Vec::new());
+        let (pile, mut messages) = ((superstep, key), Vec::new());
         self.inbox
-            .visit(&pile, cx, |_, message, _| P::Message::decode(unpack(message)).map(|one| messages.push(one)))?;
-        self.inbox.remove(&pile, cx)?;
+            .visit(pile, cx, |_, message, _| P::Message::decode(unpack(message)).map(|one| messages.push(one)))?;
+        self.inbox.remove(pile, cx)?;
         let (id, value) = (decode::<P::Id>(key)?, cx.state.get(self.values, key)?.unwrap_or_default());
         let mut vertex = Vertex { id, value, superstep, cx, key, shard: self, halted: false };
         program.compute(&mut vertex, messages)?;
@@ -209,7 +208,7 @@ impl<I: Owned, E: Owned> Stream<I, (I, E)> {
         let (stage, shard) = (&loaded.stage, Shard::<P>::new(&loaded.stage, name));
         let (edges, timers, values) = (shard.edges, shard.timers, shard.values);
         loaded.sink(move |vertex, edge, cx| {
-            edge.map(|edge| edges.push(&key_at(vertex, 0), edge, cx)).transpose()?;
+            edge.map(|edge| edges.push((0, vertex), edge, cx)).transpose()?;
             cx.state.set_timer(timers, vertex, 0)
         });
         stage.on_timer(timers, move |vertex, superstep, cx| shard.compute(&program, vertex, superstep, cx));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use grete_task::codec::Codec;
-use grete_task::{Clock, Context, Result, Store, Timers};
+use grete_task::{At, Clock, Context, Result, Store, Timers};
 
 use super::{Lookup, Matches, together};
 use crate::keys::{Bytes, KeyBytes, decode, key_at, pack, split_key_at, unpack};
@@ -95,16 +95,19 @@ fn hold<K: Codec, L: Codec, R: Codec>(
 ) {
     let (stage, keys) = (&stream.stage, KeyBytes::default());
     let waiting: Piles<K, L> = Piles(stage.store(&format!("{name}-waiting")));
-    let timers: Timers<Bytes<K>> = stage.timers(&format!("{name}-timers"), Clock::Event);
+    let timers: Timers<At<Bytes<K>>> = stage.timers(&format!("{name}-timers"), Clock::Event);
     stream.consume(move |key, value, frame, cx| {
-        let (pile, mut packed) = (keys.with::<K, _>(key, |key| Ok(key_at(key, frame.timestamp)))?, Vec::new());
+        let mut packed = Vec::new();
         pack::<L>(Some(value), &mut packed)?;
         // A timer in the past would turn the stream time back for the operators that follow.
         let due = frame.timestamp.saturating_add(wait).max(cx.stream_time());
-        if waiting.push(&pile, &packed, cx)? == 0 { cx.state.set_timer(timers, &pile, due) } else { Ok(()) }
+        keys.with::<K, _>(key, |key| match waiting.push((frame.timestamp, key), &packed, cx)? {
+            0 => cx.state.set_timer(timers, (frame.timestamp, key), due),
+            _ => Ok(()),
+        })
     });
     stage.on_timer(timers, move |pile, _, cx| {
-        let (key, time, _) = split_key_at(pile)?;
+        let (time, key) = pile;
         let row = find(key, time, cx)?;
         let (key, row) = (decode::<K>(key)?, row_of::<R>(&row)?);
         waiting.visit(pile, cx, |_, packed, cx| {

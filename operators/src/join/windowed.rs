@@ -3,16 +3,17 @@
 //! Each side's records are held in piles, by key and slice of time, until nothing can match them any more. A slice is
 //! as long as the span, so a record's partners lie in at most three piles.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use grete_task::codec::Codec;
 use grete_task::{Clock, Context, Counter, Error, Result, Timers};
 
 use super::{Join, Matches, View, together};
-use crate::keys::{Bytes, KeyBytes, decode, key_at, move_to, pack, split_key_at, unpack};
-use crate::piles::Piles;
+use crate::keys::{KeyBytes, decode, pack, unpack};
+use crate::piles::{Numbered, Piles};
 use crate::stream::Frame;
-use crate::{Stream, millis};
+use crate::{Stream, millis, span};
 
 /// A held record is one of these, its time, and its packed value.
 const ALONE: u8 = 0;
@@ -53,9 +54,10 @@ impl<K: Codec, L: Codec> Stream<K, L> {
 }
 
 struct Side<K, V> {
+    /// Under the ends of their slices, in a timed store that drops them.
     held: Piles<K, V>,
-    /// Each names a pile to remove or, with a number after that, a record to send if it is still alone.
-    timers: Timers<Bytes<K>>,
+    /// Under their own times, the records to send if they are still alone.
+    alone: Timers<Numbered<K>>,
 }
 
 impl<K, V> Copy for Side<K, V> {}
@@ -76,15 +78,18 @@ struct Rule {
 
 impl Rule {
     fn side<K: Codec, V: Codec>(self, stream: &Stream<K, V>, name: &str) -> Side<K, V> {
+        // By then nothing can match a record any more.
+        let (expiry, layout) = (span(self.within + self.linger + 1), format!("within {} ms", self.within));
         Side {
-            held: Piles(stream.stage.store_with_layout(name, &format!("within {} ms", self.within))),
-            timers: stream.stage.timers(&format!("{name}-timers"), Clock::Event),
+            held: Piles(stream.stage.timed_store(name, Clock::Event, expiry, &layout)),
+            alone: stream.stage.timed_store(&format!("{name}-timers"), Clock::Event, expiry, &layout),
         }
     }
 
-    /// The watermark at which nothing can match a record of this time any more.
-    fn expiry(self, time: i64) -> i64 {
-        time + self.within + self.linger + 1
+    /// The end of the slice that a time is in.
+    #[inline]
+    fn slice(self, time: i64) -> i64 {
+        time - time.rem_euclid(self.within + 1) + self.within + 1
     }
 
     /// Sets up one side, as the left one.
@@ -95,59 +100,46 @@ impl Rule {
         wanted: impl Fn() -> super::Alone + 'static,
         emit: impl Fn(&View<K>, &View<V>, Option<&View<W>>, &Frame, &mut Context) -> Result<()> + Clone + 'static,
     ) {
-        let (keys, emit_alone, width) = (KeyBytes::default(), emit.clone(), self.within + 1);
+        let (keys, emit_alone, scratch) = (KeyBytes::default(), emit.clone(), RefCell::new(Vec::new()));
         stream.consume(move |key, value, frame, cx| {
             let (time, wanted) = (frame.event_time()?, wanted());
             if cx.stream_time() > time + self.linger {
                 self.late.add(1, cx);
                 return Ok(());
             }
-            let (mut pile, mut status) = (keys.with::<K, _>(key, |key| Ok(key_at(key, 0)))?, ALONE);
-            for slice in (time - self.within).div_euclid(width)..=(time + self.within).div_euclid(width) {
-                move_to(&mut pile, slice);
-                other.held.visit(&pile, cx, |number, held, cx| {
-                    let (is_alone, its_time, packed) = open(held)?;
-                    if time.abs_diff(its_time) > self.within as u64 {
-                        return Ok(());
-                    } else if is_alone && wanted.right {
-                        other.held.set(&pile, number, &[&[MATCHED], &held[1..]].concat(), cx)?;
-                    }
-                    status = MATCHED;
-                    emit(key, value, Some(&W::decode(unpack(packed))?), &Frame::at(time.max(its_time)), cx)
-                })?;
-            }
+            keys.with::<K, _>(key, |key_bytes| {
+                let (mut slice, mut status) = (self.slice(time - self.within), ALONE);
+                while slice - self.within - 1 <= time + self.within {
+                    other.held.visit((slice, key_bytes), cx, |number, held, cx| {
+                        let (is_alone, its_time, packed) = open(held)?;
+                        if time.abs_diff(its_time) > self.within as u64 {
+                            return Ok(());
+                        } else if is_alone && wanted.right {
+                            other.held.set((slice, key_bytes), number, &[&[MATCHED], &held[1..]].concat(), cx)?;
+                        }
+                        status = MATCHED;
+                        emit(key, value, Some(&W::decode(unpack(packed))?), &Frame::at(time.max(its_time)), cx)
+                    })?;
+                    slice += self.within + 1;
+                }
 
-            let (slice, mut held) = (time.div_euclid(width), Vec::with_capacity(256));
-            move_to(&mut pile, slice);
-            held.push(status);
-            held.extend_from_slice(&time.to_be_bytes());
-            pack::<V>(Some(value), &mut held)?;
-            let number = own.held.push(&pile, &held, cx)?;
-            if number == 0 {
-                cx.state.set_timer(own.timers, &pile, self.expiry((slice + 1) * width))?;
-            }
-            if status == ALONE && wanted.left {
-                pile.extend_from_slice(&number.to_be_bytes());
-                cx.state.set_timer(own.timers, &pile, self.expiry(time))?;
-            }
-            Ok(())
+                let mut held = scratch.borrow_mut();
+                held.clear();
+                held.push(status);
+                held.extend_from_slice(&time.to_be_bytes());
+                pack::<V>(Some(value), &mut held)?;
+                let number = own.held.push((self.slice(time), key_bytes), &held, cx)?;
+                match status == ALONE && wanted.left {
+                    true => cx.state.set_timer(own.alone, (key_bytes, number), time),
+                    false => Ok(()),
+                }
+            })
         });
 
-        stream.stage.on_timer(own.timers, move |name, now, cx| {
-            let (key, slice, suffix) = split_key_at(name)?;
-            let Ok(number) = suffix.try_into().map(u32::from_be_bytes) else {
-                // The job may have been given more grace since the timer was set.
-                let expiry = self.expiry((slice + 1) * width);
-                return if now < expiry {
-                    cx.state.set_timer(own.timers, name, expiry)
-                } else {
-                    own.held.remove(name, cx)
-                };
-            };
-            let Some(held) = own.held.get(&name[..name.len() - suffix.len()], number, cx)? else { return Ok(()) };
+        stream.stage.on_timer(own.alone, move |(key, number), time, cx| {
+            let Some(held) = own.held.get((self.slice(time), key), number, cx)? else { return Ok(()) };
             match open(&held)? {
-                (true, time, _) if now < self.expiry(time) => cx.state.set_timer(own.timers, name, self.expiry(time)),
-                (true, time, packed) => {
+                (true, _, packed) => {
                     emit_alone(&decode::<K>(key)?, &V::decode(unpack(packed))?, None, &Frame::at(time), cx)
                 }
                 _ => Ok(()),

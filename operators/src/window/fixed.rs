@@ -1,9 +1,9 @@
-//! Tumbling and hopping windows. Each open window of a key is one entry, and one timer that closes it.
+//! Tumbling and hopping windows. Each open window of a key is one entry of a timed store, under its end.
 
 use std::rc::Rc;
 
 use grete_task::codec::{Codec, I64, Owned};
-use grete_task::{Context, Result, Store};
+use grete_task::{At, Context, Result, Store};
 
 use super::{Operator, Window, Windowed};
 use crate::Stream;
@@ -51,23 +51,20 @@ impl Grid {
 
 /// One task's open windows.
 struct Sums<K: Codec, V: Codec, A: Codec> {
-    store: Store<Windowed<Bytes<K>>, A>,
+    store: Store<At<Bytes<K>>, A>,
     grid: Grid,
     operator: Rc<Operator<K, V, A>>,
 }
 
 impl<K: Codec, V: Codec, A: Owned> Sums<K, V, A> {
     fn new(stream: &Stream<K, V>, name: &str, operator: Rc<Operator<K, V, A>>, grid: Grid) -> Self {
-        let (store, closer): (Store<Windowed<Bytes<K>>, A>, _) = (stream.stage.store(name), operator.clone());
-        stream.stage.on_timer(operator.timers, move |(window, key), time, cx| {
-            // The job may have been given more grace since the timer was set.
-            if time < window.end + closer.linger {
-                return cx.state.set_timer(closer.timers, (window, key), window.end + closer.linger);
-            }
-            let sum = cx.state.get(store, (window, key))?.filter(|_| !closer.windows.early);
-            cx.state.delete(store, (window, key))?;
-            sum.map_or(Ok(()), |sum| closer.send(window, key, &sum, window.end - 1, cx))
-        });
+        let store = operator.windows.closing_store(stream, name, &format!("windows of {} ms", grid.size));
+        let closer = operator.clone();
+        if !operator.windows.early {
+            stream.stage.on_due(store, move |(end, key), sum, cx| {
+                closer.send(Window { start: end - grid.size, end }, key, &sum, end - 1, cx)
+            });
+        }
         Self { store, grid, operator }
     }
 
@@ -81,14 +78,8 @@ impl<K: Codec, V: Codec, A: Owned> Sums<K, V, A> {
     ) -> Result<()> {
         let (operator, mut start) = (&self.operator, run.first);
         while start <= run.last {
-            let (window, mut is_new) = (Window { start, end: start + self.grid.size }, false);
-            let sum = cx.state.replace(self.store, (window, key), |sum| {
-                is_new = sum.is_none();
-                add(sum)
-            })?;
-            if is_new {
-                cx.state.set_timer(operator.timers, (window, key), window.end + operator.linger)?;
-            }
+            let window = Window { start, end: start + self.grid.size };
+            let sum = cx.state.replace(self.store, (window.end, key), &add)?;
             if operator.windows.early {
                 operator.send(window, key, &sum, time, cx)?;
             }

@@ -8,13 +8,13 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use grete_task::codec::{Codec, Field, Owned, Usage};
-use grete_task::{Clock, Context, Counter, Error, Result, Stage, Timers};
+use grete_task::{At, Clock, Context, Counter, Error, Result, Stage, Store};
 
 use self::fixed::Grid;
 use crate::aggregate::Merge;
 use crate::keys::{Bytes, decode};
 use crate::stream::{Frame, Outlet, Placement, shuffle_of};
-use crate::{Aggregate, Stream, millis};
+use crate::{Aggregate, Stream, millis, span};
 
 /// The most windows that one record may fall into.
 const MOST_OVERLAP: i64 = 10_000;
@@ -146,8 +146,6 @@ struct Operator<K: Codec, V: Codec, A: Codec> {
     windows: Windows,
     /// How long after its end a window closes.
     linger: i64,
-    /// Each names its window, so that it stays right when the job's windows are changed.
-    timers: Timers<Windowed<Bytes<K>>>,
     results: Outlet<Windowed<K>, A>,
     late: Outlet<K, V>,
     late_count: Counter,
@@ -182,6 +180,16 @@ impl Windows {
         if self.clock == Clock::Event { self.grace + stream.delay } else { 0 }
     }
 
+    /// A store whose entries stand under a window's end and a key, and come due when that window closes.
+    fn closing_store<K: Codec, V: Codec, A: Codec>(
+        self,
+        stream: &Stream<K, V>,
+        name: &str,
+        layout: &str,
+    ) -> Store<At<Bytes<K>>, A> {
+        stream.stage.timed_store(name, self.clock, span(self.linger(stream)), layout)
+    }
+
     /// Sets up what both shapes share on a keyed stream, and gives the stream of results.
     fn operator<K: Codec, V: Codec, A: Codec>(
         self,
@@ -191,20 +199,19 @@ impl Windows {
     ) -> (Rc<Operator<K, V, A>>, Stream<Windowed<K>, A>) {
         let (late, linger): (Stream<K, V>, _) = (stream.follower(), self.linger(stream));
         on_late.inspect(|on_late| on_late(late.clone()));
-        let span = match self.shape {
+        let longest = match self.shape {
             Shape::Fixed(grid) if self.early => grid.size,
             _ => 1,
         };
         let results = Stream {
             placement: Placement::Scattered,
-            delay: linger + span,
+            delay: linger + longest,
             merged_by_time: false,
             ..stream.follower()
         };
         let operator = Operator {
             windows: self,
             linger,
-            timers: stream.stage.timers(&format!("{name}-timers"), self.clock),
             results: results.outlet.clone(),
             late: late.outlet,
             late_count: late_counter(&stream.stage, name),

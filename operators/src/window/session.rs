@@ -2,12 +2,12 @@
 //!
 //! A key's newest session stands under the key, so a record that is in order needs no scan. Its timer is not moved
 //! when it grows: it fires early, and is then set again. Older sessions stand under their key and end, each with a
-//! timer for exactly its window. Timers for windows that are gone do nothing.
+//! timer for that end. Timers for sessions that are gone do nothing.
 
 use std::rc::Rc;
 
 use grete_task::codec::{Codec, Owned};
-use grete_task::{Context, Result, Store};
+use grete_task::{Context, Result, Store, Timers};
 
 use super::{Operator, Window};
 use crate::Stream;
@@ -21,6 +21,7 @@ struct Sessions<K: Codec, V: Codec, A: Owned> {
     newest: Store<Bytes<K>, Newest<A>>,
     /// Each with its start.
     older: Store<Bytes<K>, Tagged<A>>,
+    ends: Timers<Bytes<K>>,
     gap: i64,
     merge: Merge<A::Value>,
     operator: Rc<Operator<K, V, A>>,
@@ -66,7 +67,7 @@ impl<K: Codec, V: Codec, A: Owned> Sessions<K, V, A> {
         let (mut window, mut sum, mut ends) = (own, None, Vec::new());
         for entry in cx.state.range(self.older, &key_at(key, own.start + 1)[..]..=&key_at(key, i64::MAX)[..])? {
             let entry = entry?;
-            let ((_, end, _), (start, part)) = (split_key_at(entry.key()?)?, entry.value()?);
+            let ((_, end), (start, part)) = (split_key_at(entry.key()?)?, entry.value()?);
             if start >= own.end {
                 break;
             }
@@ -101,25 +102,23 @@ impl<K: Codec, V: Codec, A: Owned> Sessions<K, V, A> {
     }
 
     fn set_timer(&self, key: &[u8], window: Window, cx: &mut Context) -> Result<()> {
-        cx.state.set_timer(self.operator.timers, (window, key), window.end + self.operator.linger)
+        cx.state.set_timer(self.ends, key, window.end)
     }
 
-    fn close(&self, key: &[u8], set_for: Window, now: i64, cx: &mut Context) -> Result<()> {
-        let newest = cx.state.get(self.newest, key)?.filter(|(start, _)| *start <= set_for.start);
-        let (is_newest, window, sum) = match newest {
-            Some((start, (end, (_, sum)))) => (true, Window { start, end }, sum),
-            None => match cx.state.get(self.older, &key_at(key, set_for.end))? {
-                Some((start, sum)) => (false, Window { start, ..set_for }, sum),
-                None => return Ok(()),
-            },
-        };
-        if now < window.end + self.operator.linger {
-            return self.set_timer(key, window, cx);
-        } else if is_newest {
+    fn close(&self, key: &[u8], set_for: i64, cx: &mut Context) -> Result<()> {
+        // Older sessions end before the newest starts, so none is left without it.
+        let Some((start, (end, (_, sum)))) = cx.state.get(self.newest, key)? else { return Ok(()) };
+        let (window, sum) = if set_for >= end {
             cx.state.delete(self.newest, key)?;
+            (Window { start, end }, sum)
+        } else if set_for > start {
+            return self.set_timer(key, Window { start, end }, cx);
         } else {
-            cx.state.delete(self.older, &key_at(key, window.end))?;
-        }
+            let older = key_at(key, set_for);
+            let Some((start, sum)) = cx.state.get(self.older, &older)? else { return Ok(()) };
+            cx.state.delete(self.older, &older)?;
+            (Window { start, end: set_for }, sum)
+        };
         if self.operator.windows.early { Ok(()) } else { self.operator.send(window, key, &sum, window.end - 1, cx) }
     }
 }
@@ -140,9 +139,10 @@ pub(super) fn attach<K: Codec, V: Codec, A: Owned>(
 ) {
     let newest = stream.stage.store_with_layout(name, "sessions");
     let older = stream.stage.store(&format!("{name}-older"));
-    let sessions = Rc::new(Sessions { newest, older, gap, merge, operator: operator.clone() });
+    let ends = operator.windows.closing_store(stream, &format!("{name}-timers"), "ends of sessions");
+    let sessions = Rc::new(Sessions { newest, older, ends, gap, merge, operator: operator.clone() });
     let (closer, keys) = (sessions.clone(), KeyBytes::default());
-    stream.stage.on_timer(operator.timers, move |(set_for, key), now, cx| closer.close(key, set_for, now, cx));
+    stream.stage.on_timer(ends, move |key, end, cx| closer.close(key, end, cx));
     stream.consume(move |key, value, frame, cx| {
         let (time, stream_time) = operator.times(frame, cx)?;
         if stream_time > time + operator.linger {

@@ -127,7 +127,7 @@ fn pieces(file: &Entry, size: Option<NonZeroU64>) -> impl Iterator<Item = Piece>
 impl Inputs for Catalog {
     fn find(&self, split: &Split, from: &Position, framing: Framing) -> Result<Feed> {
         if self.is_watched(&split.stream) {
-            return Ok(Feed::Folder(Watch::new(self.disk.clone(), &split.stream, from)?));
+            return Ok(Feed::Folder(Box::new(Watch::new(self.disk.clone(), &split.stream, from)?)));
         }
         let (listed, disk, from) = (self.piece(split)?, self.disk.clone(), from.clone());
         let (path, starts_file) = (listed.file.path.display(), listed.bytes.start == 0);

@@ -12,7 +12,7 @@ mod protobuf;
 pub use avro::Avro;
 pub use basic::{F64, I32, I64, List, Raw, Text, U32, U64, Unit, Utf8};
 pub use grete_model::system::Framing;
-pub use json::Json;
+pub use json::{Borrowing, Json, JsonRef};
 #[cfg(feature = "protobuf")]
 pub use protobuf::Protobuf;
 
@@ -28,19 +28,16 @@ use grete_model::{Config, Error, Result};
 /// use grete_model::Result;
 /// use grete_task::codec::{Codec, Field};
 ///
-/// #[derive(serde::Serialize, serde::Deserialize)]
-/// struct Click<'a> { page: &'a str }
+/// struct Padded;
 ///
-/// struct Clicks;
-///
-/// impl Codec for Clicks {
-///     type View<'a> = Click<'a>;
-///     fn name() -> String { "json".into() }
-///     fn decode(field: Field<'_>) -> Result<Click<'_>> { Ok(serde_json::from_str(field.text()?)?) }
-///     fn encode(click: &Click<'_>, into: &mut Vec<u8>) -> Result<()> { Ok(serde_json::to_writer(into, click)?) }
+/// impl Codec for Padded {
+///     type View<'a> = &'a str;
+///     fn name() -> String { "padded".into() }
+///     fn decode(field: Field<'_>) -> Result<&str> { Ok(field.text()?.trim_end()) }
+///     fn encode(text: &&str, into: &mut Vec<u8>) -> Result<()> { Ok(into.extend(format!("{text:8}").bytes())) }
 /// }
 ///
-/// assert_eq!(Clicks::decode(Field::of(br#"{"page":"/"}"#)).unwrap().page, "/");
+/// assert_eq!(Padded::decode(Field::of(b"ada     ")).unwrap(), "ada");
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a codec",

@@ -86,10 +86,7 @@ impl StageProgram {
     /// Searches the state of the task with a partition number, if the store that is asked for is the stage's.
     pub fn search(&self, state: &mut State, task: u32, query: &StateQuery) -> Option<Result<Findings>> {
         let store = self.stores.iter().find(|store| store.name == query.store)?;
-        Some(match store.kind {
-            Kind::Timers(_) => Err(Error::config(format!("{} holds timers, which cannot be queried", store.name))),
-            _ => (store.search)(state, store.index, task, query),
-        })
+        Some((store.search)(state, store.index, task, query))
     }
 
     /// Runs the callbacks of a moment.
@@ -234,7 +231,8 @@ impl Draft {
     /// Event timers need a watermark from all inputs of their stage, and so from all stages before it.
     fn spread_event_time(&mut self) {
         let is_needy = |stage: &StageDraft| {
-            let has_timers = stage.program.stores.iter().any(|store| store.kind == Kind::Timers(Clock::Event));
+            let has_timers =
+                stage.program.stores.iter().any(|store| matches!(store.kind, Kind::Timed { clock: Clock::Event, .. }));
             (has_timers || stage.in_event_time) && !stage.graph.has_feedback()
         };
         let needy: Vec<usize> = (0..self.stages.len()).filter(|&stage| is_needy(&self.stages[stage])).collect();

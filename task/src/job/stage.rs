@@ -13,7 +13,7 @@ use crate::codec::{Codec, Usage};
 use crate::feed::{Decoding, Feed};
 use crate::state::{EXPIRING, Kind};
 use crate::{
-    Clock, Context, Counter, Gauge, Histogram, Input, Output, Record, Step, Store, Task, Timer, Timers, Topic,
+    At, Clock, Context, Counter, Gauge, Histogram, Input, Output, Record, Step, Store, Task, Timer, Timers, Topic,
 };
 
 /// One kind of task. It is named after its first input, and its checkpoints are kept under that name.
@@ -82,11 +82,23 @@ impl Stage {
 
     /// Declares a set of timers, which are as durable as a store and named like one.
     pub fn timers<K: Codec>(&self, name: &str, clock: Clock) -> Timers<K> {
-        let flavour = if clock == Clock::Event { "event timers of " } else { "processing timers of " };
-        Timers {
-            index: self.add_store::<K, crate::codec::Unit>(name, Kind::Timers(clock), flavour).index,
-            codec: PhantomData,
-        }
+        self.timed_store(name, clock, Duration::ZERO, "timers")
+    }
+
+    /// Declares a store whose entries are timers with values. Each is removed, and handed to
+    /// [`on_due`](Self::on_due) or [`Task::timer`], once the clock is `delay` past the time in its key.
+    ///
+    /// The delay may change between runs. The [layout](Self::store_with_layout) may not.
+    pub fn timed_store<K: Codec, V: Codec>(
+        &self,
+        name: &str,
+        clock: Clock,
+        delay: Duration,
+        layout: &str,
+    ) -> Store<At<K>, V> {
+        let delay = i64::try_from(delay.as_millis()).unwrap_or(i64::MAX);
+        let time = if clock == Clock::Event { "event" } else { "processing" };
+        self.add_store(name, Kind::Timed { clock, delay }, &format!("({layout} in {time} time) "))
     }
 
     /// Declares a store that a topic fills: each record sets its key, and a null value deletes it. The topic is read
@@ -162,8 +174,17 @@ impl Stage {
         timers: Timers<K>,
         fire: impl Fn(K::View<'_>, i64, &mut Context) -> Result<()> + 'static,
     ) {
-        let fire = move |_: &mut dyn Any, timer: Timer<'_>, cx: &mut Context| match timer.is(timers) {
-            true => fire(timer.key(timers)?, timer.time, cx),
+        self.on_due(timers, move |(time, key), (), cx| fire(key, time, cx));
+    }
+
+    /// Runs a closure for each entry of a timed store that is due.
+    pub fn on_due<K: Codec, V: Codec>(
+        &self,
+        store: Store<At<K>, V>,
+        fire: impl Fn((i64, K::View<'_>), V::View<'_>, &mut Context) -> Result<()> + 'static,
+    ) {
+        let fire = move |_: &mut dyn Any, timer: Timer<'_>, cx: &mut Context| match timer.is(store) {
+            true => timer.entry(store).and_then(|(key, value)| fire(key, value, cx)),
             false => Ok(()),
         };
         self.edit(|stage| stage.program.timers.push(Box::new(fire)));

@@ -13,11 +13,13 @@ const DISK_STRIDE: usize = 4096;
 const MOMENT_OVERHEAD: usize = 96;
 
 /// A timer's key in its store starts with this. Flipping the sign makes the bytes sort as the times do.
+#[inline]
 pub(super) fn time_prefix(time: i64) -> [u8; 8] {
     (time ^ i64::MIN).to_be_bytes()
 }
 
 /// The time and the user's key in a timer's key.
+#[inline]
 pub(super) fn split(stored: &[u8]) -> (i64, &[u8]) {
     stored.split_first_chunk().map_or((i64::MIN, stored), |(time, key)| (i64::from_be_bytes(*time) ^ i64::MIN, key))
 }
@@ -48,17 +50,21 @@ impl Agenda {
 
     pub fn push(&mut self, stored: &[u8]) {
         let (time, key) = split(stored);
-        let moment = self.moments.entry(time).or_insert_with(|| {
-            self.bytes += MOMENT_OVERHEAD;
-            Moment::default()
-        });
+        let moment = match self.moments.last_entry() {
+            Some(latest) if *latest.key() == time => latest.into_mut(),
+            _ => self.moments.entry(time).or_insert_with(|| {
+                self.bytes += MOMENT_OVERHEAD;
+                Moment::default()
+            }),
+        };
         let before = moment.keys.capacity();
-        moment.keys.reserve(key.len() + 2);
+        moment.keys.reserve(if before == 0 { 4 } else { 1 } * (key.len() + 2));
         moment.keys.extend_from_slice(&(key.len() as u16).to_ne_bytes());
         moment.keys.extend_from_slice(key);
         self.bytes += moment.keys.capacity() - before;
     }
 
+    #[inline]
     fn soonest_listed(&self) -> Option<i64> {
         self.moments.first_key_value().map(|(time, _)| *time)
     }
@@ -75,11 +81,13 @@ impl Agenda {
     #[inline]
     pub fn soonest(&mut self, disk: Option<&dyn Disk>) -> Result<Option<i64>> {
         let listed = self.soonest_listed();
-        let (Some(unread), Some(disk)) =
-            (self.unread.take_if(|key| listed.is_none_or(|time| split(key).0 < time)), disk)
-        else {
-            return Ok(listed);
-        };
+        match (self.unread.take_if(|key| listed.is_none_or(|time| split(key).0 < time)), disk) {
+            (Some(unread), Some(disk)) => self.read_ahead(disk, unread),
+            _ => Ok(listed),
+        }
+    }
+
+    fn read_ahead(&mut self, disk: &dyn Disk, unread: Vec<u8>) -> Result<Option<i64>> {
         for (seen, entry) in disk.range(&(Bound::Included(unread), Bound::Unbounded)).enumerate() {
             let (stored, _) = entry?;
             if seen == DISK_STRIDE {

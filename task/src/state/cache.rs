@@ -37,7 +37,7 @@ pub struct Cache {
     index: Option<BTreeSet<Box<[u8]>>>,
     /// Set once the cache no longer holds everything.
     disk: Option<Rc<dyn Disk>>,
-    /// For a set of timers, once they have been asked for.
+    /// For a timed store, once its soonest entry has been asked for.
     agenda: Option<Agenda>,
     /// A time that no timer in the disk copy is before.
     timer_floor: Option<i64>,
@@ -85,6 +85,9 @@ impl Cache {
             return self.remove(bucket);
         }
         if !value.is_some_and(|value| slot.overwrite(value)) {
+            if let Some(agenda) = self.agenda.as_mut().filter(|_| value.is_some() && slot.is(ABSENT)) {
+                agenda.push(key);
+            }
             let new = Slot::new(key, value, slot.flags());
             self.heap_bytes = self.heap_bytes + new.heap_bytes() - slot.heap_bytes();
             *slot = new;
@@ -97,6 +100,9 @@ impl Cache {
 
     fn write_new(&mut self, key: &[u8], value: Option<&[u8]>) {
         let known_absent = if self.disk.is_none() { NOT_IN_LOG | NOT_ON_DISK } else { 0 };
+        if let Some(agenda) = self.agenda.as_mut().filter(|_| value.is_some()) {
+            agenda.push(key);
+        }
         if value.is_some() || self.disk.is_some() {
             let bucket = self.insert(Slot::new(key, value, DIRTY | UNSAVED | known_absent));
             self.dirty.push(bucket);

@@ -17,7 +17,7 @@ pub use expiry::stored_prefix_bytes;
 use grete_model::batch::RawRecord;
 use grete_model::{Error, Result};
 pub use scan::{Entry, Scan};
-pub use timers::{Clock, Timer, Timers};
+pub use timers::{At, Clock, Timer, Timers};
 
 use crate::Context;
 use crate::codec::{Codec, Field, Owned, encoded};
@@ -26,6 +26,8 @@ use crate::record::undecodable;
 
 /// The longest key that a store takes.
 const MAX_KEY_BYTES: usize = 65_000;
+/// How much the stores may grow before the container gets to look at its budget.
+pub(crate) const GROWTH_STRIDE: usize = 1 << 20;
 
 /// A key-value store, of which each task has its own. Get one from [`Stage::store`](crate::Stage::store).
 pub struct Store<K, V> {
@@ -46,7 +48,11 @@ impl<K, V> Clone for Store<K, V> {
 pub(crate) enum Kind {
     Plain,
     Expiring(Duration),
-    Timers(Clock),
+    /// Its entries come due so many milliseconds after the time in their keys.
+    Timed {
+        clock: Clock,
+        delay: i64,
+    },
     /// Has no changelog, and is emptied before each commit.
     Buffer,
 }
@@ -60,13 +66,20 @@ pub struct State {
     shelves: Vec<Option<Shelf>>,
     key: Vec<u8>,
     value: Vec<u8>,
-    /// The key of the timer that is firing.
+    /// The key and value of the timer that is firing.
     firing: Vec<u8>,
-    undo: Option<UndoLog>,
     pub(crate) now: i64,
-    pub(crate) grown: usize,
-    /// The soonest event timer set since the container last looked.
-    pub(crate) soonest_set: i64,
+    pub(crate) effects: Effects,
+}
+
+/// What the container must learn of reads and writes.
+#[derive(Default)]
+pub(crate) struct Effects {
+    undo: Option<UndoLog>,
+    /// About how many bytes the caches have taken in since the task's turn began.
+    grown: usize,
+    /// When the soonest event timer that the callback at hand has set is due.
+    pub soonest_set: i64,
 }
 
 /// While a record may still be undone: the store, key and earlier value of each write.
@@ -103,7 +116,7 @@ impl State {
     #[inline(always)]
     pub fn get<K: Codec, V: Codec>(&mut self, store: Store<K, V>, key: K::View<'_>) -> Result<Option<V::View<'_>>> {
         let shelf = shelf_at(&mut self.shelves, store.index)?;
-        let bucket = shelf.load(not_null::<K>(encoded::<K>(&key, false, &mut self.key)?)?, &mut self.grown)?;
+        let bucket = shelf.load(not_null::<K>(encoded::<K>(&key, false, &mut self.key)?)?, &mut self.effects)?;
         expiry::live(shelf.kind, shelf.cache.value(bucket), self.now)
             .map(|value| decode::<V>(value, "stored value"))
             .transpose()
@@ -115,8 +128,9 @@ impl State {
         let shelf = shelf_at(&mut self.shelves, store.index)?;
         let key = not_null::<K>(encoded::<K>(&key, false, &mut self.key)?)?;
         let value = expiry::stamped::<V>(shelf.kind, &value, self.now, &mut self.value)?;
-        let bucket = if self.undo.is_some() { shelf.load(key, &mut self.grown)? } else { shelf.cache.find(key) };
-        shelf.write(Write { store: store.index, bucket, key, value: Some(value) }, &mut self.undo, &mut self.grown)
+        let bucket =
+            if self.effects.undo.is_some() { shelf.load(key, &mut self.effects)? } else { shelf.cache.find(key) };
+        shelf.write(Write { store: store.index, bucket, key, value: Some(value) }, &mut self.effects)
     }
 
     /// Changes a key's value in one lookup, starting from the default if it has none, and returns the new value.
@@ -144,11 +158,11 @@ impl State {
     ) -> Result<V::Value> {
         let shelf = shelf_at(&mut self.shelves, store.index)?;
         let key = not_null::<K>(encoded::<K>(&key, false, &mut self.key)?)?;
-        let bucket = shelf.load(key, &mut self.grown)?;
+        let bucket = shelf.load(key, &mut self.effects)?;
         let old = expiry::live(shelf.kind, shelf.cache.value(bucket), self.now);
         let new = new(old.map(|old| decode::<V>(old, "stored value")).transpose()?)?;
         let value = Some(expiry::stamped::<V>(shelf.kind, &new, self.now, &mut self.value)?);
-        shelf.write(Write { store: store.index, bucket, key, value }, &mut self.undo, &mut self.grown)?;
+        shelf.write(Write { store: store.index, bucket, key, value }, &mut self.effects)?;
         Ok(new)
     }
 
@@ -156,8 +170,9 @@ impl State {
     pub fn delete<K: Codec, V: Codec>(&mut self, store: Store<K, V>, key: K::View<'_>) -> Result<()> {
         let shelf = shelf_at(&mut self.shelves, store.index)?;
         let key = not_null::<K>(encoded::<K>(&key, false, &mut self.key)?)?;
-        let bucket = if self.undo.is_some() { shelf.load(key, &mut self.grown)? } else { shelf.cache.find(key) };
-        shelf.write(Write { store: store.index, bucket, key, value: None }, &mut self.undo, &mut self.grown)
+        let bucket =
+            if self.effects.undo.is_some() { shelf.load(key, &mut self.effects)? } else { shelf.cache.find(key) };
+        shelf.write(Write { store: store.index, bucket, key, value: None }, &mut self.effects)
     }
 
     pub(crate) fn name_of<K, V>(&mut self, store: Store<K, V>) -> Result<String> {
@@ -174,30 +189,28 @@ struct Write<'a> {
 
 impl Shelf {
     #[inline(always)]
-    fn load(&mut self, key: &[u8], grown: &mut usize) -> Result<Option<usize>> {
+    fn load(&mut self, key: &[u8], effects: &mut Effects) -> Result<Option<usize>> {
         if let Some(bucket) = self.cache.find(key) {
             return Ok(Some(bucket));
         }
         self.check_key(key)?;
         let bucket = self.cache.load(key)?;
-        *grown += key.len() + self.cache.value(bucket).map_or(0, <[u8]>::len);
+        effects.grown += key.len() + self.cache.value(bucket).map_or(0, <[u8]>::len);
         Ok(bucket)
     }
 
     #[inline(always)]
-    fn write(
-        &mut self,
-        Write { store, bucket, key, value }: Write<'_>,
-        undo: &mut Option<UndoLog>,
-        grown: &mut usize,
-    ) -> Result<()> {
+    fn write(&mut self, Write { store, bucket, key, value }: Write<'_>, effects: &mut Effects) -> Result<()> {
         self.check_key(key)?;
         check_size(&RawRecord { key: Some(key), value, ..RawRecord::default() }, self.max_batch_bytes)
             .map_err(|error| error.context(format!("the changelog of store {}", self.name)))?;
-        if let Some(undo) = undo {
+        if let Some(undo) = &mut effects.undo {
             undo.push((store, key.to_vec(), self.cache.value(bucket).map(<[u8]>::to_vec)));
         }
-        *grown += key.len() + value.map_or(0, <[u8]>::len);
+        effects.grown += key.len() + value.map_or(0, <[u8]>::len);
+        if let (Kind::Timed { clock: Clock::Event, delay }, Some(_)) = (self.kind, value) {
+            effects.soonest_set = effects.soonest_set.min(agenda::split(key).0.saturating_add(delay));
+        }
         self.cache.write(bucket, key, value);
         Ok(())
     }
@@ -268,18 +281,30 @@ impl State {
         }
     }
 
-    pub fn set_now(&mut self, now: i64) {
-        self.now = now;
+    /// Begins a turn at a time by the wall clock.
+    pub fn begin(&mut self, now: i64) {
+        (self.now, self.effects.grown) = (now, 0);
+    }
+
+    #[inline]
+    pub fn now(&self) -> i64 {
+        self.now
+    }
+
+    /// Whether the container should look at its memory budget.
+    #[inline(always)]
+    pub fn has_grown(&self) -> bool {
+        self.effects.grown > GROWTH_STRIDE
     }
 
     /// Remembers what is written from now on, until it is released.
     pub fn hold(&mut self) {
-        self.undo = Some(Vec::new());
+        self.effects.undo = Some(Vec::new());
     }
 
     /// Keeps what was written since `hold`, or undoes it.
     pub fn release(&mut self, keep: bool) -> Result<()> {
-        for (index, key, value) in self.undo.take().filter(|_| !keep).into_iter().flatten().rev() {
+        for (index, key, value) in self.effects.undo.take().filter(|_| !keep).into_iter().flatten().rev() {
             let cache = self.cache(index)?;
             cache.write(cache.find(&key), &key, value.as_deref());
         }

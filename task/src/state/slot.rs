@@ -21,6 +21,7 @@ pub(super) enum Slot {
 const _: () = assert!(size_of::<Slot>() == 32);
 
 impl Slot {
+    #[inline]
     pub fn new(key: &[u8], value: Option<&[u8]>, flags: u8) -> Self {
         let flags = if value.is_some() { flags & !ABSENT } else { flags | ABSENT };
         let value = value.unwrap_or_default();
@@ -84,6 +85,7 @@ impl Slot {
     }
 
     /// The memory that it holds outside the table, with the allocator's share.
+    #[inline]
     pub fn heap_bytes(&self) -> usize {
         match self {
             Self::Inline { .. } => 0,

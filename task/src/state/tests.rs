@@ -147,11 +147,11 @@ fn expired_entries_vanish_and_are_then_deleted_from_the_changelog() {
         std::iter::from_fn(|| store.cache(0).unwrap().log_next(|key, value| (key.to_vec(), value.is_some()))).collect()
     };
     store.put(STORE, b"old", b"1").unwrap();
-    store.set_now(5_000);
+    store.begin(5_000);
     store.put(STORE, b"new", b"2").unwrap();
     assert_eq!(changes(&mut store).len(), 2);
 
-    store.set_now(10_000);
+    store.begin(10_000);
     assert_eq!(store.get(STORE, b"old"), Ok(None));
     assert_eq!(owned(store.prefix(STORE, "").unwrap()), [(b"new".to_vec(), b"2".to_vec())]);
     store.sweep().unwrap();
@@ -190,8 +190,9 @@ fn move_to_disk(store: &mut State, disk: &Rc<RefCell<Map>>) {
 #[test]
 fn timers_in_memory_and_on_disk_fire_once_and_in_order_unless_cancelled() {
     const COUNT: u64 = 20_011;
-    let timers: Timers<U64> = Timers { index: 0, codec: PhantomData };
-    let (mut store, mut out, mut scope) = (state(Kind::Timers(Clock::Event)), Outputs::default(), Scope::default());
+    let timers: Timers<U64> = Store { index: 0, codecs: PhantomData };
+    let (mut store, mut out, mut scope) =
+        (state(Kind::Timed { clock: Clock::Event, delay: 0 }), Outputs::default(), Scope::default());
     let disk = Rc::default();
     let time_of = |key: u64| (key * 7919 % COUNT / 3) as i64 - 3_000;
     (0..COUNT * 3 / 4).for_each(|key| store.set_timer(timers, key, time_of(key)).unwrap());

@@ -1,13 +1,14 @@
-//! Durable timers. Each set of them is a store whose keys are the time, then the user's key, and whose values are empty.
+//! Timed stores, whose keys start with the time at which their entries come due. Timers are one without values.
 
+use std::io::Write;
 use std::marker::PhantomData;
 
 use grete_model::{Error, Result};
 
 use super::agenda::{split, time_prefix};
-use super::{Kind, State, Write, decode, shelf_at};
+use super::{Kind, State, Store, decode, shelf_at};
 use crate::Context;
-use crate::codec::Codec;
+use crate::codec::{Codec, Field, Unit, Usage};
 
 /// What makes timers due.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,86 +19,105 @@ pub enum Clock {
     Processing,
 }
 
-/// A set of timers with keys `K`. Get one from [`Stage::timers`](crate::Stage::timers).
-pub struct Timers<K> {
-    pub(crate) index: usize,
-    pub(crate) codec: PhantomData<fn() -> K>,
-}
+/// The key of a [timed store](crate::Stage::timed_store), seen as `(time, key)`. Its bytes sort by the time first.
+pub struct At<K>(PhantomData<K>);
 
-impl<K> Copy for Timers<K> {}
+impl<K: Codec> Codec for At<K> {
+    type View<'a> = (i64, K::View<'a>);
 
-impl<K> Clone for Timers<K> {
-    fn clone(&self) -> Self {
-        *self
+    fn name() -> String {
+        format!("timed {}", K::name())
+    }
+
+    fn prepare(usage: &Usage<'_>) -> Result<()> {
+        K::prepare(&Usage { output: None, ..*usage })
+    }
+
+    #[inline]
+    fn decode(field: Field<'_>) -> Result<Self::View<'_>> {
+        let (time, key) = split(field.required()?);
+        Ok((time, K::decode(Field::of(key))?))
+    }
+
+    #[inline]
+    fn encode((time, key): &Self::View<'_>, into: &mut Vec<u8>) -> Result<()> {
+        into.extend_from_slice(&time_prefix(*time));
+        K::encode(key, into)
+    }
+
+    fn encode_text((time, key): &Self::View<'_>, into: &mut Vec<u8>) -> Result<()> {
+        write!(into, "{time}\t")?;
+        K::encode_text(key, into)
+    }
+
+    fn encode_from_text(text: &str, into: &mut Vec<u8>) -> Result<()> {
+        let (time, key) = text.split_once('\t').ok_or_else(|| Error::config("write a time, a tab and the key"))?;
+        into.extend_from_slice(&time_prefix(time.parse()?));
+        K::encode_from_text(key, into)
     }
 }
 
-/// A timer that is due.
+/// A set of timers with keys `K`. Get one from [`Stage::timers`](crate::Stage::timers).
+pub type Timers<K> = Store<At<K>, Unit>;
+
+/// A timer, or an entry of a timed store, that is due. It has left its store already.
 #[derive(Clone, Copy)]
 pub struct Timer<'a> {
-    /// The time that it was set for, which is also the timestamp of what its callback sends.
+    /// The time at which it came due, which is also the timestamp of what its callback sends.
     pub time: i64,
     index: usize,
     key: &'a [u8],
+    value: &'a [u8],
 }
 
 impl<'a> Timer<'a> {
     /// Whether it is one of these timers.
-    pub fn is<K>(&self, timers: Timers<K>) -> bool {
+    pub fn is<K, V>(&self, timers: Store<At<K>, V>) -> bool {
         self.index == timers.index
     }
 
     /// Its key. It must be one of these timers.
     pub fn key<K: Codec>(&self, timers: Timers<K>) -> Result<K::View<'a>> {
-        if !self.is(timers) {
+        self.entry(timers).map(|((_, key), ())| key)
+    }
+
+    /// Its time, key and value in a timed store, which must be its own.
+    #[inline]
+    pub fn entry<K: Codec, V: Codec>(&self, store: Store<At<K>, V>) -> Result<((i64, K::View<'a>), V::View<'a>)> {
+        if !self.is(store) {
             return Err(Error::config("the timer belongs to another set").remedy("check with timer.is(…) first"));
         }
-        decode::<K>(self.key, "timer's key")
+        Ok((decode::<At<K>>(self.key, "timer's key")?, decode::<V>(self.value, "timer's value")?))
     }
 }
 
 impl State {
     /// Sets a timer for a key and a time in epoch milliseconds. Setting the same one again changes nothing.
     /// Timers with the same time fire in no promised order.
+    #[inline]
     pub fn set_timer<K: Codec>(&mut self, timers: Timers<K>, key: K::View<'_>, time: i64) -> Result<()> {
-        self.write_timer(timers, &key, time, true)
+        self.put(timers, (time, key), ())
     }
 
     /// Cancels the timer for a key and a time, if there is one.
     pub fn cancel_timer<K: Codec>(&mut self, timers: Timers<K>, key: K::View<'_>, time: i64) -> Result<()> {
-        self.write_timer(timers, &key, time, false)
+        self.delete(timers, (time, key))
     }
 
-    fn write_timer<K: Codec>(&mut self, timers: Timers<K>, key: &K::View<'_>, time: i64, set: bool) -> Result<()> {
-        let shelf = shelf_at(&mut self.shelves, timers.index)?;
-        self.key.clear();
-        self.key.extend_from_slice(&time_prefix(time));
-        K::encode(key, &mut self.key)?;
-        let key = &self.key;
-        let bucket = if self.undo.is_some() { shelf.load(key, &mut self.grown)? } else { shelf.cache.find(key) };
-        if set && shelf.cache.value(bucket).is_some() {
-            return Ok(());
-        }
-        if set {
-            shelf.check_key(key)?;
-            shelf.cache.agenda().0.push(key);
-        }
-        let write = Write { store: timers.index, bucket, key, value: set.then_some(&[]) };
-        shelf.write(write, &mut self.undo, &mut self.grown)?;
-        if set && shelf.kind == Kind::Timers(Clock::Event) {
-            self.soonest_set = self.soonest_set.min(time);
-        }
-        Ok(())
-    }
-
-    /// The time of the soonest timer by a clock, and its store.
+    /// When the soonest timer by a clock is due, and its store.
     #[doc(hidden)]
-    pub fn soonest_timer(&mut self, clock: Clock) -> Result<Option<(i64, usize)>> {
+    #[inline]
+    pub fn soonest_timer(&mut self, wanted: Clock) -> Result<Option<(i64, usize)>> {
         let mut soonest = None;
         for (index, shelf) in self.shelves.iter_mut().enumerate() {
-            if let Some(shelf) = shelf.as_mut().filter(|shelf| shelf.kind == Kind::Timers(clock)) {
-                let (agenda, disk) = shelf.cache.agenda();
-                soonest = soonest.into_iter().chain(agenda.soonest(disk)?.map(|time| (time, index))).min();
+            if let Some(shelf) = shelf
+                && let Kind::Timed { clock, delay } = shelf.kind
+                && clock == wanted
+                && let (agenda, disk) = shelf.cache.agenda()
+                && let Some(due) = agenda.soonest(disk)?.map(|time| time.saturating_add(delay))
+                && soonest.is_none_or(|(other, _)| due < other)
+            {
+                soonest = Some((due, index));
             }
         }
         Ok(soonest)
@@ -105,22 +125,25 @@ impl State {
 }
 
 impl Context<'_> {
-    /// Removes a store's soonest timer and, unless it was cancelled, hands it to `fire`.
+    /// Removes a timed store's soonest entry and, unless it was deleted, hands it to `fire`.
     #[doc(hidden)]
     pub fn fire_timer(&mut self, index: usize, fire: impl FnOnce(Timer<'_>, &mut Context) -> Result<()>) -> Result<()> {
-        let (shelf, mut stored) = (shelf_at(&mut self.state.shelves, index)?, std::mem::take(&mut self.state.firing));
+        let (shelf, mut entry) = (shelf_at(&mut self.state.shelves, index)?, std::mem::take(&mut self.state.firing));
         let bucket =
-            if shelf.cache.agenda().0.pop(&mut stored) { shelf.load(&stored, &mut self.state.grown)? } else { None };
-        if shelf.cache.value(bucket).is_some() {
-            shelf.cache.write(bucket, &stored, None);
-            let (time, key) = split(&stored);
+            if shelf.cache.agenda().0.pop(&mut entry) { shelf.load(&entry, &mut self.state.effects)? } else { None };
+        if let (Some(value), Kind::Timed { clock, delay }) = (shelf.cache.value(bucket), shelf.kind) {
+            let key_end = entry.len();
+            entry.extend_from_slice(value);
+            let (key, value) = entry.split_at(key_end);
+            shelf.cache.write(bucket, key, None);
+            let time = split(key).0.saturating_add(delay);
             self.out.timestamp = time;
-            if shelf.kind == Kind::Timers(Clock::Event) {
+            if clock == Clock::Event {
                 self.out.source_time = time;
             }
-            fire(Timer { time, index, key }, self)?;
+            fire(Timer { time, index, key, value }, self)?;
         }
-        self.state.firing = stored;
+        self.state.firing = entry;
         Ok(())
     }
 }

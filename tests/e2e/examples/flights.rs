@@ -99,6 +99,10 @@ fn from_kafka(partitions: u32) {
         let line =
             |output: &str| format!("run {job} --bounded --name {name}-{output} {inputs} --output {}", url(output));
         let (calm, killed) = (format!("{job}-calm"), format!("{job}-killed"));
+        // The results bear the times of 2013, which the broker's usual retention is long past.
+        for output in [&calm, &killed] {
+            brokers.grid(&format!("topics --create --topic {name}-{output} --config retention.ms=-1"));
+        }
         sandbox.run(&line(&calm));
         run_under_fire(&sandbox, &line(&killed));
         for output in [calm, killed] {

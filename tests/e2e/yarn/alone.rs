@@ -47,8 +47,7 @@ fn a_job_outlives_its_nodes_and_explains_a_wait_for_room() {
 
     // YARN takes ten minutes to notice a silent node, and the other has no room, so its container takes all tasks.
     grid(&format!("kill {node} --containers"));
-    job.await_progress();
-    assert!(job.grete("status @").contains("no heartbeat for 10 s"));
+    until("the silence is noticed", || job.grete("status @").contains("no heartbeat for 10 s"));
     job.check();
 }
 

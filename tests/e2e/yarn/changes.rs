@@ -74,7 +74,7 @@ fn keys_keep_their_state_when_partitions_double_and_other_growth_stops_the_job()
     assert_eq!(job.outputs(80, "%s").iter().filter(|answer| answer.ends_with("=2")).count(), 40);
     grow(5);
     let status = job.await_status("it has failed", |status| status["state"] == "failed");
-    assert!(status["trouble"].as_str().unwrap().contains("a multiple of 2 partitions"), "{status}");
+    assert!(status["remedy"].as_str().unwrap().contains("a multiple of 2 partitions"), "{status}");
 }
 
 #[test]

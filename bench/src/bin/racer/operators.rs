@@ -11,7 +11,7 @@ pub fn copy(job: &Job) {
 }
 
 pub fn json(job: &Job) {
-    job.read(input::<Raw, Json<Event>>()).filter_map::<Json<Payment>>(|_, event| event.payment()).write(output());
+    job.read(input::<Raw, JsonRef<Event>>()).filter_map::<JsonRef<Payment>>(|_, event| event.payment()).write(output());
 }
 
 pub fn count(job: &Job) {

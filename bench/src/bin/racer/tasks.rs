@@ -1,26 +1,36 @@
 //! The three main workloads on the Task API.
 
+use std::borrow::Cow;
+
 use grete::prelude::*;
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
-pub struct Event {
+pub struct Event<'a> {
     id: u64,
-    user: String,
+    #[serde(borrow)]
+    user: Cow<'a, str>,
     amount: u64,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Payment {
+pub struct Payment<'a> {
     id: u64,
-    user: String,
+    user: &'a str,
     cents: u64,
 }
 
-impl Event {
-    pub fn payment(&self) -> Option<Payment> {
-        let payment = || Payment { id: self.id, user: self.user.clone(), cents: self.amount * 100 };
-        self.amount.is_multiple_of(2).then(payment)
+impl Borrowing for Event<'static> {
+    type From<'a> = Event<'a>;
+}
+
+impl Borrowing for Payment<'static> {
+    type From<'a> = Payment<'a>;
+}
+
+impl Event<'_> {
+    pub fn payment(&self) -> Option<Payment<'_>> {
+        self.amount.is_multiple_of(2).then(|| Payment { id: self.id, user: &self.user, cents: self.amount * 100 })
     }
 }
 
@@ -40,8 +50,8 @@ pub fn copy(job: &Job) {
 
 pub fn json(job: &Job) {
     let stage = job.stage();
-    let payments = stage.output(output::<Raw, Json<Payment>>());
-    stage.on_record(input::<Raw, Json<Event>>(), move |event, cx| {
+    let payments = stage.output(output::<Raw, JsonRef<Payment>>());
+    stage.on_record(input::<Raw, JsonRef<Event>>(), move |event, cx| {
         event.value.payment().map_or(Ok(()), |payment| cx.out.send(payments, event.key, payment))
     });
 }

@@ -42,6 +42,8 @@ struct Tree {
 
 impl StoreEngine for Engine {
     fn open(&self, folder: &Path) -> Result<Box<dyn SortedMap>> {
+        // The library panics without one, and a NodeManager that restarts removes those of its orphans.
+        std::env::current_dir().map_err(|_| Error::transient("the process's working folder is gone"))?;
         let sequence = SequenceNumberCounter::default();
         // Filters and indexes go through the block cache in pieces, so that memory does not grow with the state.
         let tree = lsm_tree::Config::new(folder, sequence.clone(), SequenceNumberCounter::default())

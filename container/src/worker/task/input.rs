@@ -1,7 +1,6 @@
 //! One partition that a task reads: what has been fetched, how far it has got, and whether more will come.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use grete_model::batch::Batch;
 use grete_model::checkpoint::{InputMark, Progress};
@@ -23,8 +22,6 @@ pub struct Input {
     pub number: usize,
     pub declaration: graph::Input,
     pub split: Split,
-    /// The task, stream and partition, in words.
-    pub place: Arc<str>,
     pub on_error: OnError,
     /// How far it has been processed.
     pub mark: InputMark,
@@ -170,6 +167,9 @@ pub fn combine(sources: impl Iterator<Item = (Option<i64>, bool)> + Clone) -> (O
 /// Bootstrap inputs go first, then the highest priority. Inputs that keep time are merged by it, the later one
 /// first among equals, waiting for those that are behind; others take turns, starting from `turn`.
 pub fn choose(inputs: &[Input], turn: usize) -> Option<(usize, i64)> {
+    if let [only] = inputs {
+        return only.has_records().then_some((0, i64::MAX));
+    }
     let rank = |input: &Input| (input.is_bootstrapping(), input.declaration.priority);
     let top = inputs.iter().filter(|input| input.is_behind() || input.is_bootstrapping()).map(rank).max()?;
     let rivals = || inputs.iter().enumerate().filter(move |(_, input)| input.is_behind() && rank(input) == top);

@@ -9,7 +9,7 @@ mod step;
 
 use std::any::Any;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::time::Duration;
 
 use grete_model::checkpoint::{Checkpoint, InputMark, Progress};
 use grete_model::settings::{ReadUntil, STREAM_ON_ERROR};
@@ -21,6 +21,7 @@ pub(super) use input::{Input, Over};
 pub(super) use panic::catch_panic;
 pub(super) use step::Next;
 
+use super::activity::Places;
 use super::shared::Shared;
 use super::storage::Replica;
 
@@ -54,7 +55,7 @@ pub(super) struct Task<'w> {
     shared: &'w Shared,
     code: &'w StageProgram,
     instance: Box<dyn Any>,
-    place: Arc<str>,
+    places: Places,
     run: String,
     over: Option<Over>,
     idle: bool,
@@ -95,7 +96,7 @@ impl<'w> Task<'w> {
             touched: false,
             announced: Progress::default(),
             promises: BTreeMap::new(),
-            place: format!("task {id}").into(),
+            places: [format!("task {id}")].into(),
             run: run.to_owned(),
             over: None,
             idle: false,
@@ -141,7 +142,6 @@ impl<'w> Task<'w> {
             let over = if plan.read_until == ReadUntil::Bounded { Over::Ended } else { Over::Drained };
             let split = Split::new(name.name.as_str(), partition);
             let mut input = Input {
-                place: format!("{}, {split}", self.place).into(),
                 on_error: self.shared.config.get(&STREAM_ON_ERROR.of(id))?,
                 until: stream.until.as_ref().map(|until| (until.get(partition as usize).copied().unwrap_or(0), over)),
                 writers: plan
@@ -162,6 +162,8 @@ impl<'w> Task<'w> {
             input.weigh_announcements(&self.run);
             self.inputs.push(input);
         }
+        let of_inputs = self.inputs.iter().map(|input| format!("{}, {}", self.places[0], input.split));
+        self.places = std::iter::once(self.places[0].clone()).chain(of_inputs).collect();
         (self.scope.scans, self.scope.watermark, self.promises) = (scans, progress.watermark, promises);
         self.busy_until = progress.busy_until;
         self.restore_counts(counts);
@@ -183,37 +185,44 @@ impl<'w> Task<'w> {
 
     /// Runs the job's code for a moment in the task's life.
     pub fn hook(&mut self, out: &mut Outputs, hook: Hook) -> Result<()> {
-        self.call(out, None, |code, instance, cx| code.hook(instance, hook, cx))
+        self.take_turn(out, |task, out| task.call(out, None, |code, instance, cx| code.hook(instance, hook, cx))).0
     }
 
-    /// Runs the job's code, at the task's own place unless an input's is given. Errors and panics say where.
-    fn call<T>(
-        &mut self,
-        out: &mut Outputs,
-        place: Option<&Arc<str>>,
-        callbacks: impl FnOnce(&StageProgram, &mut dyn Any, &mut Context) -> Result<T>,
-    ) -> Result<T> {
-        let (shared, place) = (self.shared, place.unwrap_or(&self.place));
+    /// Does what need not be done for each of the callbacks in `turn`, and says how long they took.
+    fn take_turn<T>(&mut self, out: &mut Outputs, turn: impl FnOnce(&mut Self, &mut Outputs) -> T) -> (T, Duration) {
+        let shared = self.shared;
         out.set_sender(self.id.partition, self.scope.partitions, self.number);
-        self.state.set_now(shared.now());
-        let (sent, _named) = (out.sent(), self.span.enter());
-        let mut cx = Context::new(&mut self.state, out, &mut self.scope);
-        let (result, took) =
-            shared.activity.during(place, || catch_panic(|| callbacks(self.code, &mut *self.instance, &mut cx)));
+        self.state.begin(shared.now());
+        let (sent, _named) = (out.sent(), self.span.clone().entered());
+        let (result, took) = shared.activity.during(self.places.clone(), || turn(self, out));
         self.rates.worked += took;
         if took > shared.plan.transaction_timeout / 2 {
-            shared.slow_callback.set(Some(shared.activity.describe(place)));
-        }
-        if out.sent() > sent && !self.scope.ending && self.stage.has_feedback() {
-            // The task may have announced this round already, and others may then get the records in the next.
-            self.busy_until = self.busy_until.max(Some(self.scope.watermark.unwrap_or(0) + 2));
+            shared.slow_callback.set(Some(shared.activity.describe(&self.places)));
         }
         self.touched |= out.sent() > sent
             || self.scope.wants_commit
             || self.scope.wants_stop
             || self.scope.calls.count() > 0
             || self.state.caches().any(|cache| cache.is_dirty());
-        result.map_err(|error| error.private().context(shared.activity.describe(place)))
+        (result, took)
+    }
+
+    /// Within a turn, runs the job's code, for an input or for none. Errors and panics say where.
+    fn call<T>(
+        &mut self,
+        out: &mut Outputs,
+        input: Option<usize>,
+        callbacks: impl FnOnce(&StageProgram, &mut dyn Any, &mut Context) -> Result<T>,
+    ) -> Result<T> {
+        let (activity, sent) = (&self.shared.activity, out.sent());
+        activity.enter(input);
+        let mut cx = Context::new(&mut self.state, out, &mut self.scope);
+        let result = catch_panic(|| callbacks(self.code, &mut *self.instance, &mut cx));
+        if out.sent() > sent && !self.scope.ending && self.stage.has_feedback() {
+            // The task may have announced this round already, and others may then get the records in the next.
+            self.busy_until = self.busy_until.max(Some(self.scope.watermark.unwrap_or(0) + 2));
+        }
+        result.map_err(|error| error.private().context(activity.describe(&self.places)))
     }
 
     /// What the next stages should hear of it now.

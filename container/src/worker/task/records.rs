@@ -1,7 +1,5 @@
 //! Feeds an input's records to the job's code, and deals with those that fail.
 
-use std::time::Instant;
-
 use grete_model::batch::{HeaderList, RawRecord};
 use grete_model::settings::{OnError, STREAM_ON_ERROR};
 use grete_model::{Error, ErrorKind, Result};
@@ -26,14 +24,14 @@ impl Task<'_> {
             && self.records < 2 * CAREFUL_STRIDE
             && let Some(record) = first_record(input)
         {
-            eprintln!("processing {}, offset {}", input.place, record.offset);
+            eprintln!("processing {}, offset {}", self.places[index + 1], record.offset);
         }
         if guarded {
             self.state.hold();
             out.hold();
         }
 
-        let (calls, started, run) = (self.scope.calls.count(), Instant::now(), std::mem::take(&mut self.run));
+        let (calls, run) = (self.scope.calls.count(), std::mem::take(&mut self.run));
         let mut cursor = Cursor {
             remaining: 0,
             next: input.mark.position.offset,
@@ -44,7 +42,7 @@ impl Task<'_> {
             single_step: guarded || careful,
             records: 0,
         };
-        let result = self.call(out, Some(&input.place.clone()), |code, instance, cx| {
+        let result = self.call(out, Some(index), |code, instance, cx| {
             while let Some(batch) = input.flow.queue.front() {
                 cursor.remaining = batch.bytes();
                 let halt = code.feed(instance, input.number, batch, &mut cursor, cx);
@@ -60,7 +58,6 @@ impl Task<'_> {
             Ok(())
         });
         shared.storage.check()?;
-        shared.meter.borrow_mut().processed(cursor.records, started.elapsed());
         (self.run, self.touched) = (run, true);
         self.records += cursor.records;
         self.scope.wants_commit |= careful && self.records.is_multiple_of(CAREFUL_STRIDE);

@@ -67,7 +67,7 @@ impl Task<'_> {
         if self.life != Life::Running || query.task.is_some_and(|only| only != self.id.partition) {
             return None;
         }
-        self.state.set_now(self.shared.now());
+        self.state.begin(self.shared.now());
         // The job's own codecs run here, and a query must not be able to end the worker.
         catch_panic(|| self.code.search(&mut self.state, self.id.partition, query).transpose()).transpose()
     }

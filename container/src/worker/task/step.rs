@@ -1,7 +1,7 @@
 //! Decides what a running task does next: replies, timers, its window, records, or its end.
 
 use grete_model::Result;
-use grete_task::engine::Hook;
+use grete_task::engine::{Hook, tick};
 use grete_task::{Clock, Outputs, Step};
 
 use super::input::{Input, Over, choose, combine};
@@ -20,18 +20,33 @@ pub enum Next {
 }
 
 impl Task<'_> {
-    /// Does a short piece of work.
-    pub fn step(&mut self, out: &mut Outputs) -> Result<Next> {
+    /// Takes steps until the worker has batches to write, or other things to look after.
+    pub fn work(&mut self, out: &mut Outputs) -> Result<Next> {
+        let (records, started) = (self.records, tick());
+        let (next, took) = self.take_turn(out, |task, out| {
+            loop {
+                let next = task.step(out)?;
+                let interrupted = out.has_full() || task.state.has_grown() || task.scope.wants_commit;
+                if next != Next::Again || interrupted || tick() != started {
+                    return Ok(next);
+                }
+            }
+        });
+        self.shared.meter.borrow_mut().processed(self.records - records, took);
+        next
+    }
+
+    fn step(&mut self, out: &mut Outputs) -> Result<Next> {
         if self.life != Life::Running {
             return Ok(Next::Wait(None));
         }
         if self.scope.calls.has_reply() {
-            return self.deliver_replies(out).map(|()| Next::Again);
+            return self.take_replies(out).map(|()| Next::Again);
         }
         // A call's record is not done with until its reply is, so nothing that follows it in time may overtake it.
         let calling = self.scope.calls.count() > 0;
         let over = self.inputs.iter().map(|input| input.flow.over).min().unwrap_or(Some(Over::Ended));
-        let (watermark, now) = (self.input_watermark(over), self.shared.now());
+        let (watermark, now) = (self.input_watermark(over), self.state.now());
         let event_timer = self.state.soonest_timer(Clock::Event)?;
         // Every timer is due at the end. Those that a scan sets wait for it, or windows would close part by part.
         let scanning = over.is_some() && self.scope.scans.values().any(Option::is_some);
@@ -59,7 +74,7 @@ impl Task<'_> {
                 return Ok(Next::Wait(Some(now + LATER)));
             }
         } else if window_due {
-            self.hook(out, Hook::Window)?;
+            self.call(out, None, |code, instance, cx| code.hook(instance, Hook::Window, cx))?;
             self.next_window = self.shared.tuning.window_interval.map(|interval| self.shared.now() + interval);
         } else if self.state.sweep_due().is_some_and(|time| time <= now) {
             self.call(out, None, |_, _, cx| cx.state.sweep())?;
@@ -107,6 +122,10 @@ impl Task<'_> {
     }
 
     pub fn deliver_replies(&mut self, out: &mut Outputs) -> Result<()> {
+        self.take_turn(out, Self::take_replies).0
+    }
+
+    fn take_replies(&mut self, out: &mut Outputs) -> Result<()> {
         self.touched = true;
         self.call(out, None, |_, _, cx| {
             while cx.scope().calls.has_reply() {
@@ -131,7 +150,9 @@ impl Task<'_> {
 
     fn finish(&mut self, out: &mut Outputs, over: Over) -> Result<Step> {
         let step = match over {
-            Over::Drained => self.hook(out, Hook::Drain).map(|()| Step::Done)?,
+            Over::Drained => {
+                self.call(out, None, |code, instance, cx| code.hook(instance, Hook::Drain, cx)).map(|()| Step::Done)?
+            }
             Over::Ended => self.call(out, None, |code, instance, cx| code.end(instance, cx))?,
         };
         self.touched |= step != Step::Later;

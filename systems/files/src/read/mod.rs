@@ -39,7 +39,7 @@ pub struct Input {
 /// What a partition is read from.
 pub enum Feed {
     File(Input),
-    Folder(Watch),
+    Folder(Box<Watch>),
 }
 
 pub trait Inputs {

@@ -42,7 +42,9 @@ fn start_registry() -> (String, Schemas) {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
     listener.set_nonblocking(true).unwrap();
-    std::thread::spawn(|| block_on(async { Ok(axum::serve(listener.try_into()?, routes).await?) }));
+    std::thread::spawn(|| {
+        block_on(async { Ok(axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await?) })
+    });
     (url, schemas)
 }
 
