@@ -4,7 +4,7 @@
 //! version and a kind. Kind 0 is data, followed by how many milliseconds its source was ahead of it, as a big-endian
 //! `i64`. Kind 1 is an announcement, whose key names a task and whose value is its [`Progress`] as JSON.
 
-use grete_model::batch::{HeaderList, Headers, OutBatch, RawRecord};
+use grete_model::batch::{HeaderList, Headers, RawRecord};
 use grete_model::checkpoint::Progress;
 use grete_model::{Error, Result, TaskId, now_ms};
 
@@ -27,13 +27,14 @@ pub(crate) fn wrap<'a>(behind: i64, headers: Headers<'_>, into: &'a mut HeaderLi
     into.as_headers()
 }
 
-/// The record by which a task tells the next stage of its progress.
-pub fn announcement(task: &TaskId, progress: &Progress) -> Result<OutBatch> {
+/// Hands over the record by which a task tells the next stage of its progress.
+pub(crate) fn announce(task: &TaskId, progress: &Progress, send: impl FnOnce(&RawRecord<'_>)) -> Result<()> {
     let mut headers = HeaderList::default();
     headers.push(NAME, Some(&[VERSION, ANNOUNCEMENT]));
     let (key, value) = (task.to_string(), serde_json::to_vec(progress)?);
     let (key, value, headers) = (Some(key.as_bytes()), Some(value.as_slice()), headers.as_headers());
-    Ok(OutBatch::of(&RawRecord { offset: 0, timestamp: now_ms(), key, value, headers }))
+    send(&RawRecord { offset: 0, timestamp: now_ms(), key, value, headers });
+    Ok(())
 }
 
 pub(crate) fn open<'a>(record: &RawRecord<'a>) -> Result<Contents<'a>> {

@@ -31,7 +31,6 @@ pub use topic::{Input, Topic};
 pub mod engine {
     pub use crate::calls::Calls;
     pub use crate::context::{Scope, tick};
-    pub use crate::envelope::announcement;
     pub use crate::feed::{Cursor, Halt};
     pub use crate::job::{Hook, Program, StageProgram};
     pub use crate::outputs::{Lane, Route};

@@ -5,7 +5,8 @@ use std::marker::PhantomData;
 use grete_model::batch::{
     BATCH_BYTES, BatchBuilder, HEADER_BYTES, HeaderList, Headers, OutBatch, RawRecord, partition_for,
 };
-use grete_model::{Error, Result};
+use grete_model::checkpoint::Progress;
+use grete_model::{Error, Result, TaskId, graph};
 
 use crate::codec::{Codec, encoded};
 use crate::{Record, envelope};
@@ -233,6 +234,26 @@ impl Outputs {
 
     pub fn send_raw(&mut self, lane: usize, record: &RawRecord<'_>) -> Result<()> {
         self.batches.route(lane, record, Placing::ByKey)
+    }
+
+    /// The lane and number of each partition of a stage's repartition streams.
+    fn audience(&self, stage: &graph::Stage) -> impl Iterator<Item = (usize, u32)> {
+        let is_written = |lane: &Lane| lane.repartition && stage.outputs.iter().any(|output| output.id == lane.id);
+        let lanes = self.batches.lanes.iter().enumerate().filter(move |(_, (lane, _))| is_written(lane));
+        lanes.flat_map(|(number, (lane, _))| match lane.route {
+            Route::Keyed(all) | Route::Broadcast(all) | Route::OneToOne(all) => std::iter::repeat(number).zip(0..all),
+            Route::PerTask => std::iter::repeat(number).zip(0..0),
+        })
+    }
+
+    /// Tells the next stages of a task's progress, behind all that it has sent. Says in how many partitions.
+    pub fn announce(&mut self, stage: &graph::Stage, task: &TaskId, progress: &Progress) -> Result<usize> {
+        let (audience, sent) = (Vec::from_iter(self.audience(stage)), self.batches.sent);
+        envelope::announce(task, progress, |record| {
+            audience.iter().for_each(|(lane, partition)| self.batches.hold_or_append(*lane, *partition, record));
+        })?;
+        self.batches.sent = sent;
+        Ok(audience.len())
     }
 
     /// Holds back what is sent from now on, until it is released.

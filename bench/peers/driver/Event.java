@@ -18,7 +18,7 @@ record Event(long id, int keyNumber, int userNumber, String kind, int amount) {
   }
 
   static byte[] key(int number) {
-    byte[] key = new byte[10];
+    byte[] key = new byte[Shape.USUAL_KEY_BYTES];
     key[0] = 'k';
     for (int at = 9, rest = number; at > 0; at--, rest /= 10) key[at] = (byte) ('0' + rest % 10);
     return key;
@@ -31,6 +31,14 @@ record Event(long id, int keyNumber, int userNumber, String kind, int amount) {
 
   byte[] key() {
     return key(keyNumber);
+  }
+
+  /** Padded with bytes that do not compress. */
+  byte[] key(Shape shape) {
+    byte[] key = new byte[shape.keyBytes()];
+    if (key.length > Shape.USUAL_KEY_BYTES) new SplittableRandom(keyNumber).nextBytes(key);
+    System.arraycopy(key(), 0, key, 0, Shape.USUAL_KEY_BYTES);
+    return key;
   }
 
   /** JSON, padded to the size. If that is too small, only its end. */
@@ -46,7 +54,7 @@ record Event(long id, int keyNumber, int userNumber, String kind, int amount) {
   }
 
   Input.Message message(Shape shape) {
-    return new Input.Message(key(), value(shape.valueBytes()), time(id));
+    return new Input.Message(key(shape), value(shape.valueBytes()), time(id));
   }
 
   private StringBuilder idAndUser() {

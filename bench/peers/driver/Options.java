@@ -13,6 +13,7 @@ final class Options {
         --guarantee  at-least-once (default) or exactly-once
         --records N  input records (10000000)
         --keys N     distinct keys to draw from (100000)
+        --key-bytes N  their size (10), for `count` without --restore
         --partitions N, --value-bytes N, --compression CODEC, --singles
                      the input's partitions (4), which the output has too, its values' size (100),
                      its compression (none), and whether each batch has one record
@@ -34,6 +35,7 @@ final class Options {
   String guarantee = "at-least-once";
   int records = 10_000_000;
   int keys = 100_000;
+  int keyBytes = Shape.USUAL_KEY_BYTES;
   int partitions = 4;
   int valueBytes = Shape.USUAL_VALUE_BYTES;
   String compression = "none";
@@ -55,6 +57,7 @@ final class Options {
         case "--guarantee" -> guarantee = oneOf(value(flag, rest), List.of("at-least-once", "exactly-once"));
         case "--records" -> records = number(flag, rest, 1000);
         case "--keys" -> keys = number(flag, rest, 1);
+        case "--key-bytes" -> keyBytes = number(flag, rest, Shape.USUAL_KEY_BYTES);
         case "--partitions" -> partitions = number(flag, rest, 1);
         case "--value-bytes" -> valueBytes = number(flag, rest, 4);
         case "--compression" -> compression = oneOf(value(flag, rest), List.of("none", "gzip", "snappy", "lz4", "zstd"));
@@ -72,12 +75,15 @@ final class Options {
     workloads.forEach(workload -> oneOf(workload, Stream.of(Workload.MAIN, Workload.OPERATORS, Nexmark.QUERIES).flatMap(List::stream).toList()));
     if (rate > 0 && !workloads.equals(List.of("copy"))) throw new Race.Failure("--rate needs --workload copy");
     if (restore && !workloads.equals(List.of("count"))) throw new Race.Failure("--restore needs --workload count");
+    if (keyBytes != Shape.USUAL_KEY_BYTES && (restore || !workloads.equals(List.of("count")))) {
+      throw new Race.Failure("--key-bytes needs --workload count, without --restore");
+    }
     if (guarantee.equals("exactly-once") && entrants.contains(entrant("samza"))) throw new Race.Failure("Samza offers at-least-once only");
     if (entrants.isEmpty()) throw new Race.Failure("name at least one engine\n" + USAGE);
   }
 
   Shape shape() {
-    return new Shape(rate > 0 ? 0 : records, keys, partitions, valueBytes, compression, singles);
+    return new Shape(rate > 0 ? 0 : records, keys, keyBytes, partitions, valueBytes, compression, singles);
   }
 
   private static Entrant entrant(String text) {

@@ -32,7 +32,7 @@ record Workload(String name, String topic, Input input, Input right, Digest expe
       });
       case "count" -> {
         int[] counts = new int[shape.keys()];
-        events(shape, event -> expected.add(event.key(), Digest.bigEndian(++counts[event.keyNumber()])));
+        events(shape, event -> expected.add(event.key(shape), Digest.bigEndian(++counts[event.keyNumber()])));
       }
       case "words" -> {
         return words(shape);

@@ -6,7 +6,7 @@ use grete_model::batch::{BATCH_BYTES, BatchBuilder, RawRecord};
 use grete_model::checkpoint::Checkpoint;
 use grete_model::stored::Stored;
 use grete_model::{Result, now_ms};
-use grete_task::engine::{Hook, announcement};
+use grete_task::engine::Hook;
 
 use super::readers::{Feeds, Seat};
 use super::session::Session;
@@ -75,6 +75,7 @@ impl Session<'_> {
             let last = task.life == Life::Finishing || closing.binary_search(seat).is_ok();
             if task.touched || last && !task.promises.is_empty() {
                 settle(task, &mut self.writers, last).await?;
+                task.announce(&mut self.writers.out)?;
                 for (index, input) in task.inputs.iter_mut().enumerate() {
                     self.readers.bookmark(*seat, Feeds::Input(index), &mut input.mark.position)?;
                 }
@@ -88,7 +89,9 @@ impl Session<'_> {
             self.writers.out.finish_over(0);
             self.writers.write_full().await?;
             for task in &mut tasks {
-                log_and_announce(task, &mut self.writers).await?;
+                for replica in &mut task.replicas {
+                    replica.log_changes(&mut task.state, self.writers.log()).await?;
+                }
             }
             self.writers.flush().await?;
             let mut batch = BatchBuilder::default();
@@ -154,21 +157,6 @@ async fn settle(task: &mut Task<'_>, writers: &mut Writers, last: bool) -> Resul
         }
     }
     task.state.check_buffers()
-}
-
-/// Writes the task's changes to its changelogs and, behind its records, its progress to the next stages.
-async fn log_and_announce(task: &mut Task<'_>, writers: &mut Writers) -> Result<()> {
-    for replica in &mut task.replicas {
-        replica.log_changes(&mut task.state, writers.log()).await?;
-    }
-    let progress = task.progress()?;
-    if progress != task.announced {
-        for output in task.stage.outputs.iter().filter(|output| output.repartition) {
-            writers.write_to_all(&output.id, || announcement(&task.id, &progress)).await?;
-        }
-        task.announced = progress;
-    }
-    Ok(())
 }
 
 /// The task's checkpoint, once its writes are flushed.

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use grete_model::batch::OutBatch;
 use grete_model::settings::STREAM_TEXT;
 use grete_model::system::{Target, Writer};
 use grete_model::{Error, JobModel, Owner, Plan, Result, Split, StreamName};
@@ -73,20 +72,6 @@ impl Writers {
         for (lane, partition, batch) in self.out.take_full() {
             let Destination { writer, stream, .. } = &self.lanes[lane];
             self.writers[*writer].1.write(&Split::new(stream.clone(), partition), batch).await?;
-        }
-        Ok(())
-    }
-
-    /// Writes a batch to every partition of a repartition stream.
-    pub async fn write_to_all(&mut self, id: &str, batch: impl Fn() -> Result<OutBatch>) -> Result<()> {
-        for lane in self.lanes.iter().filter(|lane| lane.id == id) {
-            let (Route::Keyed(partitions) | Route::Broadcast(partitions) | Route::OneToOne(partitions)) = lane.route
-            else {
-                continue;
-            };
-            for partition in 0..partitions {
-                self.writers[lane.writer].1.write(&Split::new(lane.stream.clone(), partition), batch()?).await?;
-            }
         }
         Ok(())
     }

@@ -218,6 +218,15 @@ impl Cache {
         }
     }
 
+    /// Has the processor fetch the places of some keys at once, instead of waiting for each in turn later.
+    pub fn warm<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
+        let mask = self.table.num_buckets() - 1;
+        let places = keys.map(|key| hash(&self.hasher, key) as usize & mask);
+        std::hint::black_box(
+            places.filter_map(|place| self.table.get_bucket(place)).fold(0, |all, slot| all | slot.flags()),
+        );
+    }
+
     /// Takes in a committed change from the changelog or, if `saved`, an entry of the disk copy.
     pub fn restore(&mut self, key: &[u8], value: Option<&[u8]>, saved: bool) {
         if saved {

@@ -16,6 +16,7 @@ use super::local_copy::{LocalCopy, Tag};
 
 /// A local copy up to this size is read into memory at once, so that its store never waits for the disk.
 const PRELOAD_BYTES: u64 = 2 << 20;
+const REPLAY_STRIDE: usize = 64;
 const BETWEEN_SAVES: Duration = Duration::from_secs(10);
 /// An unchanged copy is tagged anew this often, so that it stays young enough to be used.
 const BETWEEN_TAGS: Duration = Duration::from_secs(3600);
@@ -123,9 +124,16 @@ impl Replica {
     /// Takes in committed changes. A standby follows the changelog's end as it moves.
     pub fn replay(&mut self, state: &mut State, chunk: &Chunk, follows_end: bool) -> Result<()> {
         let cache = state.cache(self.index)?;
-        for record in chunk.batches.iter().flat_map(|batch| batch.records()) {
-            let record = record?;
-            cache.restore(record.key.unwrap_or_default(), record.value, false);
+        let (mut records, mut stride) = (chunk.batches.iter().flat_map(|batch| batch.records()), Vec::new());
+        loop {
+            for record in records.by_ref().take(REPLAY_STRIDE) {
+                stride.push(record.map(|record| (record.key.unwrap_or_default(), record.value))?);
+            }
+            if stride.is_empty() {
+                break;
+            }
+            cache.warm(stride.iter().map(|(key, _)| *key));
+            stride.drain(..).for_each(|(key, value)| cache.restore(key, value, false));
             (self.unsaved, self.has_records) = (true, true);
         }
         self.tag.offset = chunk.next;

@@ -3,6 +3,7 @@
 mod counts;
 mod input;
 mod panic;
+mod progress;
 mod records;
 mod report;
 mod step;
@@ -16,7 +17,7 @@ use grete_model::settings::{ReadUntil, STREAM_ON_ERROR};
 use grete_model::system::{Extent, Position};
 use grete_model::{Error, JobModel, Result, Split, StreamName, TaskId, graph};
 use grete_task::engine::{Hook, Scope, StageProgram};
-use grete_task::{Clock, Context, Outputs, State};
+use grete_task::{Context, Outputs, State};
 pub(super) use input::{Input, Over};
 pub(super) use panic::catch_panic;
 pub(super) use step::Next;
@@ -65,6 +66,9 @@ pub(super) struct Task<'w> {
     /// Which input goes first among equals.
     turn: usize,
     records: u64,
+    sent: u64,
+    /// After how many records sent it announces its progress without waiting for a commit, if anyone listens.
+    announce_at: Option<u64>,
     rates: report::Rates,
     /// Puts its name on what its code logs.
     span: tracing::Span,
@@ -104,6 +108,8 @@ impl<'w> Task<'w> {
             next_window: None,
             turn: 0,
             records: 0,
+            sent: 0,
+            announce_at: shared.plan.graph.stages[index].outputs.iter().any(|output| output.repartition).then_some(1),
             rates: report::Rates::default(),
             span: tracing::error_span!("task", task = %id),
             state,
@@ -196,6 +202,7 @@ impl<'w> Task<'w> {
         let (sent, _named) = (out.sent(), self.span.clone().entered());
         let (result, took) = shared.activity.during(self.places.clone(), || turn(self, out));
         self.rates.worked += took;
+        self.sent += out.sent() - sent;
         if took > shared.plan.transaction_timeout / 2 {
             shared.slow_callback.set(Some(shared.activity.describe(&self.places)));
         }
@@ -223,26 +230,6 @@ impl<'w> Task<'w> {
             self.busy_until = self.busy_until.max(Some(self.scope.watermark.unwrap_or(0) + 2));
         }
         result.map_err(|error| error.private().context(activity.describe(&self.places)))
-    }
-
-    /// What the next stages should hear of it now.
-    pub fn progress(&mut self) -> Result<Progress> {
-        let mut watermark = self.scope.watermark;
-        if self.scope.ending {
-            watermark = self.inputs.iter().filter_map(|input| input.mark.time).max();
-        }
-        // What a timer sends has the timer's time, so the next stages must wait for those that are due.
-        if let Some((soonest, _)) = self.state.soonest_timer(Clock::Event)? {
-            watermark = watermark.min(Some(soonest.saturating_sub(1)));
-            self.busy_until = self.busy_until.max(self.stage.has_feedback().then_some(soonest));
-        }
-        Ok(Progress {
-            watermark: watermark.max(self.announced.watermark),
-            idle: self.idle && watermark == self.scope.watermark,
-            busy_until: self.busy_until,
-            drained: (self.over == Some(Over::Drained)).then(|| self.run.clone()),
-            ended: self.over == Some(Over::Ended),
-        })
     }
 
     pub fn cache_bytes(&self) -> usize {

@@ -33,7 +33,7 @@ impl Task<'_> {
             }
         });
         self.shared.meter.borrow_mut().processed(self.records - records, took);
-        next
+        next.and_then(|next| self.announce_early(out).map(|()| next))
     }
 
     fn step(&mut self, out: &mut Outputs) -> Result<Next> {
