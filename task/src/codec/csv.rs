@@ -20,7 +20,7 @@ const MISSING: [&str; 5] = ["NA", "N/A", "#N/A", "NULL", "\\N"];
 /// Each field is read from the column of its name, whatever the letter case, spaces and punctuation; other columns
 /// are skipped. Names come from a file's header row or [`Input::columns`](crate::Input::columns). Without names, the
 /// row must hold exactly the fields, in order. Cells are trimmed. Where a number or the like is optional, an empty
-/// cell, `NA`, `N/A` or `NULL` is `None`.
+/// cell, `NA`, `N/A` or `NULL` is `None`. A whole number may be written as `7.0`.
 pub struct Csv<T>(PhantomData<T>);
 
 impl<T: Serialize + DeserializeOwned + 'static> Codec for Csv<T> {
@@ -86,7 +86,7 @@ impl Decoder {
     }
 }
 
-/// Only a cell that the type refuses is tried as missing, so that "NA" stays Namibia where text is wanted.
+/// Only a cell that the type refuses is tried in another form, so that "NA" stays Namibia where text is wanted.
 fn read_cells<T: DeserializeOwned>(cells: &ByteRecord, fields: &[&str]) -> Result<T> {
     let error = match cells.deserialize(None) {
         Ok(value) => return Ok(value),
@@ -95,9 +95,13 @@ fn read_cells<T: DeserializeOwned>(cells: &ByteRecord, fields: &[&str]) -> Resul
     let csv::ErrorKind::Deserialize { err, .. } = error.kind() else { return Err(error.into()) };
     let Some(place) = err.field().map(|place| place as usize) else { return Err(Error::permanent(err.kind())) };
     let cell = String::from_utf8_lossy(cells.get(place).unwrap_or_default());
-    if MISSING.iter().any(|missing| missing.eq_ignore_ascii_case(&cell)) {
-        let blanked = cells.iter().enumerate().map(|(at, cell)| if at == place { &[][..] } else { cell });
-        return read_cells(&blanked.collect(), fields);
+    let missing = MISSING.iter().any(|missing| missing.eq_ignore_ascii_case(&cell)).then_some("");
+    // Three zeros could be thousands.
+    let whole =
+        [".0", ".00"].iter().find_map(|zeros| cell.strip_suffix(zeros)).filter(|whole| whole.parse::<i128>().is_ok());
+    if let Some(plain) = missing.or(whole) {
+        let mended = cells.iter().enumerate().map(|(at, cell)| if at == place { plain.as_bytes() } else { cell });
+        return read_cells(&mended.collect(), fields);
     }
     let column = fields.get(place).map_or_else(|| (place + 1).to_string(), |name| (*name).to_owned());
     Err(Error::permanent(format!("column {column} holds {cell:?}: {}", err.kind())))

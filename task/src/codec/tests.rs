@@ -42,6 +42,7 @@ fn csv_columns_are_found_by_name() {
     let expected = || Town { country_code: "N,O".into(), people: Some(7) };
     assert_eq!(town("PEOPLE,name, Country Code", r#" 7,"a ""b""","N,O""#), Ok(expected()));
     assert_eq!(town("country_code,people", r#""N,O",7"#), Ok(expected()));
+    assert_eq!(town("country_code,people", r#""N,O",7.0"#), Ok(expected()));
     assert_eq!(Csv::<Town>::decode(Field::of(&bytes::<Csv<Town>>(expected()).unwrap())), Ok(expected()));
 }
 
@@ -57,6 +58,7 @@ fn csv_faults_name_their_cause() {
         ("country_code,people,People", "NO,1,2", "more than one column named people"),
         ("country_code,people", "NO,1,000", "the row has 3 cells, but there are 2"),
         ("country_code,people", "", "the row has 0 cells"),
+        ("country_code,people", "NO,1.000", "column people holds \"1.000\""),
         ("country_code,people", "NO,many", "column people holds \"many\""),
     ] {
         let error = town(header, row).unwrap_err();

@@ -54,7 +54,7 @@ fn hash(hasher: &foldhash::fast::RandomState, key: &[u8]) -> u64 {
 impl Cache {
     #[inline(always)]
     pub(super) fn find(&self, key: &[u8]) -> Option<usize> {
-        self.table.find_bucket_index(hash(&self.hasher, key), |slot| slot.key() == key)
+        self.table.find_bucket_index(hash(&self.hasher, key), |slot| slot.has_key(key))
     }
 
     /// The key's bucket, after reading it from disk if need be. `None` means that it has no value.
@@ -160,7 +160,7 @@ impl Cache {
                 }
                 let key = &cached.next()?[..];
                 saved.next_if(|entry| entry.as_ref().is_ok_and(|(shadowed, _)| shadowed == key));
-                if let Some(value) = table.find(hash(hasher, key), |slot| slot.key() == key).and_then(Slot::value) {
+                if let Some(value) = table.find(hash(hasher, key), |slot| slot.has_key(key)).and_then(Slot::value) {
                     return Some(Ok((key.into(), value.into())));
                 }
             }

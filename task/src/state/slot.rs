@@ -43,6 +43,22 @@ impl Slot {
         }
     }
 
+    /// Whether this is its key. For short keys, a call of `memcmp` would cost more than the comparison.
+    #[inline(always)]
+    pub fn has_key(&self, key: &[u8]) -> bool {
+        fn ends<const N: usize>(bytes: &[u8]) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
+            (bytes.first_chunk(), bytes.last_chunk())
+        }
+        let own = self.key();
+        own.len() == key.len()
+            && match key.len() {
+                4..8 => ends::<4>(own) == ends(key),
+                8..16 => ends::<8>(own) == ends(key),
+                16..=32 => ends::<16>(own) == ends(key),
+                _ => own == key,
+            }
+    }
+
     #[inline(always)]
     pub fn value(&self) -> Option<&[u8]> {
         (!self.is(ABSENT)).then(|| match self {
@@ -60,8 +76,11 @@ impl Slot {
             Self::Boxed { key_end, bytes, .. } => &mut bytes[*key_end as usize..],
         };
         let fits = !absent && old.len() == value.len();
-        if fits {
-            old.copy_from_slice(value);
+        match (<&mut [u8; 8]>::try_from(&mut *old), value.try_into()) {
+            // Most values are numbers, which need no call of `memcpy`.
+            (Ok(old), Ok(number)) if fits => *old = number,
+            _ if fits => old.copy_from_slice(value),
+            _ => {}
         }
         fits
     }

@@ -9,6 +9,9 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
+use crate::support::hadoop;
+use crate::support::hdfs::HdfsFolder;
+use crate::support::kafka::unique;
 use crate::support::sandbox::{Sandbox, signal, until};
 
 fn sorted(lines: impl IntoIterator<Item: Into<String>>) -> Vec<String> {
@@ -37,6 +40,47 @@ fn run_under_fire(sandbox: &Sandbox, line: &str) {
     });
     assert!(job.wait().success() && kills > 0);
 }
+
+/// Gives the result of a job on the sandbox's `text`, although containers are killed. `program` names the job's.
+type Trial = fn(sandbox: &Sandbox, program: &str, job: &str) -> Vec<String>;
+
+fn on_processes(sandbox: &Sandbox, _: &str, job: &str) -> Vec<String> {
+    run_under_fire(sandbox, &format!("run {job} --input text --output out"));
+    parts(sandbox, "out")
+}
+
+fn on_yarn(sandbox: &Sandbox, program: &str, job: &str) -> Vec<String> {
+    let (hdfs, name) = (HdfsFolder::new(), unique(program));
+    hdfs.write("in", fs::read(sandbox.path("text")).unwrap());
+    let line = format!(
+        "submit {job} --follow --name {name} --input hdfs://{0}/in --output hdfs://{0}/out --containers 2 --package {1} \
+         --config yarn.container.memory.mb=512 --config task.commit.ms=100",
+        hdfs.path,
+        hadoop::package(program).display()
+    );
+    hadoop::submit_and_kill_a_container(sandbox, &line, &name);
+    assert!(hdfs.names("out").contains(&"_SUCCESS".into()));
+    sorted(hadoop::grid(&format!("hdfs dfs -cat {}/out/*", hdfs.path)).lines())
+}
+
+/// Makes two tests of each function that takes a [`Trial`].
+macro_rules! here_and_on_yarn {
+    ($($test:ident),+) => {$(
+        mod $test {
+            #[test]
+            fn on_processes() {
+                super::$test(crate::examples::on_processes);
+            }
+
+            #[test]
+            #[ignore = "needs YARN and HDFS"]
+            fn on_yarn() {
+                super::$test(crate::examples::on_yarn);
+            }
+        }
+    )+};
+}
+use here_and_on_yarn;
 
 /// The lines in a folder of part files, which must be complete.
 fn parts(sandbox: &Sandbox, folder: &str) -> Vec<String> {

@@ -1,6 +1,6 @@
 //! The built-in `streaming` job.
 
-use super::{parts, run_under_fire, sorted, text, word_counts};
+use super::{Trial, here_and_on_yarn, parts, sorted, text, word_counts};
 use crate::support::sandbox::{GRETE, Sandbox};
 
 pub const MAP: &str = "#!/usr/bin/awk -f\n{ for (i = 1; i <= NF; i++) print $i \"\\t1\" }\n\
@@ -15,13 +15,13 @@ fn with_scripts(scripts: &[(&str, &str)]) -> Sandbox {
     sandbox
 }
 
-#[test]
-fn awk_counts_words_whether_or_not_containers_are_killed() {
+here_and_on_yarn!(awk_counts_words_whether_or_not_containers_are_killed);
+
+fn awk_counts_words_whether_or_not_containers_are_killed(trial: Trial) {
     let sandbox = with_scripts(&[("map.awk", MAP), ("sum.awk", SUM), ("text", &text(20_000))]);
-    let line = "run streaming -files map.awk,sum.awk -mapper map.awk -reducer ./sum.awk -input text";
-    assert_eq!(sorted(sandbox.run(line).lines()), word_counts(&sandbox));
-    run_under_fire(&sandbox, &format!("{line} -combiner sum.awk -numReduceTasks 3 -output out"));
-    assert_eq!(parts(&sandbox, "out"), word_counts(&sandbox));
+    let job = "streaming -files map.awk,sum.awk -mapper map.awk -reducer ./sum.awk";
+    assert_eq!(sorted(sandbox.run(&format!("run {job} -input text")).lines()), word_counts(&sandbox));
+    assert_eq!(trial(&sandbox, "grete", &format!("{job} -combiner sum.awk -numReduceTasks 3")), word_counts(&sandbox));
 }
 
 #[test]

@@ -1,12 +1,10 @@
 //! What takes a cluster to show.
 
-use nix::sys::signal::Signal;
-
 use crate::files::words;
 use crate::support::hadoop::{self, package};
 use crate::support::hdfs::HdfsFolder;
 use crate::support::kafka::unique;
-use crate::support::sandbox::{GRETE, signal, sorted, until};
+use crate::support::sandbox::{GRETE, sorted, until};
 
 #[test]
 #[ignore = "needs YARN and HDFS"]
@@ -14,24 +12,13 @@ fn a_job_over_hdfs_outlives_a_container_without_kafka() {
     let (grete, hdfs, name) = (hadoop::client(GRETE), HdfsFolder::new(), unique("words"));
     let (text, counts) = words(400_000);
     hdfs.write("in", text);
-    grete.run(&format!("package --binary {GRETE} --output grete.tar.gz"));
-    let mut job = grete.start(&format!(
-        "submit word-count --follow --name {name} --input hdfs://{0}/in --output hdfs://{0}/out --containers 2 --package grete.tar.gz \
-         --config job.factory.class=yarn --config yarn.container.memory.mb=512 --config streams.lines.split.bytes=1000000 \
-         --config task.commit.ms=100",
-        hdfs.path
-    ));
-    let mut status = serde_json::Value::Null;
-    until("a container has tasks", || {
-        assert!(!job.has_ended());
-        status = grete.status(&name);
-        status["containers"][0]["tasks"][0].is_string()
-    });
-    signal(
-        hadoop::pid(status["run"].as_str().unwrap(), status["containers"][0]["allocation"].as_str().unwrap()),
-        Signal::SIGKILL,
+    let line = format!(
+        "submit word-count --follow --name {name} --input hdfs://{0}/in --output hdfs://{0}/out --containers 2 --package {1} \
+         --config yarn.container.memory.mb=512 --config streams.lines.split.bytes=1000000 --config task.commit.ms=100",
+        hdfs.path,
+        package("grete").display()
     );
-    assert!(job.wait().success() && job.said().contains("SIGKILL"));
+    hadoop::submit_and_kill_a_container(&grete, &line, &name);
 
     assert!(sorted(&hadoop::grid(&format!("hdfs dfs -cat {}/out/*", hdfs.path))) == sorted(&counts));
     assert!(hdfs.names("out").contains(&"_SUCCESS".into()));

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
+use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use super::kafka::output;
-use super::sandbox::{GRETE, Sandbox, example};
+use super::sandbox::{GRETE, Running, Sandbox, example, signal, until};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/grid/hadoop-grid");
 
@@ -56,13 +57,41 @@ pub fn client(program: impl Into<PathBuf>) -> Sandbox {
     variables().iter().fold(Sandbox::new(program), |sandbox, (name, value)| sandbox.with(name, value))
 }
 
-/// The package of a Cargo example.
+/// Follows a job that ends, and kills one of its containers as soon as that has tasks.
+pub fn submit_and_kill_a_container(sandbox: &Sandbox, submission: &str, name: &str) {
+    let (variables, mut status) = (variables(), Value::Null);
+    let command = |line: &str| {
+        let mut command = sandbox.command(line);
+        command.envs(&variables);
+        command
+    };
+    let mut job = Running::new(command(submission));
+    until("a container has tasks", || {
+        assert!(!job.has_ended());
+        let said = command(&format!("status {name} --json")).output().unwrap().stdout;
+        status = serde_json::from_slice(&said).unwrap_or_default();
+        status["containers"][0]["tasks"][0].is_string()
+    });
+    signal(
+        pid(status["run"].as_str().unwrap(), status["containers"][0]["allocation"].as_str().unwrap()),
+        Signal::SIGKILL,
+    );
+    assert!(job.wait().success() && job.said().contains("SIGKILL"));
+}
+
+/// The package of a Cargo example, or of `grete` itself.
 pub fn package(name: &str) -> PathBuf {
     static PACKAGES: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
     let make = || {
         // Without its symbols, the nodes unpack it in half the time.
         let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
-        output(Command::new("strip").arg(example(name)).arg("-o").arg(&program), b"");
+        output(
+            Command::new("strip")
+                .arg(if name == "grete" { GRETE.into() } else { example(name) })
+                .arg("-o")
+                .arg(&program),
+            b"",
+        );
         let package = program.with_extension("tar.gz");
         output(Command::new(GRETE).args(["package", "--binary"]).arg(program).arg("--output").arg(&package), b"");
         package
