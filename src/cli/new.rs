@@ -8,6 +8,16 @@ use grete_model::{Error, Plan, Result, ResultExt};
 const PLACEHOLDER: &str = "package-template";
 
 /// Cargo leaves other crates out of a published one, so the template's files are reached through links.
+/// What the template's manifest cannot hold, being a member of Grete's own workspace.
+const OUTSIDE_A_WORKSPACE: &str = "
+# Records are decoded in this crate, about a sixth quicker if it is compiled in one piece.
+[profile.release.package.package-template]
+codegen-units = 1
+
+# This keeps the crate out of any workspace above it.
+[workspace]
+";
+
 const FILES: [(&str, &str); 5] = [
     ("Cargo.toml", include_str!("template/manifest")),
     ("README.md", include_str!("template/readme")),
@@ -47,8 +57,7 @@ impl New {
         for (path, text) in FILES {
             let mut text = text.replace(PLACEHOLDER, &name);
             if path == "Cargo.toml" {
-                // The empty table keeps the crate out of any workspace above it.
-                text = text.replace("path = \"..\"", &source) + "\n[workspace]\n";
+                text = text.replace("path = \"..\"", &source) + &OUTSIDE_A_WORKSPACE.replace(PLACEHOLDER, &name);
             }
             let path = self.folder.join(path.replace(PLACEHOLDER, &name));
             let written = std::fs::create_dir_all(path.with_file_name("")).and_then(|()| std::fs::write(&path, text));
