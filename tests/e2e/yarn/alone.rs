@@ -59,7 +59,8 @@ fn a_job_under_kerberos_outlives_a_failover_and_only_its_acl_may_kill_it() {
     let _grid =
         OwnGrid::start(&format!("--kerberos --ha --set hadoop.rpc.protection=privacy {QUICK_RECONNECT} {acls}"));
     hadoop::client(GRETE).with("KRB5CCNAME", "FILE:absent").fails("list", 2, &["demands Kerberos", "kinit"]);
-    let job = Tally::start("--containers 2 --config yarn.job.view.acl=hdfs --config yarn.job.modify.acl=HTTP");
+    // The web service, which names the AM's container, takes this test for `dr.who`.
+    let job = Tally::start("--containers 2 --config yarn.job.view.acl=hdfs,dr.who --config yarn.job.modify.acl=HTTP");
     assert!(job.said.contains("the job's access to HDFS ends at 2"), "{}", job.said);
 
     let before = job.await_containers(2, &[]);
