@@ -74,7 +74,10 @@ impl Cluster {
                 CreateTopicsRequest::default().with_topics(topics).with_timeout_ms(self.settings.timeout_ms());
             for topic in self.call(&self.address_of(self.controller.get())?, &request).await?.topics {
                 match ResponseError::try_from_code(topic.error_code) {
-                    Some(ResponseError::TopicAlreadyExists) => {}
+                    // Another client was quicker; or, with ZooKeeper, its namesake is still being deleted.
+                    Some(ResponseError::TopicAlreadyExists) => {
+                        return Err(Error::transient(format!("topic {} is being created or deleted", *topic.name)));
+                    }
                     Some(ResponseError::InvalidConfig) if std::mem::take(&mut limit_timestamps) => {
                         return Err(Error::transient("the brokers know no timestamp limits"));
                     }

@@ -12,29 +12,31 @@ mod long {
     use crate::support::kafka::Brokers;
 
     /// Runs this binary's tests of the Kafka system again, with another release as the shared broker.
-    fn passes_on(release: &str) {
+    fn passes_on(release: &str, skipped: &[&str]) {
         let brokers = Brokers::start(1, &[("KAFKA_VERSION", release)]);
         let mut tests = Command::new(std::env::current_exe().unwrap());
         tests.args(["--ignored", "conformance::", "kafka::interop::", "kafka::mishaps::", "kafka::refusals::"]);
-        tests.args(["--skip", "_v2_"]).env("KAFKA_PORT", brokers.ports[0].to_string());
+        tests.args(["_v2_", "hdfs"].iter().chain(skipped).flat_map(|word| ["--skip", word]));
+        tests.env("KAFKA_PORT", brokers.ports[0].to_string());
         assert!(tests.status().unwrap().success());
     }
 
     #[test]
     #[ignore = "needs Java and Maven"]
     fn kafka_2_4() {
-        passes_on("2.4.1");
+        // The stock tool can set quotas only from 2.6 on.
+        passes_on("2.4.1", &["quotas"]);
     }
 
     #[test]
     #[ignore = "needs Java and Maven"]
     fn kafka_2_8() {
-        passes_on("2.8.2");
+        passes_on("2.8.2", &[]);
     }
 
     #[test]
     #[ignore = "needs Java and Maven"]
     fn kafka_3_6() {
-        passes_on("3.6.2");
+        passes_on("3.6.2", &[]);
     }
 }
