@@ -19,8 +19,13 @@ use crate::support::streams::{self, PATIENCE, kafka_log, seed};
 const COLUMNS: &str = "year,month,day,dep_time,sched_dep_time,dep_delay,arr_time,sched_arr_time,arr_delay,carrier,\
     flight,tailnum,origin,dest,air_time,distance,hour,minute,time_hour\n";
 
-/// Rows like those of the flights data set, and what `by-carrier` must make of them.
+/// The rows of the flights data set in `FLIGHTS_DIR`, or others like them, and what `by-carrier` must make of them.
 fn flights() -> (Vec<String>, Vec<String>) {
+    if let Ok(folder) = std::env::var("FLIGHTS_DIR") {
+        let [rows, answer] = ["flights.csv.gz", "expected/by-carrier.csv"]
+            .map(|file| output(Command::new("zcat").args(["-f", file]).current_dir(&folder), b""));
+        return (rows.split_inclusive('\n').skip(1).map(Into::into).collect(), sorted(answer.lines().skip(1)));
+    }
     let mut rng = SmallRng::seed_from_u64(seed());
     let mut sums = BTreeMap::<String, (u32, u32, i64)>::new();
     let row = |_| {
