@@ -60,3 +60,8 @@ pub mod prelude {
         Timer, Timers, Topic, Window, Windowed, Windows,
     };
 }
+
+/// Has the README's job compiled with the other examples.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
