@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use grete_container::worker::{Setup, Stepper};
 use grete_model::batch::{BATCH_BYTES, Batch, BatchBuilder, OutBatch, RawRecord, partition_for};
+use grete_model::control::StateDir;
 use grete_model::messages::{CustomMetric, WorkerReport};
 use grete_model::settings::{CONTAINER_MEMORY_MB, DEFAULT_SYSTEM, JOB_NAME, READ_UNTIL, ReadUntil};
 use grete_model::system::{At, Framing, Log, Patience, Position, Purpose, StreamSpec};
@@ -294,7 +295,7 @@ impl TestJob {
             config: self.config.clone(),
             plan: Arc::new(plan),
             memory_bytes: (self.config.get(&CONTAINER_MEMORY_MB)?.get() as usize) << 20,
-            state_dir: self.folder.path().join("state"),
+            state_dir: StateDir { path: self.folder.path().join("state"), outlives_run: true },
             activity: Default::default(),
         };
         Ok(Started { worker: Stepper::start(setup.clone(), model.clone()).await?, setup, model, log })

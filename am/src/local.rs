@@ -3,11 +3,10 @@
 use std::collections::{HashMap, VecDeque};
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
 
-use grete_model::control::{AllocationId, Assignment, Endpoint, Hosting, Outcome, Secret};
+use grete_model::control::{AllocationId, Assignment, Endpoint, Hosting, Outcome, Secret, StateDir};
 use grete_model::coordinator::Run;
 use grete_model::{Config, Error, Plan, Result, ResultExt, block_on};
 use tempfile::NamedTempFile;
@@ -109,7 +108,7 @@ struct LocalCluster {
     launcher: Launcher,
     run: Run,
     secret: Secret,
-    state_dir: PathBuf,
+    state_dir: StateDir,
     bounded: bool,
     master: Handle,
     allocated: u32,
@@ -142,8 +141,9 @@ impl Cluster for LocalCluster {
         while self.children.join_next().await.is_some() {}
         if self.bounded && *result == Ok(Outcome::Finished) {
             // There may be no state at all, and the folder above may hold that of other jobs.
-            let _ = std::fs::remove_dir_all(&self.state_dir);
-            let _ = self.state_dir.parent().filter(|parent| parent.ends_with(".grete/state")).map(std::fs::remove_dir);
+            let _ = std::fs::remove_dir_all(&self.state_dir.path);
+            let _ =
+                self.state_dir.path.parent().filter(|parent| parent.ends_with(".grete/state")).map(std::fs::remove_dir);
         }
         Ok(())
     }

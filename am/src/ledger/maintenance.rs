@@ -97,7 +97,7 @@ pub async fn reset(plan: &Plan, config: &Config, systems: &Systems) -> Result<()
         ledger.log.delete(&streams).await?;
     }
     // A copy that stays is harmless: it belongs to a changelog that is gone, and is rebuilt.
-    let _ = std::fs::remove_dir_all(state_dir(config, plan, Hosting::Process)?);
+    let _ = std::fs::remove_dir_all(state_dir(config, plan, Hosting::Process)?.path);
     Ok(())
 }
 

@@ -14,16 +14,16 @@ mod tuning;
 mod upkeep;
 mod writers;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 pub use activity::Activity;
-use grete_model::control::{Lookup, LookupAnswer};
+use grete_model::control::{Lookup, LookupAnswer, StateDir};
 use grete_model::messages::{Mode, Orders, WorkerReport};
 use grete_model::{Config, Error, ErrorKind, Plan, Result, block_on};
 use grete_task::Definition;
+use roster::Copies;
 use session::Session;
 use shared::Shared;
 pub use stepper::Stepper;
@@ -44,7 +44,7 @@ pub struct Setup {
     /// This worker's share of the container's memory.
     pub memory_bytes: usize,
     /// Where the job's workers on this host keep local copies of state.
-    pub state_dir: PathBuf,
+    pub state_dir: StateDir,
     /// Where it shows what it is doing, even while a callback is stuck.
     pub activity: Activity,
 }
@@ -140,6 +140,8 @@ async fn run_sessions(
             }
             current = orders.borrow_and_update().clone();
         }
-        session.close().await?;
+        // Saving takes seconds, for which a run that replaces this one would wait.
+        let is_in_vain = current.mode == Mode::Stop && !shared.state_outlives_run;
+        session.close(if is_in_vain { Copies::Abandon } else { Copies::Save }).await?;
     }
 }

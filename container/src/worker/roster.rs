@@ -18,12 +18,22 @@ use super::writers::target;
 /// Positions by stream and partition.
 type Positions = BTreeMap<(StreamName, u32), Position>;
 
+/// What becomes of the local copies of a task that is let go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Copies {
+    /// They are brought up to date for whoever has the task next on this host.
+    Save,
+    /// They stay as a crash would leave them, and locked until the process ends.
+    Abandon,
+}
+
 impl Session<'_> {
     pub async fn follow_roster(&mut self, orders: &Orders) -> Result<()> {
         let stays = |task: &Task| {
             orders.active.contains(&task.id) || task.life == Life::Standby && orders.standby.contains(&task.id)
         };
-        self.release(self.tasks.iter().filter(|(_, task)| !stays(task)).map(|(seat, _)| *seat).collect()).await?;
+        let leaving = self.tasks.iter().filter(|(_, task)| !stays(task)).map(|(seat, _)| *seat).collect();
+        self.release(leaving, Copies::Save).await?;
 
         let lives: BTreeMap<&TaskId, Life> = self.tasks.values().map(|task| (&task.id, task.life)).collect();
         let is_inactive = |id: &&TaskId| lives.get(id).is_none_or(|life| *life == Life::Standby);
@@ -59,8 +69,8 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// Commits, saves the tasks' state for whoever has them next on this host, and drops them.
-    pub async fn release(&mut self, seats: Vec<Seat>) -> Result<()> {
+    /// Commits, and drops the tasks.
+    pub async fn release(&mut self, seats: Vec<Seat>, copies: Copies) -> Result<()> {
         if seats.is_empty() {
             return Ok(());
         }
@@ -70,6 +80,10 @@ impl Session<'_> {
             self.readers.unsubscribe_all(seat);
             if task.life == Life::Running {
                 task.hook(&mut grete_task::Outputs::default(), Hook::Close)?;
+            }
+            if copies == Copies::Abandon {
+                // Dropping a copy would wait for its compaction.
+                std::mem::forget(std::mem::take(&mut task.replicas));
             }
             for replica in task.replicas.iter_mut().filter(|replica| replica.is_unsaved()) {
                 replica.save(&self.shared.storage, &mut task.state, false)?;

@@ -13,6 +13,7 @@ use grete_task::engine::tick;
 
 use super::commit::Pace;
 use super::readers::{Feeds, Readers, Seat};
+use super::roster::Copies;
 use super::shared::Shared;
 use super::task::{Life, Next, Over, Task};
 use super::upkeep::Upkeep;
@@ -84,9 +85,9 @@ impl<'w> Session<'w> {
     }
 
     /// Commits and lets go of all tasks.
-    pub async fn close(mut self) -> Result<()> {
+    pub async fn close(mut self, copies: Copies) -> Result<()> {
         let last = self.tasks.values().map(Task::report).collect();
-        self.release(self.tasks.keys().copied().collect()).await?;
+        self.release(self.tasks.keys().copied().collect(), copies).await?;
         self.finish_upkeep().await;
         self.report(|report| report.tasks = last);
         Ok(())

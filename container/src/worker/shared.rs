@@ -27,6 +27,7 @@ pub(super) struct Shared {
     pub systems: Systems,
     pub log: Rc<dyn Log>,
     pub storage: Storage,
+    pub state_outlives_run: bool,
     pub activity: Activity,
     pub meter: RefCell<Meter>,
     pub reports: watch::Sender<WorkerReport>,
@@ -48,7 +49,8 @@ impl Shared {
         Ok(Self {
             program: job.program(&config)?,
             log: systems.log(&plan.log_system)?,
-            storage: Storage::new(state_dir, &plan.graph, &config, tuning.block_bytes)?,
+            storage: Storage::new(state_dir.path, &plan.graph, &config, tuning.block_bytes)?,
+            state_outlives_run: state_dir.outlives_run,
             config: Rc::new(config),
             meter: RefCell::default(),
             call_finished: Rc::default(),

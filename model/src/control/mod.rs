@@ -61,7 +61,16 @@ pub struct Assignment {
     /// What it runs in.
     pub hosting: Hosting,
     /// Where the job keeps local state on this host.
-    pub state_dir: PathBuf,
+    pub state_dir: StateDir,
+}
+
+/// A folder for local copies of state.
+#[derive(Clone, Debug)]
+pub struct StateDir {
+    /// Where it is.
+    pub path: PathBuf,
+    /// Whether the job's next run will find it.
+    pub outlives_run: bool,
 }
 
 /// What a container runs in.
