@@ -26,6 +26,8 @@ pub struct Orders {
     pub mode: Mode,
     /// Set after a process died without saying why: the worker then names records on stderr before it processes them.
     pub careful: bool,
+    /// Whether the run is ending, so that none of its containers will need this one's local state.
+    pub run_ends: bool,
 }
 
 /// Whether a worker goes on.

@@ -61,6 +61,7 @@ impl Machine {
                 _ => Mode::Run,
             },
             careful: self.seats.get(&container.seat).is_some_and(|seat| now < seat.careful_until),
+            run_ends: self.is_ending(),
         }
     }
 

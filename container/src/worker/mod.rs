@@ -141,7 +141,7 @@ async fn run_sessions(
             current = orders.borrow_and_update().clone();
         }
         // Saving takes seconds, for which a run that replaces this one would wait.
-        let is_in_vain = current.mode == Mode::Stop && !shared.state_outlives_run;
+        let is_in_vain = current.mode == Mode::Stop && current.run_ends && !shared.state_outlives_run;
         session.close(if is_in_vain { Copies::Abandon } else { Copies::Save }).await?;
     }
 }

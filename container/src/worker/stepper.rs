@@ -39,7 +39,8 @@ impl Stepper {
         writer.commit().await?;
 
         let (active, standby, model) = (grant.tasks, Default::default(), Arc::new(model));
-        let orders = Orders { version: 0, owner, model, active, standby, mode: Mode::Run, careful: false };
+        let orders =
+            Orders { version: 0, owner, model, active, standby, mode: Mode::Run, careful: false, run_ends: false };
         let (requests, mut inbox) = mpsc::unbounded_channel::<(Request, oneshot::Sender<_>)>();
         let worker = tokio::task::spawn_local(async move {
             let mut session = None;
