@@ -48,6 +48,9 @@ fn a_bad_network_loses_repeats_and_reorders_nothing() {
                     write_texts(&mut *writer, split, values).await?;
                 }
                 if round % 10 == 9 {
+                    // A write that comes after its commit could rightly end in a fence too.
+                    writer.flush().await?;
+                    proxy.await_ghosts();
                     writer.commit().await?;
                 }
             }
@@ -101,6 +104,30 @@ fn a_late_commit_cannot_end_the_next_v1_transaction() {
         log.take(&id, TIMEOUT).await?;
         let read = read_texts(&*log, &split).await?;
         assert!(read[0] == "unanswered" && !read.contains(&"never committed".into()), "{read:?}");
+        Ok(())
+    });
+}
+
+/// The broker refuses the late write, but remembers its sequence, and then refuses all higher ones of that epoch.
+#[test]
+#[ignore = "needs Kafka"]
+fn a_write_that_comes_after_its_v1_commit_ends_in_a_fence() {
+    let (proxy, id) = (Proxy::new(&Brokers::shared().ports).hide_v2(), unique("id"));
+    run(async {
+        let log = kafka_log(&proxy.bootstrap(), &[]);
+        let split = create(&*log, 1, Purpose::Data).await?.remove(0);
+        let mut writer = log.take(&id, TIMEOUT).await?;
+        once(&proxy, PRODUCE, Fate::Haunt(Duration::from_secs(5)));
+        write_texts(&mut *writer, &split, ["first"]).await?;
+        writer.commit().await?;
+        proxy.await_ghosts();
+        write_texts(&mut *writer, &split, ["second"]).await?;
+        assert_eq!(writer.commit().await.unwrap_err().kind(), ErrorKind::Fenced);
+
+        let mut writer = log.take(&id, TIMEOUT).await?;
+        write_texts(&mut *writer, &split, ["second"]).await?;
+        writer.commit().await?;
+        assert_eq!(read_texts(&*log, &split).await?, ["first", "second"]);
         Ok(())
     });
 }

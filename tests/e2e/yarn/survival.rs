@@ -1,5 +1,6 @@
 //! Processes die or hang, and the job goes on without losing or repeating a record.
 
+use grete_model::now_ms;
 use nix::sys::signal::Signal;
 
 use super::job::{Job, containers};
@@ -18,6 +19,8 @@ fn containers_work_on_without_their_am_and_the_next_attempts_adopt_them() {
     for _ in 0..3 {
         job.kill_master();
         job.await_progress();
+        let restarted = job.attempts().last().unwrap()["startTime"].as_i64().unwrap();
+        until("YARN has forgotten the failure", || now_ms() > restarted + 1000);
     }
     assert_eq!((job.await_containers(2, &[]), job.attempts().last().unwrap()["id"].as_u64()), (before, Some(4)));
     job.check();
@@ -92,8 +95,12 @@ fn a_standby_on_another_host_takes_over() {
 #[test]
 #[ignore = "needs YARN, HDFS and Kafka"]
 fn a_node_on_which_every_launch_fails_is_avoided() {
-    let job = Tally::start("--containers 3 --config task.opts=broken:127.0.0.3");
-    assert!(containers(&job.status()).iter().all(|container| container.host == "127.0.0.2"));
-    assert!(job.grete("logs @ --container am").contains("avoiding 127.0.0.3"));
+    // A standby asks for the other node by name, where YARN's own choice might miss it.
+    let job = Tally::start("--config job.standbytasks.replication.factor=2 --config task.opts=broken:127.0.0.3");
+    until("the node is avoided", || job.grete("logs @ --container am").contains("avoiding 127.0.0.3"));
+    job.await_status("both containers are on the other node", |status| {
+        containers(status).iter().map(|container| container.host.as_str()).eq(["127.0.0.2"; 2])
+    });
+    job.await_progress();
     job.check();
 }
