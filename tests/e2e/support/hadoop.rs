@@ -52,6 +52,15 @@ pub fn root() -> PathBuf {
     Path::new(&variables()["HADOOP_CONF_DIR"]).with_file_name("")
 }
 
+/// Waits for the node's heartbeat after a launch. YARN keeps a container for the next attempt only from then on.
+pub fn await_known_to_run(container: &str) {
+    let logs = files(&root().join("logs"));
+    let says_so = |line: &str| line.contains(&format!("RMContainerImpl: {container} ")) && line.ends_with("to RUNNING");
+    super::sandbox::until("the ResourceManager knows that the container runs", || {
+        logs.iter().any(|log| std::fs::read_to_string(log).is_ok_and(|log| log.lines().any(says_so)))
+    });
+}
+
 /// A folder in which a program is a client of the cluster.
 pub fn client(program: impl Into<PathBuf>) -> Sandbox {
     variables().iter().fold(Sandbox::new(program), |sandbox, (name, value)| sandbox.with(name, value))
