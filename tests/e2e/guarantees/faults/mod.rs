@@ -136,9 +136,20 @@ impl Rig<'_> {
         signal(self.master(), Signal::SIGCONT);
     }
 
+    /// Holds the input back, and waits until no transaction is open.
+    fn quieten(&mut self) {
+        self.holding.store(true, Relaxed);
+        until("the job is idle", || {
+            let status = self.sandbox.status(&self.name);
+            status["state"] == "running" && status["total"]["rate_in"] == 0.0 && status["total"]["lag"] == 0
+        });
+    }
+
     /// Takes the only broker away for at least so long.
     fn outage(&mut self, length: Duration) {
         self.await_progress();
+        // A lone Kafka 4.4 that is restarting may end an open transaction without its markers, so that it hangs for good.
+        self.quieten();
         self.brokers.grid("kill");
         let is_explained = || {
             self.sandbox.status(&self.name)["trouble"]
@@ -149,6 +160,7 @@ impl Rig<'_> {
         sleep(length);
         assert!(is_explained());
         self.brokers.grid("up");
+        self.holding.store(false, Relaxed);
     }
 }
 
@@ -193,11 +205,7 @@ fn without_fencing_the_checker_fails() {
     });
     let mut rig = Rig::start(&brokers, proxy);
     // A zombie's open transaction would time out, which fences it too.
-    rig.holding.store(true, Relaxed);
-    until("the job is idle", || {
-        let status = rig.sandbox.status(&rig.name);
-        status["state"] == "running" && status["total"]["rate_in"] == 0.0 && status["total"]["lag"] == 0
-    });
+    rig.quieten();
     let zombies = rig.containers();
     zombies.iter().for_each(|zombie| signal(*zombie, Signal::SIGSTOP));
 
@@ -250,9 +258,7 @@ mod long {
         let brokers = Brokers::start(1, &[]);
         let mut rig = Rig::start(&brokers, Proxy::new(&brokers.ports));
         let containers = rig.containers();
-        rig.holding.store(true, Relaxed);
         rig.outage(Duration::from_secs(180));
-        rig.holding.store(false, Relaxed);
         rig.await_progress();
         assert_eq!(rig.containers(), containers);
         rig.finish().unwrap();

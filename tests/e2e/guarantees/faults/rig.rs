@@ -169,6 +169,10 @@ impl<'a> Rig<'a> {
 
 impl Drop for Rig<'_> {
     fn drop(&mut self) {
+        if thread::panicking() {
+            let status = self.sandbox.output(&format!("status {}", self.name), "");
+            eprintln!("{}{:?} fed, {:?} seen", String::from_utf8_lossy(&status.stdout), self.fed, self.seen);
+        }
         self.job = None;
         self.containers().into_iter().for_each(|pid| signal(pid, Signal::SIGKILL));
         let _ = (self.follower.kill(), self.follower.wait());
