@@ -38,7 +38,7 @@ pub enum Mode {
     Run,
     /// It reads no more from the job's inputs and empties the repartition streams; then its tasks finish.
     Drain,
-    /// It commits, saves its local state and exits.
+    /// It commits, saves its local state unless that ends with the run, and exits.
     Stop,
     /// It exits without a commit, because it was replaced.
     Abandon,

@@ -52,13 +52,14 @@ pub fn root() -> PathBuf {
     Path::new(&variables()["HADOOP_CONF_DIR"]).with_file_name("")
 }
 
+pub fn log_count(daemon: &str, words: &str) -> usize {
+    std::fs::read_to_string(root().join(format!("logs/{daemon}.log"))).unwrap().matches(words).count()
+}
+
 /// Waits for the node's heartbeat after a launch. YARN keeps a container for the next attempt only from then on.
-pub fn await_known_to_run(container: &str) {
-    let logs = files(&root().join("logs"));
-    let says_so = |line: &str| line.contains(&format!("RMContainerImpl: {container} ")) && line.ends_with("to RUNNING");
-    super::sandbox::until("the ResourceManager knows that the container runs", || {
-        logs.iter().any(|log| std::fs::read_to_string(log).is_ok_and(|log| log.lines().any(says_so)))
-    });
+pub fn await_known_to_run(resource_manager: &str, container: &str) {
+    let words = format!("{container} Container Transitioned from ACQUIRED to RUNNING");
+    until("the ResourceManager knows that the container runs", || log_count(resource_manager, &words) > 0);
 }
 
 /// A folder in which a program is a client of the cluster.

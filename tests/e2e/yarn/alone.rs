@@ -69,7 +69,7 @@ fn a_job_under_kerberos_outlives_a_failover_and_only_its_acl_may_kill_it() {
     assert_eq!(job.await_containers(2, &[]), before);
     job.signal(&before[0], Signal::SIGKILL);
     let after = job.await_containers(2, &[&before[0]]);
-    hadoop::await_known_to_run(&after[0].id);
+    hadoop::await_known_to_run("rm2", &after[0].id);
     job.kill_master();
     assert_eq!(job.await_containers(2, &[]), after);
     let job = job.check();

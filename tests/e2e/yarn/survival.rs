@@ -14,7 +14,7 @@ fn containers_work_on_without_their_am_and_the_next_attempts_adopt_them() {
     // Failures are forgotten after the validity interval, so YARN's two attempts last.
     let job = Tally::start("--containers 2 --config yarn.am.failures.validity.ms=1000");
     let before = job.await_containers(2, &[]);
-    before.iter().for_each(|container| hadoop::await_known_to_run(&container.id));
+    before.iter().for_each(|container| hadoop::await_known_to_run("rm1", &container.id));
     signal(job.master_pid(), Signal::SIGSTOP);
     job.await_progress();
     for _ in 0..3 {

@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use crate::support::hadoop::{self, OwnGrid, grid, root};
+use crate::support::hadoop::{self, OwnGrid, grid, log_count};
 use crate::support::sandbox::until;
 use crate::yarn::alone::{LARGE, QUICK_RECONNECT};
 use crate::yarn::job::{Job, containers};
@@ -10,10 +10,6 @@ use crate::yarn::tally::Tally;
 
 fn settings(prefix: &str, settings: &[&str]) -> String {
     settings.iter().map(|setting| format!(" --set {prefix}{setting}")).collect()
-}
-
-fn log_count(daemon: &str, words: &str) -> usize {
-    std::fs::read_to_string(root().join(format!("logs/{daemon}.log"))).unwrap().matches(words).count()
 }
 
 #[test]
