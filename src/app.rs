@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use grete_model::{Error, Result};
+use grete_core::{Error, Result};
 use grete_task::{Definition, Job};
 
 use crate::{builtin, cli};

@@ -34,6 +34,7 @@
 mod app;
 mod builtin;
 mod cli;
+pub mod provider;
 mod test_kit;
 
 pub use app::{App, main};

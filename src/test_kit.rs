@@ -5,13 +5,17 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
+use grete_connector::Systems;
+use grete_connector::system::{At, Framing, Log, Patience, Position, Purpose, StreamSpec};
 use grete_container::worker::{Setup, Stepper};
-use grete_model::batch::{BATCH_BYTES, Batch, BatchBuilder, OutBatch, RawRecord, partition_for};
-use grete_model::control::StateDir;
-use grete_model::messages::{CustomMetric, WorkerReport};
-use grete_model::settings::{CONTAINER_MEMORY_MB, DEFAULT_SYSTEM, JOB_NAME, READ_UNTIL, ReadUntil};
-use grete_model::system::{At, Framing, Log, Patience, Position, Purpose, StreamSpec};
-use grete_model::{Config, Error, JobModel, Plan, Result, Split, Systems};
+use grete_control::StateDir;
+use grete_control::discovery;
+use grete_control::messages::WorkerReport;
+use grete_core::batch::{BATCH_BYTES, Batch, BatchBuilder, OutBatch, RawRecord, partition_for};
+use grete_core::metrics::CustomMetric;
+use grete_core::settings::{CONTAINER_MEMORY_MB, DEFAULT_SYSTEM, JOB_NAME, READ_UNTIL, ReadUntil};
+use grete_core::{Config, Error, Result, Split};
+use grete_plan::{JobModel, Plan};
 use grete_task::codec::{self, Codec};
 use grete_task::{Definition, Job, Record, Topic};
 use tempfile::TempDir;
@@ -278,7 +282,7 @@ impl TestJob {
 
     async fn start(&self) -> Result<Started> {
         self.config.check()?;
-        let plan = Plan::new(self.definition.graph(&self.config)?, &self.config)?;
+        let plan = discovery::bind(self.definition.graph(&self.config)?, &self.config)?;
         let systems = Systems::new(&self.config, Patience::Brief);
         let log = systems.log(SYSTEM)?;
         let spec = |id: &String| StreamSpec {
@@ -287,9 +291,9 @@ impl TestJob {
             purpose: Purpose::Data,
         };
         log.create(&plan.graph.inputs().iter().map(|input| spec(&input.id)).collect::<Vec<_>>()).await?;
-        let mut model = JobModel::discover(&plan, &self.config, &systems, None).await?;
+        let mut model = discovery::discover(&plan, &self.config, &systems, None).await?;
         model.streams.values_mut().for_each(|stream| stream.until = None);
-        model.create_streams(&plan, &systems).await?;
+        grete_control::streams::create_streams(&model, &plan, &systems).await?;
         let setup = Setup {
             job: self.definition.clone(),
             config: self.config.clone(),

@@ -1,7 +1,7 @@
 //! Puts the end of a container's process into words.
 
-use grete_model::Error;
-use grete_model::settings::CONTAINER_MEMORY_MB;
+use grete_core::Error;
+use grete_core::settings::CONTAINER_MEMORY_MB;
 use nix::sys::signal::Signal;
 
 use crate::machine::Exit;

@@ -2,13 +2,13 @@
 //!
 //! [`local::start`] runs one in this process, and [`yarn::run`] is the entry of one that YARN has started.
 
+mod coordinator_log;
 mod exits;
-mod ledger;
+mod launch_context;
 mod liveness;
 pub mod local;
 mod machine;
 mod master;
-mod parcel;
 mod reporters;
 #[cfg(test)]
 mod simulation;
@@ -16,10 +16,10 @@ mod state_dir;
 mod web;
 pub mod yarn;
 
-pub use ledger::{already_running, live_run, maintenance, preview};
+pub use coordinator_log::{already_running, live_run, preview, stopped_job};
+pub use launch_context::LaunchContext;
 pub use liveness::process_exists;
 pub use master::{Ending, Handle, check_config};
-pub use parcel::Parcel;
 
 /// What to do about a binary that a node cannot execute.
 pub const WRONG_BINARY_REMEDY: &str =

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use grete_control::coordinator::{Home, Run};
+use grete_core::now_ms;
 use grete_hadoop::{ResourceManager, Site};
-use grete_model::coordinator::{Home, Run};
-use grete_model::now_ms;
 use nix::errno::Errno;
 use nix::unistd::Pid;
 

@@ -6,24 +6,26 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::sync::Arc;
 
-use grete_model::control::{AllocationId, Assignment, Endpoint, Hosting, Outcome, Secret, StateDir};
-use grete_model::coordinator::Run;
-use grete_model::{Config, Error, Plan, Result, ResultExt, block_on};
+use grete_connector::block_on;
+use grete_control::coordinator::Run;
+use grete_control::{AllocationId, Endpoint, Hosting, Identity, Outcome, Secret, StateDir};
+use grete_core::{Config, Error, Result, ResultExt};
+use grete_plan::Plan;
 use tempfile::NamedTempFile;
 use tokio::io::AsyncReadExt;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
+use crate::launch_context::{CONTEXT_FILE, LaunchContext, container_environment};
 use crate::machine::{Exit, News, Request};
 use crate::master::{Cluster, Ending, Handle, Master};
-use crate::parcel::{PARCEL_FILE, Parcel, container_environment};
 use crate::state_dir::state_dir;
 
 /// How much of a dead process's stderr explains its death.
 const STDERR_TAIL_BYTES: usize = 1024;
 
 /// Runs a container on the calling thread.
-pub type RunContainer = Arc<dyn Fn(Assignment) -> Result<()> + Send + Sync>;
+pub type RunContainer = Arc<dyn Fn(Identity) -> Result<()> + Send + Sync>;
 
 /// What the containers of a local run are.
 #[derive(Clone)]
@@ -65,7 +67,7 @@ pub fn start(config: Config, plan: Arc<Plan>, containers: Containers, predecesso
         Containers::Threads(function) => Launcher::Thread(function),
         Containers::Processes => {
             let mut file = NamedTempFile::with_prefix("grete-")?;
-            file.write_all(&serde_json::to_vec(&Parcel::new(run.id.clone(), config.clone(), secret.clone()))?)?;
+            file.write_all(&serde_json::to_vec(&LaunchContext::new(run.id.clone(), config.clone(), secret.clone()))?)?;
             Launcher::Process(file)
         }
     };
@@ -100,7 +102,7 @@ pub fn start(config: Config, plan: Arc<Plan>, containers: Containers, predecesso
 
 enum Launcher {
     Thread(RunContainer),
-    /// With the owner-only file that holds the parcel.
+    /// With the owner-only file that holds the launch context.
     Process(NamedTempFile),
 }
 
@@ -155,7 +157,7 @@ impl LocalCluster {
         match &self.launcher {
             Launcher::Thread(function) => {
                 let function = function.clone();
-                let assignment = Assignment {
+                let identity = Identity {
                     run: self.run.id.clone(),
                     allocation: allocation.clone(),
                     master: Endpoint::new(&self.run.url, self.secret.clone())?,
@@ -163,17 +165,15 @@ impl LocalCluster {
                     state_dir: self.state_dir.clone(),
                 };
                 std::thread::Builder::new().name(format!("container-{seat}")).spawn(move || {
-                    master.tell(News::Exited(
-                        allocation,
-                        function(assignment).map_or_else(Exit::Failed, |()| Exit::Clean),
-                    ));
+                    master
+                        .tell(News::Exited(allocation, function(identity).map_or_else(Exit::Failed, |()| Exit::Clean)));
                 })?;
             }
-            Launcher::Process(parcel) => {
+            Launcher::Process(launch_context) => {
                 let child = tokio::process::Command::new(std::env::current_exe()?)
                     .arg("container")
                     .envs(container_environment(&self.run.url, &allocation, seat))
-                    .env(PARCEL_FILE, parcel.path())
+                    .env(CONTEXT_FILE, launch_context.path())
                     .stderr(Stdio::piped())
                     .kill_on_drop(true)
                     .spawn()?;

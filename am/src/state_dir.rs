@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use grete_model::control::{Hosting, StateDir};
-use grete_model::{Config, Plan, Result, setting};
+use grete_control::{Hosting, StateDir};
+use grete_core::{Config, Result, setting};
+use grete_plan::Plan;
 
 setting! {
     BASE_DIR: PathBuf = ["job.logged.store.base.dir"];

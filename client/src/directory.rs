@@ -1,8 +1,8 @@
 //! Finds the runs that were started earlier: this user's local ones, and those on the configured cluster.
 
+use grete_control::Secret;
+use grete_core::{Error, JobId, Result};
 use grete_hadoop::{Application, ResourceManager, Site};
-use grete_model::control::Secret;
-use grete_model::{Error, JobId, Result};
 
 use crate::local::NeighbourJob;
 use crate::yarn::{self, YarnJob};

@@ -1,8 +1,9 @@
 //! Finds out what is to run a job.
 
 use futures_util::future::LocalBoxFuture;
+use grete_connector::provider::Provider;
+use grete_core::{Config, Error, Result, inventory, setting};
 use grete_hadoop::Site;
-use grete_model::{Config, Error, Result, inventory, setting};
 
 use crate::{JobRunner, StreamJob};
 
@@ -31,30 +32,21 @@ pub struct StreamJobFactory {
 
 inventory::collect!(StreamJobFactory);
 
-impl StreamJobFactory {
-    fn name(&self) -> &'static str {
-        self.classes.first().copied().unwrap_or_default()
+impl Provider for StreamJobFactory {
+    fn names(&self) -> &'static [&'static str] {
+        self.classes
     }
 }
 
 fn factories() -> Vec<&'static StreamJobFactory> {
-    let mut factories: Vec<_> = inventory::iter::<StreamJobFactory>.into_iter().collect();
-    factories.sort_by_key(|factory| (factory.rank, factory.classes));
+    let mut factories = StreamJobFactory::all();
+    factories.sort_by_key(|factory| factory.rank);
     factories
 }
 
 pub(crate) fn named(class: &str) -> Result<&'static StreamJobFactory> {
-    let short = grete_model::config::short_class(class);
-    let is_named = |factory: &&StreamJobFactory| factory.classes.iter().any(|name| name.eq_ignore_ascii_case(short));
-    factories()
-        .into_iter()
-        .find(is_named)
-        .ok_or_else(|| Error::config(format!("there is no job factory {class}")).remedy(remedy()))
-}
-
-fn remedy() -> String {
-    let names: Vec<_> = factories().into_iter().map(StreamJobFactory::name).collect();
-    format!("set {} to one of {}", FACTORY_CLASS.key(), names.join(", "))
+    StreamJobFactory::named(class)
+        .ok_or_else(|| StreamJobFactory::unknown(format!("there is no job factory {class}"), &FACTORY_CLASS.key()))
 }
 
 /// The config's framework, or else the one in `mapred-site.xml`.
@@ -80,7 +72,7 @@ pub(crate) async fn make_job(runner: JobRunner) -> Result<Box<dyn StreamJob>> {
     if let Some(class) = runner.config.optional(&FACTORY_CLASS)? {
         return (named(&class)?.job)(runner).await;
     }
-    let undefined = || Error::config("no job factory class defined").remedy(remedy());
+    let undefined = || StreamJobFactory::unknown("no job factory class defined", &FACTORY_CLASS.key());
     let framework = framework(&runner.config)?.ok_or_else(undefined)?;
     let for_cluster = is_for_yarn(&runner.config)?;
     let mut reasons = String::new();

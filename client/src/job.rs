@@ -4,8 +4,9 @@ use std::fmt::{self, Display};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use grete_model::control::{Command, Counters, Diagnosis, Findings, Outcome, State, StateQuery, Status, Trouble};
-use grete_model::{Error, Result};
+use grete_control::{Command, Counters, Diagnosis, Outcome, State, Status, Trouble};
+use grete_core::query::{Findings, StateQuery};
+use grete_core::{Error, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 

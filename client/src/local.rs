@@ -3,9 +3,10 @@
 use async_trait::async_trait;
 use grete_am::Ending;
 use grete_am::local::{Containers, LocalRun};
-use grete_model::control::{Command, Counters, Endpoint, Findings, Outcome, StateQuery, StatusQuery};
-use grete_model::coordinator::{Home, Run};
-use grete_model::{Error, Result, inventory, now_ms};
+use grete_control::coordinator::{Home, Run};
+use grete_control::{Command, Counters, Endpoint, Outcome, StatusQuery};
+use grete_core::query::{Findings, StateQuery};
+use grete_core::{Error, Result, inventory, now_ms};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 

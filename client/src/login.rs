@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use grete_model::{Config, Error, Result, setting};
+use grete_core::{Config, Error, Result, setting};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 
 setting! {

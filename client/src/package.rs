@@ -6,7 +6,7 @@ use std::path::Path;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use grete_model::{Error, Result, ResultExt};
+use grete_core::{Error, Result, ResultExt};
 
 const MASTER_SCRIPT: &str = "bin/run-am.sh";
 

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use elf::endian::AnyEndian;
 use elf::{ElfBytes, abi};
-use grete_model::{Error, Result};
+use grete_core::{Error, Result};
 
 /// A Linux program's needs.
 #[derive(Clone, Debug, PartialEq, Eq)]

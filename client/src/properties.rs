@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use grete_model::{Config, Error, Result};
+use grete_core::{Config, Error, Result};
 use java_properties::PropertiesIter;
 use url::Url;
 

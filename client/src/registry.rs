@@ -4,10 +4,10 @@ use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
-use grete_model::control::{Counters, Secret};
-use grete_model::coordinator::Run;
-use grete_model::stored::Stored;
-use grete_model::{Error, Result};
+use grete_control::coordinator::Run;
+use grete_control::{Counters, Secret};
+use grete_core::stored::Stored;
+use grete_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 /// What it takes to control a run.

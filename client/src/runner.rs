@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use grete_model::coordinator::Run;
-use grete_model::system::Patience;
-use grete_model::{Config, Plan, Result, Systems};
+use grete_connector::Systems;
+use grete_connector::system::Patience;
+use grete_control::coordinator::Run;
+use grete_core::{Config, Result};
+use grete_plan::Plan;
 
 use crate::factory::{self, FACTORY_CLASS};
 use crate::{RunContainer, StreamJob};

@@ -1,7 +1,7 @@
 //! Fetches the secrets that a config refers to, so that it need not hold them.
 
-use grete_model::config::Origin;
-use grete_model::{Config, Error, Result};
+use grete_core::config::Origin;
+use grete_core::{Config, Error, Result};
 
 /// Replaces each `${env:NAME}` and `${file:PATH}` in a value, and marks that value as a secret.
 pub fn fetch_secrets(config: &mut Config) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use grete_model::system::DELETIONS_KEPT;
+use grete_connector::system::DELETIONS_KEPT;
 
 const MARKER: &str = ".in-use";
 const MARK_INTERVAL: Duration = Duration::from_secs(600);

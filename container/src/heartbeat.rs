@@ -4,17 +4,18 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use grete_model::control::{Assignment, Heartbeat, Hosting, Reply};
-use grete_model::coordinator::{Placement, Run};
-use grete_model::messages::{Mode, WorkerReport};
-use grete_model::system::Patience;
-use grete_model::{Config, Error, Result, Systems, Table, setting};
+use grete_connector::system::Patience;
+use grete_connector::{Compacted, Systems};
+use grete_control::coordinator::{Placement, Run};
+use grete_control::messages::{Mode, WorkerReport};
+use grete_control::{Heartbeat, Hosting, Identity, Reply};
+use grete_core::{Config, Error, Result, setting};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::crew::Crew;
 use crate::usage::UsageMeter;
 use crate::worker::Setup;
+use crate::workers::Workers;
 
 setting! {
     ABSENCE_TIMEOUT: Duration = ["job.coordinator.absence.timeout.ms"], default "1800000";
@@ -25,8 +26,8 @@ const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(3);
 /// A local AM is never restarted, so a few failed heartbeats in a row mean that the run is over.
 const LOCAL_FAILURES: u32 = 3;
 
-pub async fn run(setup: Setup, mut assignment: Assignment) -> Result<()> {
-    let hosting = assignment.hosting;
+pub async fn run(setup: Setup, mut identity: Identity) -> Result<()> {
+    let hosting = identity.hosting;
     if hosting == Hosting::Yarn {
         tokio::spawn(crate::abandoned_state::keep_clearing(setup.state_dir.path.clone()));
     }
@@ -34,25 +35,25 @@ pub async fn run(setup: Setup, mut assignment: Assignment) -> Result<()> {
     // Ctrl-C reaches every process of a local run, and it is for the AM to act on it.
     let _interrupted = (hosting == Hosting::Process).then(|| signal(SignalKind::interrupt())).transpose()?;
     let mut absence = Absence::new(&setup)?;
-    let mut crew = Crew::new(setup);
+    let mut workers = Workers::new(setup);
     let mut meter = (hosting != Hosting::Thread).then(UsageMeter::new);
     let mut unanswered = FuturesUnordered::new();
     let (mut sequence, mut told) = (0, Vec::new());
     loop {
-        let exit = crew.exit();
-        let workers = crew.reports();
-        let gist: Vec<_> = workers.iter().map(WorkerReport::gist).collect();
+        let exit = workers.exit();
+        let reports = workers.reports();
+        let gist: Vec<_> = reports.iter().map(WorkerReport::gist).collect();
         // A second heartbeat makes the AM answer the first, so news never waits and no connection is dropped.
         if exit.is_some() || unanswered.is_empty() || (gist != told && absence.failures == 0) {
             (sequence, told) = (sequence + 1, gist);
-            let (allocation, master) = (assignment.allocation.clone(), assignment.master.clone());
+            let (allocation, master) = (identity.allocation.clone(), identity.master.clone());
             let usage = meter.as_mut().and_then(UsageMeter::read);
             let heartbeat = Heartbeat {
                 allocation,
                 sequence,
-                received: crew.received(),
-                workers,
-                stall: crew.stall(),
+                received: workers.received(),
+                workers: reports,
+                stall: workers.stall(),
                 usage,
                 exit,
             };
@@ -69,25 +70,25 @@ pub async fn run(setup: Setup, mut assignment: Assignment) -> Result<()> {
                     absence.end();
                     match reply {
                         Reply::Unchanged => {}
-                        Reply::Orders(orders) => crew.obey(orders),
+                        Reply::Orders(orders) => workers.obey(orders),
                         Reply::Look(lookups) => {
-                            for answer in lookups.iter().flat_map(|lookup| crew.ask(lookup)) {
-                                let master = assignment.master.clone();
+                            for answer in lookups.iter().flat_map(|lookup| workers.ask(lookup)) {
+                                let master = identity.master.clone();
                                 // If the answer is lost, the query times out.
                                 tokio::task::spawn_local(async move { master.call(&answer.await?).await });
                             }
                         }
-                        Reply::Dismissed => crew.end(Mode::Abandon, Err(dismissed())),
+                        Reply::Dismissed => workers.end(Mode::Abandon, Err(dismissed())),
                     }
                 }
                 Err(error) => {
-                    if let Err((mode, reason)) = absence.endure(error, &mut assignment).await {
-                        crew.end(mode, Err(reason));
+                    if let Err((mode, reason)) = absence.endure(error, &mut identity).await {
+                        workers.end(mode, Err(reason));
                     }
                 }
             },
-            () = crew.changed() => {}
-            Some(()) = async { terminated.as_mut()?.recv().await } => crew.end(Mode::Stop, Ok(())),
+            () = workers.changed() => {}
+            Some(()) = async { terminated.as_mut()?.recv().await } => workers.end(Mode::Stop, Ok(())),
         }
     }
 }
@@ -104,7 +105,7 @@ struct Absence {
     config: Config,
     system: String,
     stream: String,
-    coordinator: Option<Table>,
+    coordinator: Option<Compacted>,
 }
 
 impl Absence {
@@ -128,20 +129,20 @@ impl Absence {
     }
 
     /// Looks for a new AM after a failed heartbeat, or says how and why the container must end.
-    async fn endure(&mut self, error: Error, assignment: &mut Assignment) -> Result<(), (Mode, Error)> {
+    async fn endure(&mut self, error: Error, identity: &mut Identity) -> Result<(), (Mode, Error)> {
         self.failures += 1;
         if self.failures == 1 {
             self.since = Instant::now();
         }
         sleep(RETRY_INTERVAL).await;
-        if assignment.hosting != Hosting::Yarn {
+        if identity.hosting != Hosting::Yarn {
             return if self.failures < LOCAL_FAILURES { Ok(()) } else { Err((Mode::Abandon, error)) };
         }
         if self.failures == 1 {
             tracing::warn!("{error}; the job goes on");
         }
-        match timeout(LOOK_UP_TIMEOUT, self.look_up(assignment)).await {
-            Ok(Ok(Some(url))) => assignment.master.url = url,
+        match timeout(LOOK_UP_TIMEOUT, self.look_up(identity)).await {
+            Ok(Ok(Some(url))) => identity.master.url = url,
             Ok(Ok(None)) => return Err((Mode::Abandon, dismissed())),
             Ok(Err(_)) | Err(_) => {}
         }
@@ -152,15 +153,15 @@ impl Absence {
     }
 
     /// Where the run's latest AM serves, unless the run is over or has given this container up.
-    async fn look_up(&mut self, assignment: &Assignment) -> Result<Option<String>> {
+    async fn look_up(&mut self, identity: &Identity) -> Result<Option<String>> {
         let coordinator = match self.coordinator.take() {
             Some(coordinator) => coordinator,
-            None => Table::new(Systems::new(&self.config, Patience::Brief).log(&self.system)?, &self.stream),
+            None => Compacted::new(Systems::new(&self.config, Patience::Brief).log(&self.system)?, &self.stream),
         };
         let coordinator = self.coordinator.insert(coordinator);
         coordinator.look().await?;
-        let placement: Option<Placement> = coordinator.get(&Placement::key(&assignment.allocation))?;
-        let run = coordinator.get::<Run>(Run::KEY)?.filter(|run| run.id == assignment.run && run.ended.is_none());
+        let placement: Option<Placement> = coordinator.get(&Placement::key(&identity.allocation))?;
+        let run = coordinator.get::<Run>(Run::KEY)?.filter(|run| run.id == identity.run && run.ended.is_none());
         Ok(run.filter(|_| placement.is_some_and(|placement| !placement.retired)).map(|run| run.url))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use grete_model::control::Usage;
+use grete_control::Usage;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 

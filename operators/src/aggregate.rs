@@ -8,7 +8,7 @@ use grete_task::{Step, Store};
 
 use crate::Stream;
 use crate::keys::{Bytes, KeyBytes, Tagged, decode};
-use crate::stream::{Frame, Outlet, Placement, shuffle_of};
+use crate::stream::{Frame, Outlet, Partitioning, shuffle_of};
 
 /// Joins two partial results.
 pub(crate) type Merge<T> = Rc<dyn Fn(T, T) -> T>;
@@ -117,7 +117,7 @@ impl<K: Codec, V: Codec> Aggregate<V> for Stream<K, V> {
         add: impl Fn(Option<A::Value>, &V::View<'_>) -> A::Value + 'static,
         merge: Option<Merge<A::Value>>,
     ) -> Stream<K, A> {
-        match merge.filter(|_| self.placement == Placement::Scattered) {
+        match merge.filter(|_| self.partitioning == Partitioning::Scattered) {
             None => self.keyed(name).fold_in_place(name, move |sum, value| Ok(add(sum, value))),
             // Parts cross as bytes, so that each is decoded once, into a value that the merge can take.
             Some(merge) => (self.fold_between_commits::<A>(add).repartition(&shuffle_of(name)))

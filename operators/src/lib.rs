@@ -11,7 +11,7 @@ mod calls;
 mod deduplicate;
 mod join;
 mod keys;
-mod piles;
+mod list_state;
 mod stream;
 mod table;
 mod transform;

@@ -17,7 +17,7 @@ pub trait Read {
 impl Read for Job {
     fn read<K: Codec, V: Codec>(&self, input: impl Into<Input<K, V>>) -> Stream<K, V> {
         let has_key = size_of::<K::View<'_>>() > 0;
-        Stream::start(self, input.into(), if has_key { Placement::ByProducer } else { Placement::Scattered }, 0)
+        Stream::start(self, input.into(), if has_key { Partitioning::ByProducer } else { Partitioning::Scattered }, 0)
     }
 }
 
@@ -26,7 +26,7 @@ impl Read for Job {
 pub struct Stream<K: Codec, V: Codec> {
     pub(crate) stage: Stage,
     pub(crate) outlet: Outlet<K, V>,
-    pub(crate) placement: Placement,
+    pub(crate) partitioning: Partitioning,
     /// By how many milliseconds earlier windows and joins may have held its records behind the stream time.
     pub(crate) delay: i64,
     /// Whether its records come straight from the job's inputs, which a task merges by time.
@@ -35,7 +35,7 @@ pub struct Stream<K: Codec, V: Codec> {
 
 /// Whether equal keys are in the same task.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Placement {
+pub(crate) enum Partitioning {
     Scattered,
     /// Yes, by whatever rule the input's producer follows.
     ByProducer,
@@ -99,9 +99,9 @@ impl<K: Codec, V: Codec> Clone for Stream<K, V> {
 }
 
 impl<K: Codec, V: Codec> Stream<K, V> {
-    pub(crate) fn start(job: &Job, input: Input<K, V>, placement: Placement, delay: i64) -> Self {
-        let merged_by_time = placement == Placement::ByProducer;
-        let stream = Self { stage: job.stage(), outlet: Outlet::default(), placement, delay, merged_by_time };
+    pub(crate) fn start(job: &Job, input: Input<K, V>, partitioning: Partitioning, delay: i64) -> Self {
+        let merged_by_time = partitioning == Partitioning::ByProducer;
+        let stream = Self { stage: job.stage(), outlet: Outlet::default(), partitioning, delay, merged_by_time };
         let outlet = stream.outlet.clone();
         stream.stage.on_record(input, move |record, cx| {
             outlet.emit(&record.key, &record.value, &Frame { timestamp: record.timestamp, headers: record.headers }, cx)
@@ -111,8 +111,8 @@ impl<K: Codec, V: Codec> Stream<K, V> {
 
     /// A stream in the same place that nothing feeds yet.
     pub(crate) fn follower<K2: Codec, V2: Codec>(&self) -> Stream<K2, V2> {
-        let Self { placement, delay, merged_by_time, .. } = *self;
-        Stream { stage: self.stage.clone(), outlet: Outlet::default(), placement, delay, merged_by_time }
+        let Self { partitioning, delay, merged_by_time, .. } = *self;
+        Stream { stage: self.stage.clone(), outlet: Outlet::default(), partitioning, delay, merged_by_time }
     }
 
     pub(crate) fn consume(
@@ -133,8 +133,8 @@ impl<K: Codec, V: Codec> Stream<K, V> {
         next
     }
 
-    pub(crate) fn placed(self, placement: Placement) -> Self {
-        Self { placement, ..self }
+    pub(crate) fn placed(self, partitioning: Partitioning) -> Self {
+        Self { partitioning, ..self }
     }
 
     /// The stage that its operators run in, where they can declare stores and metrics.
@@ -159,21 +159,21 @@ impl<K: Codec, V: Codec> Stream<K, V> {
     pub fn repartition(&self, name: &str) -> Self {
         let topic = Topic::repartition_named(name.into());
         self.write(topic.clone());
-        Self::start(self.stage.job(), topic.into(), Placement::ByKey, self.delay)
+        Self::start(self.stage.job(), topic.into(), Partitioning::ByKey, self.delay)
     }
 
     /// Gives every task of a new stage all the records.
     pub fn broadcast(&self, name: &str) -> Self {
         let topic = Topic::repartition_named(name.into());
         self.write(topic.clone());
-        Self::start(self.stage.job(), Input::new(topic).broadcast(), Placement::Scattered, self.delay)
+        Self::start(self.stage.job(), Input::new(topic).broadcast(), Partitioning::Scattered, self.delay)
     }
 
     /// Passes each task's records to the task with the same number in a new stage.
     pub fn one_to_one(&self, name: &str) -> Self {
         let topic = Topic::repartition_named(name.into());
         self.write(topic.clone());
-        let next = Self::start(self.stage.job(), Input::new(topic).one_to_one(), self.placement, self.delay);
+        let next = Self::start(self.stage.job(), Input::new(topic).one_to_one(), self.partitioning, self.delay);
         Self { merged_by_time: false, ..next }
     }
 
@@ -190,13 +190,13 @@ impl<K: Codec, V: Codec> Stream<K, V> {
             self.stage.job().refuse(error.remedy("repartition the earlier one first"));
         }
         // Two producers may follow different rules.
-        let placement = if self.placement.min(other.placement) == Placement::ByKey {
-            Placement::ByKey
+        let partitioning = if self.partitioning.min(other.partitioning) == Partitioning::ByKey {
+            Partitioning::ByKey
         } else {
-            Placement::Scattered
+            Partitioning::Scattered
         };
         let (delay, merged_by_time) = (self.delay.max(other.delay), self.merged_by_time && other.merged_by_time);
-        let merged = Self { placement, delay, merged_by_time, ..self.follower() };
+        let merged = Self { partitioning, delay, merged_by_time, ..self.follower() };
         for part in [self, other] {
             let outlet = merged.outlet.clone();
             part.consume(move |key, value, frame, cx| outlet.emit(key, value, frame, cx));
@@ -206,12 +206,12 @@ impl<K: Codec, V: Codec> Stream<K, V> {
 
     /// The stream with equal keys in the same task.
     pub(crate) fn keyed(&self, name: &str) -> Self {
-        if self.placement == Placement::Scattered { self.repartition(&shuffle_of(name)) } else { self.clone() }
+        if self.partitioning == Partitioning::Scattered { self.repartition(&shuffle_of(name)) } else { self.clone() }
     }
 
     /// The stream with each key in the task that murmur2 picks, where any other stream's equal keys are too.
     pub(crate) fn keyed_by_murmur2(&self, name: &str) -> Self {
-        if self.placement != Placement::ByProducer {
+        if self.partitioning != Partitioning::ByProducer {
             return self.keyed(name);
         }
         let (keys, name) = (KeyBytes::default(), name.to_owned());
@@ -222,7 +222,7 @@ impl<K: Codec, V: Codec> Stream<K, V> {
             }
             next.emit(key, value, frame, cx)
         });
-        checked.placed(Placement::ByKey)
+        checked.placed(Partitioning::ByKey)
     }
 }
 

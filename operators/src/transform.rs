@@ -4,7 +4,7 @@ use grete_task::codec::Codec;
 use grete_task::{Context, Headers, Result};
 
 use crate::Stream;
-use crate::stream::{Frame, Outlet, Placement};
+use crate::stream::{Frame, Outlet, Partitioning};
 
 /// Where a [`flat_map`](Stream::flat_map) sends its records, which get the timestamp and headers of the one at hand.
 pub struct Emit<'a, 'c, K: Codec, V: Codec> {
@@ -73,7 +73,7 @@ impl<K: Codec, V: Codec> Stream<K, V> {
         key_of: impl for<'r> Fn(&'r K::View<'_>, &'r V::View<'_>) -> K2::View<'r> + 'static,
     ) -> Stream<K2, V> {
         self.then(move |key, value, frame, cx, next: &Outlet<K2, V>| next.emit(&key_of(key, value), value, frame, cx))
-            .placed(Placement::Scattered)
+            .placed(Partitioning::Scattered)
     }
 
     /// Turns each record into any number of others, or fails on it.
@@ -82,6 +82,6 @@ impl<K: Codec, V: Codec> Stream<K, V> {
         expand: impl Fn(&K::View<'_>, &V::View<'_>, &mut Emit<K2, V2>) -> Result<()> + 'static,
     ) -> Stream<K2, V2> {
         self.then(move |key, value, frame, cx, outlet| expand(key, value, &mut Emit { cx, outlet, frame: *frame }))
-            .placed(Placement::Scattered)
+            .placed(Partitioning::Scattered)
     }
 }

@@ -1,6 +1,6 @@
 //! Counts words: runs of bytes that are not ASCII whitespace, with their case kept.
 
-use grete_model::Result;
+use grete_core::Result;
 use grete_task::codec::{Raw, Text, U64, Unit};
 use grete_task::{Context, Input, Job, Output, Record, Step, Store, Task, Topic};
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use grete_model::{Error, Result, ResultExt};
+use grete_core::{Error, Result, ResultExt};
 use serde::Deserialize;
 
 /// A crate that depends on Grete.

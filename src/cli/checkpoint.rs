@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use grete_am::maintenance::{Checkpoints, read_checkpoints, rewrite_checkpoints};
-use grete_model::checkpoint::{Checkpoint, InputMark};
-use grete_model::system::{At, Extent, Patience, Position, Purpose};
-use grete_model::{Error, JobModel, Plan, Result, Split, StreamName, Systems};
+use grete_am::stopped_job::{Checkpoints, read_checkpoints, rewrite_checkpoints};
+use grete_connector::Systems;
+use grete_connector::system::{At, Extent, Patience, Position, Purpose};
+use grete_core::{Error, Result, Split, StreamName};
+use grete_plan::checkpoint::{Checkpoint, InputMark};
+use grete_plan::{JobModel, Plan};
 use serde::Serialize;
 
 use super::job::{JobArguments, Prepared};

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use grete_model::Result;
+use grete_core::Result;
 
 /// Prints the completion script for a shell
 #[derive(clap::Args)]

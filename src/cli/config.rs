@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use grete_model::{Config, Error, Result};
+use grete_core::{Config, Error, Result};
 
 #[derive(clap::Args)]
 pub struct ConfigArguments {

@@ -3,9 +3,10 @@
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use grete_model::batch::RawRecord;
-use grete_model::system::{At, Chunk, Extent, Framing, Patience};
-use grete_model::{Result, Systems};
+use grete_connector::Systems;
+use grete_connector::system::{At, Chunk, Extent, Framing, Patience};
+use grete_core::Result;
+use grete_core::batch::RawRecord;
 use indicatif::ProgressBar;
 use tokio::time::timeout;
 
@@ -50,7 +51,7 @@ pub struct Consume {
 impl Consume {
     pub async fn run(self) -> Result<()> {
         let mut config = self.config.load()?;
-        let stream = config.locate(&self.url)?;
+        let stream = grete_connector::locate(&mut config, &self.url)?;
         let mut source = Systems::new(&config, Patience::Brief).source(&stream.system)?;
         let partitions = lines::existing(&*source, &stream.name, &self.url).await?.partitions;
         let splits = place::splits(&stream.name, partitions, self.partition)?;

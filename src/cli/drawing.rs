@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use grete_model::JobModel;
-use grete_model::graph::{Graph, Input, Stage};
+use grete_plan::JobModel;
+use grete_plan::graph::{Graph, Input, Stage};
 
 /// A tree from each stage that no other feeds. A stage with several edges to it is drawn in full only once.
 pub fn draw(graph: &Graph, model: &JobModel) -> String {

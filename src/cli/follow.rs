@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use grete_client::{JobStatus, StreamJob};
-use grete_model::control::{Diagnosis, Outcome, State};
-use grete_model::{ErrorKind, Result};
+use grete_control::{Diagnosis, Outcome, State};
+use grete_core::{ErrorKind, Result};
 use indicatif::{HumanCount, ProgressBar};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use grete_client::PACKAGE_PATH;
-use grete_model::settings::JOB_CLASS;
-use grete_model::{Error, Result, ResultExt};
+use grete_core::settings::JOB_CLASS;
+use grete_core::{Error, Result, ResultExt};
 
 use super::cargo::JobCrate;
 use super::job::JobArguments;

@@ -4,10 +4,13 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use grete_client::{JobRunner, samza};
-use grete_model::graph::{Graph, Stream};
-use grete_model::settings::{CONTAINER_COUNT, JOB_CLASS, JOB_NAME, READ_UNTIL, ReadUntil};
-use grete_model::system::{Framing, Patience};
-use grete_model::{Config, Error, JobModel, Plan, Result, Systems, batch};
+use grete_connector::Systems;
+use grete_connector::system::{Framing, Patience};
+use grete_control::discovery;
+use grete_core::settings::{CONTAINER_COUNT, JOB_CLASS, JOB_NAME, READ_UNTIL, ReadUntil};
+use grete_core::{Config, Error, Result, batch};
+use grete_plan::graph::{Graph, Stream};
+use grete_plan::{JobModel, Plan};
 use grete_task::Definition;
 
 use super::config::ConfigArguments;
@@ -115,7 +118,7 @@ fn bind(config: &mut Config, flag: &str, bindings: &[String], streams: &[&Stream
                 .remedy("give it once; a folder or a quoted glob names several files"));
         }
         bound.push(id);
-        let stream = config.locate(url)?;
+        let stream = grete_connector::locate(config, url)?;
         config.bind(id, &stream);
     }
     Ok(())
@@ -157,7 +160,7 @@ impl Configured {
     /// Checks the config and the streams, and changes nothing. Streams for YARN must be reachable from other hosts.
     pub async fn prepare(self, for_yarn: bool) -> Result<Prepared> {
         let Self { definition, graph, mut config } = self;
-        let plan = Plan::new(graph, &config)?;
+        let plan = discovery::bind(graph, &config)?;
         grete_container::worker::check_config(&config, &plan)?;
         grete_am::check_config(&config)?;
         let systems = Systems::new(&config, Patience::Brief);
@@ -186,9 +189,7 @@ impl Prepared {
         Ok(JobRunner::new(
             config.clone(),
             plan.clone(),
-            Arc::new(move |assignment| {
-                grete_container::run(definition.clone(), config.clone(), plan.clone(), assignment)
-            }),
+            Arc::new(move |identity| grete_container::run(definition.clone(), config.clone(), plan.clone(), identity)),
         ))
     }
 }

@@ -1,6 +1,6 @@
 //! `kill`: ends a job at once.
 
-use grete_model::Result;
+use grete_core::Result;
 
 /// Ends a job at once; its next run resumes from its last commit
 #[derive(clap::Args)]

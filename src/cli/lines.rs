@@ -1,7 +1,7 @@
 //! What `produce` and `consume` share.
 
-use grete_model::system::{Source, StreamInfo};
-use grete_model::{Error, Result};
+use grete_connector::system::{Source, StreamInfo};
+use grete_core::{Error, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 
 /// Reads `--key-separator`. A tab is hard to type, so `\t` stands for one.

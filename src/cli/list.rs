@@ -1,6 +1,6 @@
 //! `list`: the known runs.
 
-use grete_model::Result;
+use grete_core::Result;
 use serde_json::json;
 
 use super::table::{age, print_json, write_table};

@@ -6,8 +6,8 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use grete_model::config::Value;
-use grete_model::{Config, Error, Result, choices, setting};
+use grete_core::config::Value;
+use grete_core::{Config, Error, Result, choices, setting};
 use tracing::Level;
 use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::prelude::*;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use grete_client::{LogFile, YarnLogs};
-use grete_model::{Error, Result};
+use grete_core::{Error, Result};
 
 const FOLLOW_INTERVAL: Duration = Duration::from_secs(1);
 /// How much of a file's end is fetched at first to find what is new in it.

@@ -34,7 +34,8 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use grete_model::{ErrorKind, Result, block_on};
+use grete_connector::block_on;
+use grete_core::{ErrorKind, Result};
 
 use crate::App;
 
@@ -134,7 +135,7 @@ pub(crate) fn main(app: &App, arguments: Vec<OsString>) -> ExitCode {
     }
 }
 
-pub(crate) fn fail(error: &grete_model::Error) -> ExitCode {
+pub(crate) fn fail(error: &grete_core::Error) -> ExitCode {
     eprintln!("error: {error}");
     ExitCode::from(if error.kind() == ErrorKind::Config { 2 } else { 1 })
 }

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use grete_model::{Error, Plan, Result, ResultExt};
+use grete_core::{Error, Result, ResultExt};
+use grete_plan::Plan;
 
 /// The name that the template has as a member of Grete's workspace.
 const PLACEHOLDER: &str = "package-template";

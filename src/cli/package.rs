@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use grete_client::Platform;
 use grete_client::package::Package;
-use grete_model::{Error, Result, ResultExt};
+use grete_core::{Error, Result, ResultExt};
 
 use super::cargo::JobCrate;
 

@@ -2,8 +2,8 @@
 
 use std::str::FromStr;
 
-use grete_model::system::{At, Extent, Position, Source};
-use grete_model::{Error, Result, Split};
+use grete_connector::system::{At, Extent, Position, Source};
+use grete_core::{Error, Result, Split};
 
 #[derive(Clone, Copy)]
 pub enum Place {

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
-use grete_model::graph::Stream;
-use grete_model::settings::{CONTAINER_CORES, CONTAINER_COUNT, CONTAINER_MEMORY_MB};
-use grete_model::system::Patience;
-use grete_model::{Result, StreamName, Systems};
+use grete_connector::Systems;
+use grete_connector::system::Patience;
+use grete_core::settings::{CONTAINER_CORES, CONTAINER_COUNT, CONTAINER_MEMORY_MB};
+use grete_core::{Result, StreamName};
+use grete_plan::graph::Stream;
 use serde::Serialize;
 
 use super::drawing::{draw, edge};

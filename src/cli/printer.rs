@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::io::{BufWriter, Write};
 
-use grete_model::settings::{DEFAULT_SYSTEM, JOB_ID, JOB_NAME, STREAM_SYSTEM, STREAM_TEXT, SYSTEM_FACTORY};
-use grete_model::system::{At, Framing, Patience, Purpose, StreamSpec};
-use grete_model::{Config, Plan, Result, ResultExt, Split, StreamName, Systems};
+use grete_connector::Systems;
+use grete_connector::system::{At, Framing, Patience, Purpose, StreamSpec};
+use grete_control::discovery;
+use grete_core::settings::{DEFAULT_SYSTEM, JOB_ID, JOB_NAME, STREAM_SYSTEM, STREAM_TEXT, SYSTEM_FACTORY};
+use grete_core::{Config, Result, ResultExt, Split, StreamName};
+use grete_plan::Plan;
 use tempfile::TempDir;
 
 use super::job::Configured;
@@ -25,7 +28,7 @@ impl Printer {
     ///
     /// The job then keeps its own streams here, so that looking at data never moves a real checkpoint.
     pub fn attach(Configured { graph, config, .. }: &mut Configured) -> Result<Option<Self>> {
-        let console = config.locate("-")?;
+        let console = grete_connector::locate(config, "-")?;
         let mut printed = Vec::new();
         for output in graph.outputs() {
             match Plan::binding(graph, &output.id, config)?.filter(|name| *name != console) {
@@ -47,7 +50,7 @@ impl Printer {
         };
 
         print_to(LASTING, config);
-        let plan = Plan::new(graph.clone(), config)?;
+        let plan = discovery::bind(graph.clone(), config)?;
         graph.inputs().iter().for_each(|input| config.bind(&input.id, &plan.streams[&input.id]));
         let scratch = plan
             .bounded

@@ -3,9 +3,10 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use grete_model::batch::{BATCH_BYTES, BatchBuilder, OutBatch, RawRecord, partition_for};
-use grete_model::system::{At, Chunk, Framing, Patience, Purpose, Sink, StreamSpec, Writer};
-use grete_model::{Error, Result, Split, Systems};
+use grete_connector::Systems;
+use grete_connector::system::{At, Chunk, Framing, Patience, Purpose, Sink, StreamSpec, Writer};
+use grete_core::batch::{BATCH_BYTES, BatchBuilder, OutBatch, RawRecord, partition_for};
+use grete_core::{Error, Result, Split};
 use tokio::time::{Instant, timeout_at};
 
 use super::config::ConfigArguments;
@@ -56,7 +57,8 @@ impl Produce {
     pub async fn run(self) -> Result<()> {
         let framing = self.framing()?;
         let mut config = self.config.load()?;
-        let (input, output) = (config.locate(&self.file)?, config.locate(&self.url)?);
+        let (input, output) =
+            (grete_connector::locate(&mut config, &self.file)?, grete_connector::locate(&mut config, &self.url)?);
         let systems = Systems::new(&config, Patience::Brief);
         if systems.log(&input.system).is_ok() {
             return Err(Error::config(format!("{} is not a file", self.file))

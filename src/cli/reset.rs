@@ -2,9 +2,11 @@
 
 use std::io::{self, IsTerminal};
 
-use grete_am::maintenance::{existing_streams, reset};
-use grete_model::system::Patience;
-use grete_model::{Error, Plan, Result, Systems};
+use grete_am::stopped_job::{existing_streams, reset};
+use grete_connector::Systems;
+use grete_connector::system::Patience;
+use grete_control::discovery;
+use grete_core::{Error, Result};
 
 use super::job::JobArguments;
 use super::printer::Printer;
@@ -30,7 +32,7 @@ impl Reset {
     pub async fn run(self, app: &App) -> Result<()> {
         let mut configured = self.job.configure(app)?;
         let printer = Printer::attach(&mut configured)?;
-        let (plan, config) = (Plan::new(configured.graph, &configured.config)?, configured.config);
+        let (plan, config) = (discovery::bind(configured.graph, &configured.config)?, configured.config);
         let systems = Systems::new(&config, Patience::Brief);
         let streams = existing_streams(&plan, &systems).await?;
         if streams.is_empty() {

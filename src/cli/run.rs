@@ -2,8 +2,8 @@
 
 use std::io::IsTerminal;
 
-use grete_model::Result;
-use grete_model::settings::ReadUntil;
+use grete_core::Result;
+use grete_core::settings::ReadUntil;
 
 use super::follow::follow;
 use super::job::JobArguments;

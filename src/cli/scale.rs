@@ -1,7 +1,7 @@
 //! `scale`: changes a running job's container count.
 
-use grete_model::Result;
-use grete_model::control::Command;
+use grete_control::Command;
+use grete_core::Result;
 
 use super::follow::until_running;
 

@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use grete_model::control::StateQuery;
-use grete_model::{Error, Result};
+use grete_core::query::StateQuery;
+use grete_core::{Error, Result};
 use serde_json::json;
 
 use super::table::print_json;

@@ -4,10 +4,10 @@ use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use grete_client::JobStatus;
-use grete_model::control::{ContainerStatus, Counters, Load, Role, StageStatus};
-use grete_model::messages::WorkerReport;
-use grete_model::metrics::Latencies;
-use grete_model::{Error, Result};
+use grete_control::messages::WorkerReport;
+use grete_control::{ContainerStatus, Counters, Load, Role, StageStatus};
+use grete_core::metrics::Latencies;
+use grete_core::{Error, Result};
 use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
 

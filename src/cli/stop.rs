@@ -1,7 +1,7 @@
 //! `stop`: ends a job gracefully.
 
 use grete_client::Standing;
-use grete_model::{ErrorKind, Result};
+use grete_core::{ErrorKind, Result};
 
 /// Commits and ends a job, and waits for that; its next run resumes there
 #[derive(clap::Args)]

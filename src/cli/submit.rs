@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use grete_client::{FACTORY_CLASS, PACKAGE_PATH, is_for_yarn};
-use grete_model::control::Outcome;
-use grete_model::settings::{JOB_ID, JOB_NAME};
-use grete_model::{JobId, Result};
+use grete_control::Outcome;
+use grete_core::settings::{JOB_ID, JOB_NAME};
+use grete_core::{JobId, Result};
 
 use super::follow::{follow, until_running};
 use super::job::JobArguments;

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use grete_model::Result;
+use grete_core::Result;
 use serde::Serialize;
 
 /// Writes rows in aligned columns, the first being their titles.
@@ -28,6 +28,6 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
 
 /// How long ago a time in epoch milliseconds is.
 pub fn age(ms: i64) -> String {
-    let age = Duration::from_millis(grete_model::now_ms().saturating_sub(ms).max(0) as u64);
+    let age = Duration::from_millis(grete_core::now_ms().saturating_sub(ms).max(0) as u64);
     format!("{} ago", indicatif::HumanDuration(age))
 }

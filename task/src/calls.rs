@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
-use grete_model::{Error, Result};
+use grete_core::{Error, Result};
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 

@@ -6,8 +6,8 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use grete_model::messages::CustomMetric;
-use grete_model::{Config, Error, Result};
+use grete_core::metrics::CustomMetric;
+use grete_core::{Config, Error, Result};
 
 use crate::calls::Calls;
 use crate::codec::Codec;

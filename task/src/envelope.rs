@@ -4,9 +4,9 @@
 //! version and a kind. Kind 0 is data, followed by how many milliseconds its source was ahead of it, as a big-endian
 //! `i64`. Kind 1 is an announcement, whose key names a task and whose value is its [`Progress`] as JSON.
 
-use grete_model::batch::{HeaderList, Headers, RawRecord};
-use grete_model::checkpoint::Progress;
-use grete_model::{Error, Result, TaskId, now_ms};
+use grete_core::batch::{HeaderList, Headers, RawRecord};
+use grete_core::{Error, Result, TaskId, now_ms};
+use grete_plan::checkpoint::Progress;
 
 const NAME: &[u8] = b"grete";
 const VERSION: u8 = 1;

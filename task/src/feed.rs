@@ -3,10 +3,10 @@
 use std::any::Any;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use grete_model::batch::{Batch, HeaderList};
-use grete_model::checkpoint::Progress;
-use grete_model::system::{CSV_COLUMNS, Framing};
-use grete_model::{ErrorKind, Result};
+use grete_core::batch::{Batch, HeaderList};
+use grete_core::format::{CSV_COLUMNS, Framing};
+use grete_core::{ErrorKind, Result};
+use grete_plan::checkpoint::Progress;
 
 use crate::codec::Codec;
 use crate::envelope::{self, Contents};
@@ -113,7 +113,7 @@ impl<K: Codec, V: Codec> Decoding<K, V> {
             if let Some(time) = &mut cursor.time {
                 if let Some(event_time) = &self.event_time {
                     let unreadable =
-                        |error: grete_model::Error| error.with_kind(ErrorKind::Permanent).context("no event time");
+                        |error: grete_core::Error| error.with_kind(ErrorKind::Permanent).context("no event time");
                     record.timestamp = event_time(&record).map_err(unreadable)?;
                 }
                 // The time moves on although the record waits, so that what is due before it goes first.

@@ -17,8 +17,8 @@ mod task;
 mod topic;
 
 pub use context::Context;
-pub use grete_model::batch::{HeaderList, Headers, partition_for};
-pub use grete_model::{Config, Error, ErrorKind, Result, ResultExt};
+pub use grete_core::batch::{HeaderList, Headers, partition_for};
+pub use grete_core::{Config, Error, ErrorKind, Result, ResultExt};
 pub use job::{Definition, Job, Stage, TaskStage};
 pub use metrics::{Counter, Gauge, Histogram};
 pub use outputs::{Output, Outputs};

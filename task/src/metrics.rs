@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use grete_model::messages::CustomMetric;
-use grete_model::{Error, Result};
+use grete_core::metrics::CustomMetric;
+use grete_core::{Error, Result};
 
 use crate::Context;
 

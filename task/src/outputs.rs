@@ -2,11 +2,12 @@
 
 use std::marker::PhantomData;
 
-use grete_model::batch::{
+use grete_core::batch::{
     BATCH_BYTES, BatchBuilder, HEADER_BYTES, HeaderList, Headers, OutBatch, RawRecord, partition_for,
 };
-use grete_model::checkpoint::Progress;
-use grete_model::{Error, Result, TaskId, graph};
+use grete_core::{Error, Result, TaskId};
+use grete_plan::checkpoint::Progress;
+use grete_plan::graph;
 
 use crate::codec::{Codec, encoded};
 use crate::{Record, envelope};

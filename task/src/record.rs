@@ -1,7 +1,7 @@
 //! A decoded record.
 
-use grete_model::batch::{Headers, RawRecord};
-use grete_model::{Error, ErrorKind, Result};
+use grete_core::batch::{Headers, RawRecord};
+use grete_core::{Error, ErrorKind, Result};
 
 use crate::codec::{Codec, Field};
 

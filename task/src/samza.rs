@@ -7,7 +7,7 @@
 use std::io::Write;
 use std::marker::PhantomData;
 
-use grete_model::{Error, Result};
+use grete_core::{Error, Result};
 
 use crate::codec::{Codec, Field};
 

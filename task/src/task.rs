@@ -1,6 +1,6 @@
 //! The trait that job authors implement.
 
-use grete_model::Result;
+use grete_core::Result;
 
 use crate::codec::Codec;
 use crate::{Context, Record, Timer};

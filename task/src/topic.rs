@@ -3,37 +3,46 @@
 use std::borrow::Cow;
 use std::marker::PhantomData;
 
-use grete_model::{Result, graph};
+use grete_core::Result;
+use grete_plan::graph;
 
 use crate::Record;
-use crate::codec::Codec;
+use crate::codec::{Codec, RecordFormat};
 
 /// A stream of keys `K` and values `V`, by the id that the config and the command line know it by.
 pub struct Topic<K, V> {
     id: Cow<'static, str>,
     repartition: bool,
+    /// Where it says more than the codecs do.
+    format: Option<RecordFormat>,
     codecs: PhantomData<fn() -> (K, V)>,
 }
 
 impl<K: Codec, V: Codec> Topic<K, V> {
     /// An input or an output, which `--input ID=URL`, `--output ID=URL` or `streams.ID.*` binds.
     pub const fn new(id: &'static str) -> Self {
-        Self { id: Cow::Borrowed(id), repartition: false, codecs: PhantomData }
+        Self { id: Cow::Borrowed(id), repartition: false, format: None, codecs: PhantomData }
     }
 
     /// A stream of the job's own, which brings all records with one key to one task of the stage that reads it.
     pub const fn repartition(id: &'static str) -> Self {
-        Self { id: Cow::Borrowed(id), repartition: true, codecs: PhantomData }
+        Self { id: Cow::Borrowed(id), repartition: true, format: None, codecs: PhantomData }
     }
 
     /// An input or an output whose id is made at run time.
     pub fn named(id: String) -> Self {
-        Self { id: Cow::Owned(id), repartition: false, codecs: PhantomData }
+        Self { id: Cow::Owned(id), repartition: false, format: None, codecs: PhantomData }
     }
 
     /// A [repartition](Self::repartition) stream whose id is made at run time.
     pub fn repartition_named(id: String) -> Self {
-        Self { id: Cow::Owned(id), repartition: true, codecs: PhantomData }
+        Self { id: Cow::Owned(id), repartition: true, format: None, codecs: PhantomData }
+    }
+
+    /// Describes its records by formats that are known only at run time, in place of its codecs' own.
+    #[must_use]
+    pub fn with_format(self, format: RecordFormat) -> Self {
+        Self { format: Some(format), ..self }
     }
 
     /// Its id.
@@ -42,14 +51,14 @@ impl<K: Codec, V: Codec> Topic<K, V> {
     }
 
     pub(crate) fn declaration(&self) -> graph::Stream {
-        let format = format!("{} to {}", K::name(), V::name());
+        let format = self.format.clone().unwrap_or_else(|| RecordFormat { key: K::format(), value: V::format() });
         graph::Stream { id: self.id.to_string(), repartition: self.repartition, format }
     }
 }
 
 impl<K, V> Clone for Topic<K, V> {
     fn clone(&self) -> Self {
-        Self { id: self.id.clone(), repartition: self.repartition, codecs: PhantomData }
+        Self { id: self.id.clone(), repartition: self.repartition, format: self.format.clone(), codecs: PhantomData }
     }
 }
 
@@ -64,7 +73,8 @@ pub struct Input<K: Codec, V: Codec> {
 
 impl<K: Codec, V: Codec> From<Topic<K, V>> for Input<K, V> {
     fn from(topic: Topic<K, V>) -> Self {
-        let declaration = graph::Input { stream: topic.declaration(), framing: V::FRAMING, ..graph::Input::default() };
+        let stream = topic.declaration();
+        let declaration = graph::Input { framing: stream.format.value.framing, stream, ..graph::Input::default() };
         Self { declaration, event_time: None, columns: None }
     }
 }

@@ -221,11 +221,12 @@ fn hdfs_says_what_is_wrong() {
 fn splits_know_their_hosts() {
     let hdfs = HdfsFolder::new();
     hdfs.write("large", vec![b'\n'; 17 << 20]);
-    let mut config = grete_model::Config::from_iter([("streams.in.split.bytes", "9000000")]);
-    let stream = config.locate(&hdfs.url("large")).unwrap();
+    let mut config = grete_core::Config::from_iter([("streams.in.split.bytes", "9000000")]);
+    let stream = grete_connector::locate(&mut config, &hdfs.url("large")).unwrap();
     config.bind("in", &stream);
     crate::support::streams::run(async {
-        let source = grete_model::Systems::new(&config, grete_model::system::Patience::Brief).source(&stream.system)?;
+        let source =
+            grete_connector::Systems::new(&config, grete_connector::system::Patience::Brief).source(&stream.system)?;
         let hosts = source.hosts(&stream.name).await?;
         assert!(hosts.len() == 2 && hosts.iter().all(|hosts| hosts.len() == 1), "{hosts:?}");
         Ok(())

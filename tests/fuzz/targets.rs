@@ -4,9 +4,10 @@
 
 use std::path::Path;
 
-use grete_model::batch::{Batch, BatchBuilder, HeaderList, OutBatch, RawRecord};
-use grete_model::system::{Framing, Patience, Position};
-use grete_model::{Config, Result, Split, Systems, block_on};
+use grete_connector::system::{Framing, Patience, Position};
+use grete_connector::{Systems, block_on};
+use grete_core::batch::{Batch, BatchBuilder, HeaderList, OutBatch, RawRecord};
+use grete_core::{Config, Result, Split};
 
 const TARGETS: [fn(&[u8]); 6] = [batch, fetch, grete_kafka::fuzzing::credentials, lines, csv, folder_log];
 

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use grete_model::control::{Diagnosis, Load, State};
+use grete_control::{Diagnosis, Load, State};
 
 use super::{Machine, Time};
 

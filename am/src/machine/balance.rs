@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use grete_model::{JobModel, TaskId};
+use grete_core::TaskId;
+use grete_plan::JobModel;
 
 use super::{Machine, Time, locality};
 
@@ -90,7 +91,7 @@ fn balance(model: &JobModel, slots: &[u32], current: &BTreeMap<&TaskId, u32>) ->
 
 #[cfg(test)]
 mod tests {
-    use grete_model::StageModel;
+    use grete_plan::StageModel;
 
     use super::*;
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use grete_model::control::{AllocationId, Heartbeat, Reply, Usage};
-use grete_model::coordinator::Placement;
-use grete_model::messages::{Orders, Phase, Stall, WorkerReport};
-use grete_model::{Error, Owner, TaskId};
+use grete_control::coordinator::Placement;
+use grete_control::messages::{Orders, Phase, Stall, WorkerReport};
+use grete_control::{AllocationId, Heartbeat, Reply, Usage};
+use grete_core::{Error, Owner, TaskId};
 
 use super::diagnosis::LagTrend;
 use super::{Action, Exit, Machine, News, Request, Time};

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use grete_model::Error;
-use grete_model::control::{Diagnosis, Trouble};
-use grete_model::messages::{Phase, WorkerReport};
+use grete_control::messages::{Phase, WorkerReport};
+use grete_control::{Diagnosis, Trouble};
+use grete_core::Error;
 
 use super::{Machine, Time};
 

@@ -4,8 +4,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use grete_model::coordinator::{Affinity, Grant, Placement};
-use grete_model::{Owner, TaskId};
+use grete_control::coordinator::{Affinity, Grant, Placement};
+use grete_core::{Owner, TaskId};
 
 use super::containers::{Container, Life, Worker};
 use super::policy::WARMING_LIMIT;

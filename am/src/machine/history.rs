@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use grete_model::Error;
-use grete_model::control::{Departure, Happening, Load};
+use grete_control::{Departure, Happening, Load};
+use grete_core::Error;
 
 use super::Time;
 use super::containers::Container;

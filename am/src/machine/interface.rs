@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use grete_model::control::Outcome;
-use grete_model::control::{AllocationId, Heartbeat, Reply};
-use grete_model::coordinator::{Affinity, Grant, Intent, Placement};
-use grete_model::{Error, JobModel, Owner, Result};
+use grete_control::coordinator::{Affinity, Grant, Intent, Placement};
+use grete_control::{AllocationId, Heartbeat, Outcome, Reply};
+use grete_core::{Error, Owner, Result};
+use grete_plan::JobModel;
 
 /// Something that has happened.
 #[derive(Clone, Debug)]

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use grete_model::JobModel;
+use grete_plan::JobModel;
 
 use super::{Machine, Time};
 

@@ -21,9 +21,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use grete_model::control::{AllocationId, Command, Counters, Load, Outcome};
-use grete_model::coordinator::{Goal, Intent};
-use grete_model::{Error, JobModel, Result};
+use grete_control::coordinator::{Goal, Intent};
+use grete_control::{AllocationId, Command, Counters, Load, Outcome};
+use grete_core::{Error, Result};
+use grete_plan::JobModel;
 
 use autoscale::Autoscaler;
 use balance::Homes;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use grete_model::coordinator::Goal;
-use grete_model::messages::{Mode, Orders};
+use grete_control::coordinator::Goal;
+use grete_control::messages::{Mode, Orders};
 
 use super::containers::{Container, Life};
 use super::{Action, Machine, Time};

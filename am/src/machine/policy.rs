@@ -4,9 +4,10 @@ use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use grete_model::control::{HEARTBEAT_INTERVAL, Hosting};
-use grete_model::settings::{CONTAINER_CORES, CONTAINER_COUNT, TRANSACTION_TIMEOUT};
-use grete_model::{Config, Error, Result, setting, wants_one_container};
+use grete_control::{HEARTBEAT_INTERVAL, Hosting};
+use grete_core::settings::{CONTAINER_CORES, CONTAINER_COUNT, TRANSACTION_TIMEOUT};
+use grete_core::{Config, Error, Result, setting};
+use grete_plan::wants_one_container;
 
 setting! {
     RETRY_COUNT: i32 = ["cluster-manager.container.retry.count", "yarn.container.retry.count"], default "8";

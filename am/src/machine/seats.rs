@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use grete_model::Error;
-use grete_model::ErrorKind;
-use grete_model::control::AllocationId;
-use grete_model::coordinator::Placement;
+use grete_control::AllocationId;
+use grete_control::coordinator::Placement;
+use grete_core::{Error, ErrorKind};
 
 use super::containers::{Container, Life};
 use super::policy::{CAREFUL_PERIOD, LONGEST_BACKOFF, STARVATION};

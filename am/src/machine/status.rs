@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use grete_model::control::{AllocationId, ContainerStatus, Role, State, StateQuery, Status};
-use grete_model::coordinator::Goal;
-use grete_model::messages::Phase;
-use grete_model::{Error, Result, TaskId};
+use grete_control::coordinator::Goal;
+use grete_control::messages::Phase;
+use grete_control::{AllocationId, ContainerStatus, Role, State, Status};
+use grete_core::query::StateQuery;
+use grete_core::{Error, Result, TaskId};
 
 use super::containers::{Container, Worker};
 use super::{Machine, Time};

@@ -1,7 +1,8 @@
 //! The way into a running AM, from any thread.
 
-use grete_model::control::{Command, Findings, HEARTBEAT_INTERVAL, Heartbeat, LookupAnswer, Reply, StateQuery, Status};
-use grete_model::{Error, Result};
+use grete_control::{Command, HEARTBEAT_INTERVAL, Heartbeat, QueryAnswer, Reply, Status};
+use grete_core::query::{Findings, StateQuery};
+use grete_core::{Error, Result};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::machine::{Event, News};
@@ -14,7 +15,7 @@ pub enum Message {
     Status(oneshot::Sender<Status>),
     Command(Option<u64>, Command, oneshot::Sender<Result<()>>),
     Query(StateQuery, oneshot::Sender<Result<Findings>>),
-    Found(LookupAnswer),
+    Found(QueryAnswer),
     /// The AM must exit now.
     Abort(Error),
 }
@@ -49,7 +50,7 @@ impl Handle {
         tokio::time::timeout(3 * HEARTBEAT_INTERVAL, answer).await.unwrap_or(Some(Err(late)))
     }
 
-    pub(crate) fn found(&self, answer: LookupAnswer) {
+    pub(crate) fn found(&self, answer: QueryAnswer) {
         self.send(Message::Found(answer));
     }
 

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use grete_model::control::{AllocationId, Findings, Lookup, LookupAnswer, StateQuery};
-use grete_model::{Error, Result};
+use grete_control::{AllocationId, PendingQuery, QueryAnswer};
+use grete_core::query::{Findings, StateQuery};
+use grete_core::{Error, Result};
 use tokio::sync::oneshot;
 
 const MOST_AT_ONCE: usize = 16;
 
 #[derive(Default)]
-pub struct Lookups(BTreeMap<u64, Open>);
+pub struct Queries(BTreeMap<u64, Open>);
 
 struct Open {
     query: StateQuery,
@@ -20,7 +21,7 @@ struct Open {
     caller: oneshot::Sender<Result<Findings>>,
 }
 
-impl Lookups {
+impl Queries {
     pub fn open(
         &mut self,
         query: StateQuery,
@@ -40,14 +41,14 @@ impl Lookups {
     }
 
     /// What a container has yet to be asked.
-    pub fn take_for(&mut self, allocation: &AllocationId) -> Vec<Lookup> {
+    pub fn take_for(&mut self, allocation: &AllocationId) -> Vec<PendingQuery> {
         let lookup = |(id, open): (&u64, &mut Open)| {
-            open.unasked.remove(allocation).then(|| Lookup { id: *id, query: open.query.clone() })
+            open.unasked.remove(allocation).then(|| PendingQuery { id: *id, query: open.query.clone() })
         };
         self.0.iter_mut().filter_map(lookup).collect()
     }
 
-    pub fn receive(&mut self, LookupAnswer { id, tasks, findings }: LookupAnswer) {
+    pub fn receive(&mut self, QueryAnswer { id, tasks, findings }: QueryAnswer) {
         let Some(mut open) = self.0.remove(&id) else { return };
         // A task that has just moved can be heard of twice.
         let findings = findings.map(|mut findings| {

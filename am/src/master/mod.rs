@@ -1,30 +1,31 @@
 //! What the three drivers share: connects the state machine to the server, the job's streams and a cluster.
 
-mod chores;
 mod handle;
 mod lookups;
+mod maintenance;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use grete_connector::Systems;
+use grete_connector::system::{Extent, Patience};
+use grete_control::coordinator::Run;
+use grete_control::{AllocationId, Command, Counters, Hosting, Outcome, Reply, Secret, Status, Trouble};
+use grete_core::{Config, Error, Owner, Result};
 use grete_hadoop::Site;
-use grete_model::control::{AllocationId, Command, Counters, Hosting, Outcome, Reply, Secret, Status, Trouble};
-use grete_model::coordinator::Run;
-use grete_model::system::{Extent, Patience};
-use grete_model::{Config, Error, Owner, Plan, Result, Systems};
+use grete_plan::Plan;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 
-use chores::LedgerChore;
-use handle::Message;
-pub use handle::{Handle, Inbox};
-use lookups::Lookups;
-
-use crate::ledger::{Claim, Ledger};
+use crate::coordinator_log::{Claim, CoordinatorLog};
 use crate::machine::{Action, Event, Machine, Policy, Request, Time};
 use crate::web::Subject;
+use handle::Message;
+pub use handle::{Handle, Inbox};
+use lookups::Queries;
+use maintenance::LogRequest;
 
 /// A longer gap between two looks at the clock means that the AM itself was paused. It is not held against containers.
 const LONGEST_STEP: Duration = Duration::from_secs(2);
@@ -59,7 +60,7 @@ impl From<Result<Outcome>> for Ending {
 
 /// Refuses settings that the AM would refuse.
 pub fn check_config(config: &Config) -> Result<()> {
-    grete_model::reporter::reporters(config)?;
+    grete_control::reporter::reporters(config)?;
     Policy::new(config, Hosting::Yarn).map(drop)
 }
 
@@ -81,22 +82,23 @@ impl Master {
         let subject = Subject { plan: self.plan.clone(), config: self.config.clone(), run: self.run.id.clone() };
         tokio::spawn(crate::web::serve(listener, self.handle.clone(), self.secret.clone(), subject));
         let systems = Systems::new(&self.config, Patience::Endless);
-        let mut ledger = Ledger::new(&self.plan, &self.config, &systems, self.site.as_ref(), self.run.clone())?;
-        let Ending { mut result, counters } = match self.lead(&systems, &mut ledger, inbox, cluster).await {
+        let mut coordinator_log =
+            CoordinatorLog::new(&self.plan, &self.config, &systems, self.site.as_ref(), self.run.clone())?;
+        let Ending { mut result, counters } = match self.lead(&systems, &mut coordinator_log, inbox, cluster).await {
             Ok(ending) => ending,
             // Another attempt may have better luck, and will adopt the containers.
             Err(Aborted(error)) if self.hosting == Hosting::Yarn => return Err(error),
             Err(Aborted(error)) => Err(error).into(),
         };
-        if ledger.is_spent(&result) {
-            result = ledger.end(&result).await.and(result);
-        } else if let Ok(Err(error)) = timeout(FAREWELL, ledger.end(&result)).await {
+        if coordinator_log.is_spent(&result) {
+            result = coordinator_log.end(&result).await.and(result);
+        } else if let Ok(Err(error)) = timeout(FAREWELL, coordinator_log.end(&result)).await {
             tracing::debug!("cannot record the end of the run: {error}");
         }
         let ending = Ending { result, counters };
         cluster.finish(&ending).await?;
-        if ledger.is_spent(&ending.result) {
-            ledger.remove_coordinator_stream().await?;
+        if coordinator_log.is_spent(&ending.result) {
+            coordinator_log.remove_coordinator_stream().await?;
         }
         Ok(ending)
     }
@@ -112,12 +114,12 @@ impl Master {
     async fn lead(
         &self,
         systems: &Systems,
-        ledger: &mut Ledger<'_>,
+        coordinator_log: &mut CoordinatorLog<'_>,
         mut inbox: Inbox,
         cluster: &mut impl Cluster,
     ) -> Result<Ending, Aborted> {
         let mut early = Vec::new();
-        let opening = async { Ok((self.policy(systems)?, ledger.open(self.predecessor.is_some()).await?)) };
+        let opening = async { Ok((self.policy(systems)?, coordinator_log.open(self.predecessor.is_some()).await?)) };
         let (policy, records, holds_job) = tokio::select! {
             opened = opening => match opened {
                 Ok((policy, Claim::Held(records))) => (policy, records, true),
@@ -128,7 +130,7 @@ impl Master {
             stopped = attend_early(&mut inbox, systems, &mut early) => return stopped,
         };
         let model = records.model.clone();
-        let (ledger_chores, ledger_queue) = mpsc::unbounded_channel();
+        let (log_requests, log_queue) = mpsc::unbounded_channel();
         let (fences, fence_queue) = mpsc::unbounded_channel();
         let mut machine = Machine::new(policy, &self.run.id, self.run.attempt, records, holds_job);
         early.into_iter().for_each(|event| machine.handle(event, Time::ZERO));
@@ -136,17 +138,17 @@ impl Master {
             machine,
             cluster,
             systems,
-            ledger_chores,
+            log_requests,
             fences,
             waiting: HashMap::new(),
-            lookups: Lookups::default(),
+            lookups: Queries::default(),
         };
         tokio::select! {
             over = driver.drive(&mut inbox) => over,
             Err(error) = crate::reporters::keep_reporting(&self.plan, &self.config, &self.run.id, &self.handle) => Ok(Err(error).into()),
-            Err(error) = chores::keep_ledger(ledger, ledger_queue, self.predecessor.as_ref(), &self.handle) => Ok(Err(error).into()),
-            Err(error) = chores::keep_fencing(&self.plan, systems, fence_queue, &self.handle) => Ok(Err(error).into()),
-            Err(error) = chores::watch_inputs(&self.plan, &self.config, systems, model, &self.handle) => Ok(Err(error).into()),
+            Err(error) = maintenance::keep_coordinator_log(coordinator_log, log_queue, self.predecessor.as_ref(), &self.handle) => Ok(Err(error).into()),
+            Err(error) = maintenance::keep_fencing(&self.plan, systems, fence_queue, &self.handle) => Ok(Err(error).into()),
+            Err(error) = maintenance::watch_inputs(&self.plan, &self.config, systems, model, &self.handle) => Ok(Err(error).into()),
         }
     }
 }
@@ -182,11 +184,11 @@ struct Driver<'a, C> {
     machine: Machine,
     cluster: &'a mut C,
     systems: &'a Systems,
-    ledger_chores: mpsc::UnboundedSender<LedgerChore>,
+    log_requests: mpsc::UnboundedSender<LogRequest>,
     fences: mpsc::UnboundedSender<(AllocationId, Vec<Owner>)>,
     /// The heartbeats that have not been answered.
     waiting: HashMap<AllocationId, oneshot::Sender<Reply>>,
-    lookups: Lookups,
+    lookups: Queries,
 }
 
 impl<C: Cluster> Driver<'_, C> {
@@ -252,8 +254,8 @@ impl<C: Cluster> Driver<'_, C> {
         match action {
             Action::Cluster(request) => self.cluster.request(request),
             Action::Tell(allocation, reply) => drop(self.waiting.remove(&allocation)?.send(reply)),
-            Action::Commit(writes) => drop(self.ledger_chores.send(LedgerChore::Commit(writes))),
-            Action::TakeOver => drop(self.ledger_chores.send(LedgerChore::TakeOver)),
+            Action::Commit(writes) => drop(self.log_requests.send(LogRequest::Commit(writes))),
+            Action::TakeOver => drop(self.log_requests.send(LogRequest::TakeOver)),
             Action::Fence(allocation, owners) => drop(self.fences.send((allocation, owners))),
             Action::Exit(result) => return Some(result),
         }

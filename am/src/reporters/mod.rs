@@ -5,9 +5,11 @@ mod snapshot;
 use std::convert::Infallible;
 
 use futures_util::future::join_all;
-use grete_model::reporter::{Report, Reporter, ReporterProvider, reporters};
-use grete_model::system::{Patience, async_trait};
-use grete_model::{Config, Plan, Result, Systems, inventory};
+use grete_connector::Systems;
+use grete_connector::system::{Patience, async_trait};
+use grete_control::reporter::{Report, Reporter, ReporterProvider, reporters};
+use grete_core::{Config, Result, inventory};
+use grete_plan::Plan;
 
 use crate::master::Handle;
 
@@ -38,7 +40,7 @@ struct Logger;
 impl Reporter for Logger {
     async fn report(&mut self, Report { status, .. }: Report<'_>) -> Result<()> {
         let load = status.load();
-        let p99 = |latencies: &grete_model::metrics::Latencies| latencies.quantile(0.99).map(|time| time.as_secs_f64());
+        let p99 = |latencies: &grete_core::metrics::Latencies| latencies.quantile(0.99).map(|time| time.as_secs_f64());
         tracing::info!(
             target: "metrics",
             state = %status.state,

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use grete_model::batch::{OutBatch, RawRecord, partition_for};
-use grete_model::control::{ContainerStatus, Load, Role, State, Status};
-use grete_model::messages::{CustomMetric, TaskReport};
-use grete_model::metrics::Latencies;
-use grete_model::reporter::{Report, Reporter, ReporterProvider};
-use grete_model::system::{Purpose, StreamSpec, async_trait};
-use grete_model::{Config, Error, Result, Split, inventory, now_ms, setting};
+use grete_connector::system::{Purpose, StreamSpec, async_trait};
+use grete_control::messages::TaskReport;
+use grete_control::reporter::{Report, Reporter, ReporterProvider};
+use grete_control::{ContainerStatus, Load, Role, State, Status};
+use grete_core::batch::{OutBatch, RawRecord, partition_for};
+use grete_core::metrics::{CustomMetric, Latencies};
+use grete_core::{Config, Error, Result, Split, inventory, now_ms, setting};
 use regex_lite::Regex;
 use serde_json::{Value, json};
 

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use grete_model::Error;
-use grete_model::control::AllocationId;
+use grete_control::AllocationId;
+use grete_core::Error;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 

@@ -1,7 +1,7 @@
 //! What can go wrong, and what operators do meanwhile.
 
-use grete_model::Error;
-use grete_model::control::Command;
+use grete_control::Command;
+use grete_core::Error;
 use rand::RngExt;
 use rand::seq::IteratorRandom;
 

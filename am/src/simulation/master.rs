@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use grete_model::control::{AllocationId, Command, Heartbeat};
+use grete_control::{AllocationId, Command, Heartbeat};
 use rand::RngExt;
 
 use super::World;

@@ -13,9 +13,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use grete_model::control::{AllocationId, Hosting, Outcome, State};
-use grete_model::messages::WorkerReport;
-use grete_model::{Config, JobModel, Owner, Result, StageModel, TaskId, graph};
+use grete_control::messages::WorkerReport;
+use grete_control::{AllocationId, Hosting, Outcome, State};
+use grete_core::{Config, Owner, Result, TaskId};
+use grete_plan::{JobModel, StageModel, graph};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 

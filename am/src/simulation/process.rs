@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use grete_model::TaskId;
-use grete_model::control::{AllocationId, Heartbeat, Reply};
-use grete_model::messages::{Mode, Orders, Phase, TaskReport, WorkerReport};
+use grete_control::messages::{Mode, Orders, Phase, TaskReport, WorkerReport};
+use grete_control::{AllocationId, Heartbeat, Reply};
+use grete_core::TaskId;
 
 use super::{Log, World};
 use crate::machine::{Exit, Time};
@@ -113,7 +113,7 @@ impl World {
                 let id = id.clone();
                 self.after(0..100, move |world| world.work(&id));
             }
-            Reply::Dismissed => self.end_process(id, Exit::Failed(grete_model::Error::transient("dismissed"))),
+            Reply::Dismissed => self.end_process(id, Exit::Failed(grete_core::Error::transient("dismissed"))),
             _ => {}
         }
     }
@@ -147,7 +147,7 @@ impl World {
         if self.master.is_some() && !is_cut_off {
             self.send(|world| world.receive(heartbeat));
         } else if self.log.coordinator.placements.get(id).is_none_or(|placement| placement.retired) {
-            return self.end_process(id, Exit::Failed(grete_model::Error::transient("dismissed")));
+            return self.end_process(id, Exit::Failed(grete_core::Error::transient("dismissed")));
         }
         if has_stopped {
             self.end_process(id, Exit::Clean);

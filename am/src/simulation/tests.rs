@@ -4,9 +4,9 @@ use std::alloc::System;
 use std::panic::catch_unwind;
 
 use cap::Cap;
-use grete_model::StreamName;
-use grete_model::control::{Command, Status};
-use grete_model::messages::{InputReport, Phase};
+use grete_control::messages::{InputReport, Phase};
+use grete_control::{Command, Status};
+use grete_core::StreamName;
 
 use super::*;
 
@@ -103,9 +103,9 @@ fn scaling_moves_only_the_tasks_that_must_go() {
 fn tasks_run_where_their_blocks_are() {
     // Each block is on two of the first five hosts, and on one that runs no containers.
     let stored = |block: u32| vec![format!("host{}", block % 5), format!("host{}", (block + 2) % 5), "storage".into()];
-    let name = grete_model::StreamName { system: "hdfs".into(), name: "/in".into() };
+    let name = grete_core::StreamName { system: "hdfs".into(), name: "/in".into() };
     let hosts = (0..40).map(stored).collect();
-    let input = grete_model::StreamModel { hosts, ..grete_model::StreamModel::new(name, 40) };
+    let input = grete_plan::StreamModel { hosts, ..grete_plan::StreamModel::new(name, 40) };
     let mut model = JobModel { streams: [("in".into(), input)].into(), ..(*job_model(40, 5)).clone() };
     model.stages[0].inputs.push("in".into());
     for seed in 0..10 {
@@ -139,7 +139,7 @@ fn a_standby_on_another_host_takes_over_without_yarn() {
     world.run_for(5);
     world.cluster.full_until = Time::MAX;
     let (active, _) = world.processes.iter().find(|(_, process)| process.running_tasks() > 0).unwrap();
-    world.end_process(&active.clone(), crate::machine::Exit::Failed(grete_model::Error::transient("killed")));
+    world.end_process(&active.clone(), crate::machine::Exit::Failed(grete_core::Error::transient("killed")));
     world.run_for(1);
     assert_eq!(world.processes.values().map(Process::running_tasks).sum::<usize>(), 4);
 }

@@ -9,7 +9,8 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use grete_model::control::{Call, CommandCall, Heartbeat, LookupAnswer, PROOF_HEADER, Secret, StateQuery, StatusQuery};
+use grete_control::{Call, CommandCall, Heartbeat, PROOF_HEADER, QueryAnswer, Secret, StatusQuery};
+use grete_core::query::StateQuery;
 use tokio::sync::Semaphore;
 
 use crate::master::Handle;
@@ -34,7 +35,7 @@ pub fn router(master: Handle, secret: Secret) -> Router {
         .merge(route(async |master: Handle, StatusQuery {}| master.status().await))
         .merge(route(async |master: Handle, CommandCall { turn, command }| master.give(Some(turn), command).await))
         .merge(route(async |master: Handle, query: StateQuery| master.query(query).await))
-        .merge(route(async |master: Handle, answer: LookupAnswer| {
+        .merge(route(async |master: Handle, answer: QueryAnswer| {
             master.found(answer);
             Some(())
         }))

@@ -1,7 +1,7 @@
 //! Draws the job's stages between its inputs and outputs, from top to bottom.
 
-use grete_model::Plan;
-use grete_model::control::StageStatus;
+use grete_control::StageStatus;
+use grete_plan::Plan;
 use maud::{Markup, html};
 
 use super::charts::count;

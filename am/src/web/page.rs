@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use grete_model::control::{Diagnosis, StageStatus, State, Status, Usage};
-use grete_model::messages::InputReport;
+use grete_control::messages::InputReport;
+use grete_control::{Diagnosis, StageStatus, State, Status, Usage};
 use indicatif::{HumanBytes, HumanDuration};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
@@ -114,7 +114,7 @@ fn partitions(status: &Status) -> Markup {
     streams.sort_by_key(|(_, inputs)| {
         std::cmp::Reverse(inputs.iter().filter_map(|input| input.lag).sum::<u64>().max(999))
     });
-    let id_of = |name: &grete_model::StreamName| {
+    let id_of = |name: &grete_core::StreamName| {
         status.model.streams.iter().find(|(_, it)| it.name == *name && it.format.is_some()).map(|(id, _)| id)
     };
     let column = |what: &str, inputs: &[&InputReport], value: fn(&InputReport) -> f64| {

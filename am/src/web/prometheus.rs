@@ -2,9 +2,8 @@
 
 use std::fmt::Write;
 
-use grete_model::control::{Role, State};
-use grete_model::messages::CustomMetric;
-use grete_model::metrics::Latencies;
+use grete_control::{Role, State};
+use grete_core::metrics::{CustomMetric, Latencies};
 
 use super::sample::Sample;
 

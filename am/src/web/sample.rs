@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use axum::body::Bytes;
-use grete_model::control::{Load, Status};
+use grete_control::{Load, Status};
 use tokio::sync::watch;
 
 use super::Subject;

@@ -6,19 +6,19 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
+use grete_control::AllocationId;
+use grete_core::settings::{CONTAINER_CORES, CONTAINER_MEMORY_MB};
+use grete_core::{Config, Error, Result, setting};
 use grete_hadoop::{
     Allocation, Ask, Credentials, FinalStatus, Launch, Node, ResourceManager, Resources, Scheduler, Site, Update,
 };
-use grete_model::control::AllocationId;
-use grete_model::settings::{CONTAINER_CORES, CONTAINER_MEMORY_MB};
-use grete_model::{Config, Error, Result, setting};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::tokens::FreshTokens;
+use crate::launch_context::{LaunchContext, container_environment};
 use crate::machine::{Event, Exit, News, Request};
 use crate::master::{Cluster, Ending, Handle};
-use crate::parcel::{Parcel, container_environment};
 
 setting! {
     POLL_INTERVAL: Duration = ["yarn.am.poll.interval.ms"], default "1000";
@@ -56,7 +56,7 @@ impl YarnCluster {
     pub fn start(
         scheduler: Scheduler,
         site: &Site,
-        parcel: &Parcel,
+        launch_context: &LaunchContext,
         credentials: Credentials,
         url: String,
         master: Handle,
@@ -65,24 +65,24 @@ impl YarnCluster {
         let session = Session {
             scheduler,
             ask: Ask {
-                resources: container_size(&parcel.config)?,
+                resources: container_size(&launch_context.config)?,
                 place: None,
-                label: parcel.config.optional(&CONTAINER_LABEL)?,
+                label: launch_context.config.optional(&CONTAINER_LABEL)?,
             },
-            launch: parcel.container_launch(credentials)?,
-            tokens: (site.is_secure() && parcel.keytab.is_some())
-                .then(|| FreshTokens::new(site, parcel.hdfs_roots()).into()),
+            launch: launch_context.container_launch(credentials)?,
+            tokens: (site.is_secure() && launch_context.keytab.is_some())
+                .then(|| FreshTokens::new(site, launch_context.hdfs_roots()).into()),
             url,
             web_scheme: site.web_scheme(),
             master,
-            idle_interval: parcel.config.get(&POLL_INTERVAL)?.max(EAGER_INTERVAL),
+            idle_interval: launch_context.config.get(&POLL_INTERVAL)?.max(EAGER_INTERVAL),
             eager_until: Instant::now(),
             racks: HashMap::new(),
             unused: HashMap::new(),
         };
         tokio::task::spawn_local(session.run(queue));
         // Under Kerberos, only a keytab opens the client's protocol to an AM.
-        if !site.is_secure() || parcel.keytab.is_some() {
+        if !site.is_secure() || launch_context.keytab.is_some() {
             tokio::task::spawn_local(list_nodes(ResourceManager::new(site)?, errands.clone()));
         }
         Ok(Self(errands))
@@ -263,7 +263,7 @@ impl Session {
 
 /// YARN forgets where an ended container ran, although its logs stay there.
 fn list_container(allocation: &Allocation, seat: u32) -> Result<()> {
-    let path = Path::new(&crate::parcel::variable("SAMZA_LOG_DIR")?).join(super::CONTAINER_LIST);
+    let path = Path::new(&crate::launch_context::variable("SAMZA_LOG_DIR")?).join(super::CONTAINER_LIST);
     let mut list = std::fs::File::options().create(true).append(true).open(path)?;
     Ok(list.write_all(format!("{}\t{seat}\t{}\n", allocation.id, allocation.node_http_address).as_bytes())?)
 }

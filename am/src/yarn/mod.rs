@@ -5,17 +5,17 @@ mod tokens;
 
 use std::sync::Arc;
 
+use grete_control::coordinator::{Home, Run};
+use grete_control::{Hosting, Outcome};
+use grete_core::{Config, Error, ErrorKind, Result, ResultExt, setting};
 use grete_hadoop::{Registration, Scheduler, Site};
-use grete_model::control::{Hosting, Outcome};
-use grete_model::coordinator::{Home, Run};
-use grete_model::{Config, Error, ErrorKind, Plan, Result, ResultExt, setting};
+use grete_plan::Plan;
 use tokio::net::TcpListener;
 
+use crate::launch_context::{LaunchContext, own_allocation, variable};
+use crate::master::{Cluster, Ending, Handle, Master};
 use cluster::YarnCluster;
 pub use cluster::container_size;
-
-use crate::master::{Cluster, Ending, Handle, Master};
-use crate::parcel::{Parcel, own_allocation, variable};
 
 setting! {
     PORT: u16 = ["cluster-manager.jobcoordinator.url.port"], default "0";
@@ -31,26 +31,26 @@ const FAILED: &str = "The job failed: ";
 const REFUSED: &str = "The job's config is wrong: ";
 
 /// Runs the AM that YARN has started in this process. `plan` makes the job's plan from its config.
-pub async fn run(parcel: Parcel, plan: impl FnOnce(&Config) -> Result<Plan>) -> Result<Outcome> {
+pub async fn run(launch_context: LaunchContext, plan: impl FnOnce(&Config) -> Result<Plan>) -> Result<Outcome> {
     let mut credentials = grete_hadoop::inherited_credentials()?;
-    let site = Site::for_yarn().unwrap_or_else(|_| parcel.site.clone().into_iter().collect());
+    let site = Site::for_yarn().unwrap_or_else(|_| launch_context.site.clone().into_iter().collect());
     let host = variable("NM_HOST")?;
-    let listener = TcpListener::bind((host.as_str(), parcel.config.get(&PORT)?))
+    let listener = TcpListener::bind((host.as_str(), launch_context.config.get(&PORT)?))
         .await
         .context(|| format!("cannot listen on {host}"))?;
     let port = listener.local_addr()?.port();
     let url = format!("http://{host}:{port}/");
     let scheduler = Scheduler::new(&site, &mut credentials, Registration { host, port, tracking_url: url.clone() })?;
     let (handle, inbox) = Handle::new();
-    let mut cluster = YarnCluster::start(scheduler, &site, &parcel, credentials, url.clone(), handle.clone())?;
-    let plan = match plan(&parcel.config) {
+    let mut cluster = YarnCluster::start(scheduler, &site, &launch_context, credentials, url.clone(), handle.clone())?;
+    let plan = match plan(&launch_context.config) {
         Ok(plan) => Arc::new(plan),
         Err(error) => {
             cluster.finish(&Err(error.clone()).into()).await?;
             return Err(error);
         }
     };
-    let Parcel { run: id, config, secret, predecessor, .. } = parcel;
+    let LaunchContext { run: id, config, secret, predecessor, .. } = launch_context;
     let attempt = own_allocation()?.attempt.cast_unsigned();
     tracing::info!("attempt {attempt} of {} as {id}, serving at {url}", plan.job);
     let run = Run { id, attempt, home: Home::Yarn, url, renewed_ms: 0, ended: None };

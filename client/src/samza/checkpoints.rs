@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use grete_model::batch::RawRecord;
-use grete_model::system::{At, Framing, Source};
-use grete_model::{Error, JobId, Result, Split};
+use grete_connector::system::{At, Framing, Source};
+use grete_core::batch::RawRecord;
+use grete_core::{Error, JobId, Result, Split};
 use serde_json::Value;
 
 const STATE_BACKEND: &str = "org.apache.samza.storage.KafkaChangelogStateBackendFactory";

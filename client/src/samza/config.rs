@@ -1,9 +1,11 @@
 //! Samza's config rewriters, and its ways to name a task's inputs.
 
-use grete_model::config::short_class;
-use grete_model::graph::Graph;
-use grete_model::settings::{STREAM_NAME, STREAM_START, STREAM_SYSTEM, TASK_INPUTS};
-use grete_model::{Config, Error, Plan, Result, StreamName, choices, pattern_for, setting};
+use grete_control::discovery::pattern_for;
+use grete_core::config::short_class;
+use grete_core::settings::{STREAM_NAME, STREAM_START, STREAM_SYSTEM, TASK_INPUTS};
+use grete_core::{Config, Error, Result, StreamName, choices, setting};
+use grete_plan::Plan;
+use grete_plan::graph::Graph;
 
 setting! {
     REWRITERS: Vec<String> = ["job.config.rewriters"], default "";
@@ -24,7 +26,7 @@ fn rewriters(config: &Config, kind: Rewriter) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for name in config.get(&REWRITERS)? {
         let class = config.get(&CLASS.of(&name))?;
-        let found = <Rewriter as grete_model::config::Value>::parse(short_class(&class)).map_err(|known| {
+        let found = <Rewriter as grete_core::config::Value>::parse(short_class(&class)).map_err(|known| {
             Error::config(format!("there is no config rewriter {class}")).remedy(format!("use {known}"))
         })?;
         names.extend((found == kind).then_some(name));

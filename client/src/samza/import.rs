@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use grete_am::maintenance::{Checkpoints, read_checkpoints, rewrite_checkpoints};
-use grete_model::batch::{BATCH_BYTES, BatchBuilder, RawRecord};
-use grete_model::checkpoint::{ChangelogMark, Checkpoint, InputMark};
-use grete_model::graph::{Stage, Store};
-use grete_model::settings::{STREAM_START, SYSTEM_START, Start};
-use grete_model::system::{At, Patience, Position, Purpose};
-use grete_model::{
-    Config, Error, Grouping, JobModel, Plan, Result, Split, StreamName, Systems, TaskId, now_ms, setting,
-};
+use grete_am::stopped_job::{Checkpoints, read_checkpoints, rewrite_checkpoints};
+use grete_connector::Systems;
+use grete_connector::system::{At, Patience, Position, Purpose};
+use grete_core::batch::{BATCH_BYTES, BatchBuilder, RawRecord};
+use grete_core::settings::{STREAM_START, SYSTEM_START, Start};
+use grete_core::{Config, Error, Result, Split, StreamName, TaskId, now_ms, setting};
+use grete_plan::checkpoint::{ChangelogMark, Checkpoint, InputMark};
+use grete_plan::graph::{Stage, Store};
+use grete_plan::{Grouping, JobModel, Plan};
 
 use super::checkpoints::{self as samza, checkpoint_topic, read_changelog_mapping, scan};
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use grete_model::Config;
-use grete_model::config::is_known;
+use grete_core::Config;
+use grete_core::config::is_known;
 
 const IN_CODE: &str = "means nothing here: the job's code declares this";
 const TRANSACTIONS: &str = "means nothing here: checkpoint, state and output are always committed together";

@@ -1,11 +1,10 @@
 //! A job on YARN, seen through the ResourceManager and, where possible, its AM.
 
 use async_trait::async_trait;
+use grete_control::{Command, Counters, Diagnosis, Endpoint, Outcome, Secret, StatusQuery, Trouble};
+use grete_core::query::{Findings, StateQuery};
+use grete_core::{Error, Result, now_ms};
 use grete_hadoop::{Application, ApplicationId, Phase, ResourceManager, Site, Submission, gist_of};
-use grete_model::control::{
-    Command, Counters, Diagnosis, Endpoint, Findings, Outcome, Secret, StateQuery, StatusQuery, Trouble,
-};
-use grete_model::{Error, Result, now_ms};
 use tokio::sync::Mutex;
 
 use super::{explain, staging};

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
+use grete_core::{Error, Result, ResultExt, http_client};
 use grete_hadoop::Site;
-use grete_model::control::http_client;
-use grete_model::{Error, Result, ResultExt};
 use serde::Deserialize;
 
 const TIMEOUT: Duration = Duration::from_secs(30);

@@ -7,18 +7,17 @@ mod staging;
 
 use std::time::Duration;
 
-use grete_am::Parcel;
+use grete_am::LaunchContext;
+use grete_control::Secret;
+use grete_core::settings::{CONTAINER_CORES, CONTAINER_MEMORY_MB};
+use grete_core::{Error, Result, inventory, setting};
 use grete_hadoop::{Application, ResourceManager, Resources, Site, Submission};
-use grete_model::control::Secret;
-use grete_model::settings::{CONTAINER_CORES, CONTAINER_MEMORY_MB};
-use grete_model::{Error, Result, inventory, setting};
-
-pub use job::{YarnJob, summary};
-pub use logs::{LogFile, YarnLogs};
-pub use staging::staged_secret;
 
 use crate::directory::predecessor_secret;
 use crate::{JobRunner, StreamJob, StreamJobFactory};
+pub use job::{YarnJob, summary};
+pub use logs::{LogFile, YarnLogs};
+pub use staging::staged_secret;
 
 setting! {
     /// Where the nodes fetch the package from, or a local path to upload it from.
@@ -56,25 +55,25 @@ async fn make_job(runner: JobRunner) -> Result<Box<dyn StreamJob>> {
     check_size(&CONTAINER_CORES.key(), container.cores.into(), largest.cores.into())?;
 
     let resources = resources::resolve(package.trim(), config, &site).await?;
-    let parcel = Parcel {
+    let launch_context = LaunchContext {
         predecessor: predecessor_secret(&runner).await?,
         site: site.resource_manager_entries(),
         resources,
         keytab: crate::login::keytab(config)?,
-        ..Parcel::new(id.to_string(), config.clone(), Secret::generate())
+        ..LaunchContext::new(id.to_string(), config.clone(), Secret::generate())
     };
     let submission = Submission {
         id,
         name: runner.plan.job.to_string(),
         kind: APPLICATION_TYPE.into(),
         queue: config.optional(&QUEUE)?.map(|queue| queue.trim().to_owned()),
-        launch: parcel.master_launch(resources::credentials(&parcel, &runner.plan, &site).await?)?,
+        launch: launch_context.master_launch(resources::credentials(&launch_context, &runner.plan, &site).await?)?,
         resources: master,
         label: config.optional(&MASTER_LABEL)?,
         max_attempts: config.get(&MASTER_ATTEMPTS)?,
         failures_validity: config.get(&MASTER_FAILURES_VALIDITY)?,
     };
-    Ok(Box::new(YarnJob::new(site, resource_manager, submission, parcel.secret)))
+    Ok(Box::new(YarnJob::new(site, resource_manager, submission, launch_context.secret)))
 }
 
 fn check_size(key: &str, wanted: u64, largest: u64) -> Result<()> {

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
-use grete_am::Parcel;
+use grete_am::LaunchContext;
+use grete_core::{Config, Error, ErrorKind, Result, ResultExt, choices, http_client, setting};
 use grete_hadoop::{Credentials, LocalResource, Site, Visibility, last_expiry_ms};
-use grete_model::control::http_client;
-use grete_model::{Config, Error, ErrorKind, Plan, Result, ResultExt, choices, setting};
+use grete_plan::Plan;
 use url::Url;
 
 use super::staging::{self, Hdfs};
@@ -71,20 +71,20 @@ pub async fn resolve(package: &str, config: &Config, site: &Site) -> Result<BTre
 }
 
 /// Under Kerberos, the tokens with which the nodes fetch the resources and the job reaches its files.
-pub async fn credentials(parcel: &Parcel, plan: &Plan, site: &Site) -> Result<Credentials> {
+pub async fn credentials(launch_context: &LaunchContext, plan: &Plan, site: &Site) -> Result<Credentials> {
     if !site.is_secure() {
         return Ok(Credentials::new());
     }
-    let mut roots = parcel.hdfs_roots();
+    let mut roots = launch_context.hdfs_roots();
     // A bounded job may keep its own streams on the default file system, and the nodes aggregate logs there.
     roots.extend(staging::default_root(site).map(String::from));
     for stream in plan.streams.values() {
-        let named = parcel.config.text(&format!("systems.{}.namenode", stream.system));
+        let named = launch_context.config.text(&format!("systems.{}.namenode", stream.system));
         roots.extend(named.and_then(|root| Url::parse(root).ok()?.join("/").ok()).map(String::from));
     }
     let credentials = site.delegation_tokens(&roots, &site.token_renewer()?).await?;
     let end = last_expiry_ms(&credentials).and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok());
-    if let Some(end) = end.filter(|_| parcel.keytab.is_none() && !plan.bounded) {
+    if let Some(end) = end.filter(|_| launch_context.keytab.is_none() && !plan.bounded) {
         tracing::warn!(
             "the job's access to HDFS ends at {end:.0}, and with it the nodes' access to a package there. \
              Submit it again with --replace before then, or set yarn.kerberos.keytab"

@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::time::Duration;
 
+use grete_control::Secret;
+use grete_core::stored::Stored;
+use grete_core::{Error, Result, ResultExt};
 use grete_hadoop::Site;
-use grete_model::control::Secret;
-use grete_model::stored::Stored;
-use grete_model::{Error, Result, ResultExt};
 use hdfs_native::{Client, HdfsError, WriteOptions};
 use sha2::{Digest, Sha256};
 use url::Url;

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use grete_model::messages::Stall;
+use grete_control::messages::Stall;
 
 /// The task loop hands back control every 20 ms, so a callback that has run for this long stands out.
 const STALLED_AFTER: Duration = Duration::from_secs(5);

@@ -2,15 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use grete_model::batch::{BATCH_BYTES, BatchBuilder, RawRecord};
-use grete_model::checkpoint::Checkpoint;
-use grete_model::stored::Stored;
-use grete_model::{Result, now_ms};
+use grete_core::batch::{BATCH_BYTES, BatchBuilder, RawRecord};
+use grete_core::stored::Stored;
+use grete_core::{Result, now_ms};
+use grete_plan::checkpoint::Checkpoint;
 use grete_task::engine::Hook;
 
-use super::readers::{Feeds, Seat};
+use super::readers::{Feeds, TaskKey};
 use super::session::Session;
-use super::task::{Input, Life, Task};
+use super::task::{Input, Task, TaskState};
 use super::writers::Writers;
 
 /// A worker that has caught up commits early, but no more often than this.
@@ -35,7 +35,7 @@ impl Pace {
             self.touched_at.get_or_insert_with(Instant::now);
         }
         self.asked |= task.scope.wants_commit || task.scope.wants_stop;
-        self.finishing |= task.life == Life::Finishing;
+        self.finishing |= task.life == TaskState::Finishing;
     }
 
     pub fn is_clean(&self) -> bool {
@@ -53,7 +53,7 @@ impl Session<'_> {
     /// When the next commit is due, if there is anything to commit.
     pub fn commit_due(&self) -> Option<Instant> {
         let latest = self.pace.touched_at? + self.shared.tuning.commit_interval;
-        let is_busy = |task: &Task| task.life == Life::Running && task.inputs.iter().any(Input::is_behind);
+        let is_busy = |task: &Task| task.life == TaskState::Running && task.inputs.iter().any(Input::is_behind);
         if self.shared.manual_time.get().is_some() || !self.ready.is_empty() || self.tasks.values().any(is_busy) {
             return Some(latest);
         }
@@ -65,22 +65,22 @@ impl Session<'_> {
         self.commit_closing(&[]).await
     }
 
-    /// Commits, as the last time for the tasks in these seats. Then all caches are clean, so it makes room in them.
-    pub async fn commit_closing(&mut self, closing: &[Seat]) -> Result<()> {
+    /// Commits, as the last time for the tasks in these keys. Then all caches are clean, so it makes room in them.
+    pub async fn commit_closing(&mut self, closing: &[TaskKey]) -> Result<()> {
         let started = Instant::now();
         let mut tasks: Vec<&mut Task> = Vec::new();
-        for (seat, task) in
-            self.tasks.iter_mut().filter(|(_, task)| matches!(task.life, Life::Running | Life::Finishing))
+        for (task_key, task) in
+            self.tasks.iter_mut().filter(|(_, task)| matches!(task.life, TaskState::Running | TaskState::Finishing))
         {
-            let last = task.life == Life::Finishing || closing.binary_search(seat).is_ok();
+            let last = task.life == TaskState::Finishing || closing.binary_search(task_key).is_ok();
             if task.touched || last && !task.promises.is_empty() {
                 settle(task, &mut self.writers, last).await?;
                 task.announce(&mut self.writers.out)?;
                 for (index, input) in task.inputs.iter_mut().enumerate() {
-                    self.readers.bookmark(*seat, Feeds::Input(index), &mut input.mark.position)?;
+                    self.readers.bookmark(*task_key, Feeds::Input(index), &mut input.mark.position)?;
                 }
                 // What its flush did may have set timers.
-                self.ready.insert(*seat);
+                self.ready.insert(*task_key);
                 tasks.push(task);
             }
         }
@@ -117,13 +117,13 @@ impl Session<'_> {
         }
 
         for task in tasks {
-            self.upkeep.committed(self.shared, task);
+            self.maintenance.committed(self.shared, task);
             (task.touched, task.scope.wants_commit, task.scope.wants_stop) = (false, false, false);
-            if task.life == Life::Finishing {
-                task.life = Life::Finished;
+            if task.life == TaskState::Finishing {
+                task.life = TaskState::Finished;
                 task.hook(&mut self.writers.out, Hook::Close)?;
                 task.replicas.iter_mut().filter(|_| task.announced.ended).for_each(|replica| replica.discard());
-                self.upkeep.report_soon();
+                self.maintenance.report_soon();
             }
         }
         self.pace = Pace { rest_until: Some(Instant::now() + LEAST_SPACING.max(started.elapsed())), ..Pace::default() };

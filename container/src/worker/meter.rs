@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use grete_model::messages::WorkerReport;
-use grete_model::metrics::Latencies;
+use grete_control::messages::WorkerReport;
+use grete_core::metrics::Latencies;
 
 const RATE_SPAN: Duration = Duration::from_secs(1);
 const LATENCY_SPAN: Duration = Duration::from_secs(60);

@@ -1,33 +1,36 @@
 //! A worker: one thread with its own runtime, connections, tasks and transaction.
 
 mod activity;
+mod assignment;
 mod commit;
+mod maintenance;
 mod meter;
 mod readers;
-mod roster;
 mod session;
 mod shared;
 mod stepper;
 mod storage;
 mod task;
 mod tuning;
-mod upkeep;
 mod writers;
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-pub use activity::Activity;
-use grete_model::control::{Lookup, LookupAnswer, StateDir};
-use grete_model::messages::{Mode, Orders, WorkerReport};
-use grete_model::{Config, Error, ErrorKind, Plan, Result, block_on};
+use grete_connector::block_on;
+use grete_control::messages::{Mode, Orders, WorkerReport};
+use grete_control::{PendingQuery, QueryAnswer, StateDir};
+use grete_core::{Config, Error, ErrorKind, Result};
+use grete_plan::Plan;
 use grete_task::Definition;
-use roster::Copies;
+use tokio::sync::{mpsc, oneshot, watch};
+
+pub use activity::Activity;
+use assignment::Copies;
 use session::Session;
 use shared::Shared;
 pub use stepper::Stepper;
-use tokio::sync::{mpsc, oneshot, watch};
 pub use tuning::check_config;
 
 const PAUSE_BEFORE_RECOVERY: Duration = Duration::from_millis(100);
@@ -50,7 +53,7 @@ pub struct Setup {
 }
 
 /// A state query for a worker, and where the answer goes.
-pub type Question = (Lookup, oneshot::Sender<LookupAnswer>);
+pub type Question = (PendingQuery, oneshot::Sender<QueryAnswer>);
 
 /// Starts a worker, which follows its orders until they say to stop, or it fails. Its last report says which.
 pub fn spawn(

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use futures_util::future::select_all;
-use grete_model::system::{Chunk, Framing, Position, Reader, Subscription};
-use grete_model::{Result, Split, Systems};
+use grete_connector::Systems;
+use grete_connector::system::{Chunk, Framing, Position, Reader, Subscription};
+use grete_core::{Result, Split};
 
 /// What one of a task's subscriptions feeds.
 #[derive(Clone, Copy)]
@@ -14,20 +15,20 @@ pub(super) enum Feeds {
 }
 
 /// A task's number within a session. No number is used twice, so a late chunk cannot reach another task.
-pub(super) type Seat = u32;
+pub(super) type TaskKey = u32;
 
 impl Feeds {
-    fn subscription(self, seat: Seat) -> Subscription {
+    fn subscription(self, task_key: TaskKey) -> Subscription {
         let part = match self {
             Self::Input(index) => index << 1,
             Self::Store(index) => index << 1 | 1,
         };
-        u64::from(seat) << 32 | part as u64
+        u64::from(task_key) << 32 | part as u64
     }
 
-    pub fn of(subscription: Subscription) -> (Seat, Self) {
+    pub fn of(subscription: Subscription) -> (TaskKey, Self) {
         let index = (subscription as u32 >> 1) as usize;
-        ((subscription >> 32) as Seat, if subscription & 1 == 0 { Self::Input(index) } else { Self::Store(index) })
+        ((subscription >> 32) as TaskKey, if subscription & 1 == 0 { Self::Input(index) } else { Self::Store(index) })
     }
 }
 
@@ -49,40 +50,40 @@ pub(super) struct Start<'a> {
 }
 
 impl Readers {
-    pub fn subscribe(&mut self, systems: &Systems, seat: Seat, feeds: Feeds, start: Start<'_>) -> Result<()> {
+    pub fn subscribe(&mut self, systems: &Systems, task_key: TaskKey, feeds: Feeds, start: Start<'_>) -> Result<()> {
         let home = self.readers.iter().position(|(system, _)| system == start.system).unwrap_or(self.readers.len());
         if home == self.readers.len() {
             self.readers.push((start.system.to_owned(), systems.source(start.system)?.reader()));
         }
-        let subscription = feeds.subscription(seat);
+        let subscription = feeds.subscription(task_key);
         self.homes.insert(subscription, home);
         self.readers[home].1.subscribe(subscription, start.split.clone(), start.position.clone(), start.framing);
         Ok(())
     }
 
-    pub fn unsubscribe(&mut self, seat: Seat, feeds: Feeds) {
-        let subscription = feeds.subscription(seat);
+    pub fn unsubscribe(&mut self, task_key: TaskKey, feeds: Feeds) {
+        let subscription = feeds.subscription(task_key);
         if let Some(home) = self.homes.remove(&subscription) {
             self.readers[home].1.unsubscribe(subscription);
         }
     }
 
-    pub fn unsubscribe_all(&mut self, seat: Seat) {
-        let all = Feeds::Input(0).subscription(seat)..Feeds::Input(0).subscription(seat + 1);
+    pub fn unsubscribe_all(&mut self, task_key: TaskKey) {
+        let all = Feeds::Input(0).subscription(task_key)..Feeds::Input(0).subscription(task_key + 1);
         for (subscription, home) in self.homes.extract_if(all, |_, _| true) {
             self.readers[home].1.unsubscribe(subscription);
         }
     }
 
-    pub fn pause(&mut self, seat: Seat, feeds: Feeds, paused: bool) {
-        let subscription = feeds.subscription(seat);
+    pub fn pause(&mut self, task_key: TaskKey, feeds: Feeds, paused: bool) {
+        let subscription = feeds.subscription(task_key);
         if let Some(home) = self.homes.get(&subscription) {
             self.readers[*home].1.pause(subscription, paused);
         }
     }
 
-    pub fn bookmark(&mut self, seat: Seat, feeds: Feeds, position: &mut Position) -> Result<()> {
-        let subscription = feeds.subscription(seat);
+    pub fn bookmark(&mut self, task_key: TaskKey, feeds: Feeds, position: &mut Position) -> Result<()> {
+        let subscription = feeds.subscription(task_key);
         self.homes.get(&subscription).map_or(Ok(()), |home| self.readers[*home].1.bookmark(subscription, position))
     }
 

@@ -5,18 +5,21 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use grete_model::control::{Findings, Lookup, LookupAnswer};
-use grete_model::messages::{Mode, Orders};
-use grete_model::system::Chunk;
-use grete_model::{JobModel, Owner, Result, Table};
+use grete_connector::Compacted;
+use grete_connector::system::Chunk;
+use grete_control::messages::{Mode, Orders};
+use grete_control::{PendingQuery, QueryAnswer};
+use grete_core::query::Findings;
+use grete_core::{Owner, Result};
+use grete_plan::JobModel;
 use grete_task::engine::tick;
 
+use super::assignment::Copies;
 use super::commit::Pace;
-use super::readers::{Feeds, Readers, Seat};
-use super::roster::Copies;
+use super::maintenance::Maintenance;
+use super::readers::{Feeds, Readers, TaskKey};
 use super::shared::Shared;
-use super::task::{Life, Next, Over, Task};
-use super::upkeep::Upkeep;
+use super::task::{Next, Over, Task, TaskState};
 use super::writers::Writers;
 
 /// How much is taken from the readers before tasks get to work on it.
@@ -29,16 +32,16 @@ pub(super) struct Session<'w> {
     pub shared: &'w Shared,
     pub owner: Owner,
     pub model: Arc<JobModel>,
-    pub coordinator: Table,
-    pub checkpoints: Table,
+    pub coordinator: Compacted,
+    pub checkpoints: Compacted,
     pub readers: Readers,
     pub writers: Writers,
-    pub tasks: BTreeMap<Seat, Task<'w>>,
-    pub seats_used: Seat,
+    pub tasks: BTreeMap<TaskKey, Task<'w>>,
+    pub task_keys_used: TaskKey,
     /// The tasks that may have something to do.
-    pub ready: BTreeSet<Seat>,
+    pub ready: BTreeSet<TaskKey>,
     pub pace: Pace,
-    pub upkeep: Upkeep,
+    pub maintenance: Maintenance,
     pub draining: bool,
     /// No task has a timer or the like before this time.
     pub wake_at: Option<i64>,
@@ -56,14 +59,14 @@ impl<'w> Session<'w> {
             owner: orders.owner.clone(),
             model: orders.model.clone(),
             writers: Writers::open(shared, &orders.owner, &orders.model).await?,
-            coordinator: Table::new(shared.log.clone(), &shared.plan.coordinator_stream()),
-            checkpoints: Table::new(shared.log.clone(), &shared.plan.checkpoint_stream()),
+            coordinator: Compacted::new(shared.log.clone(), &shared.plan.coordinator_stream()),
+            checkpoints: Compacted::new(shared.log.clone(), &shared.plan.checkpoint_stream()),
             readers: Readers::default(),
             tasks: BTreeMap::new(),
-            seats_used: 0,
+            task_keys_used: 0,
             ready: BTreeSet::new(),
             pace: Pace::default(),
-            upkeep: Upkeep::default(),
+            maintenance: Maintenance::default(),
             draining: false,
             wake_at: None,
             readers_empty: false,
@@ -78,7 +81,7 @@ impl<'w> Session<'w> {
     pub async fn obey(&mut self, orders: &Orders) -> Result<()> {
         self.shared.careful.set(orders.careful);
         self.draining = orders.mode == Mode::Drain;
-        self.follow_roster(orders).await?;
+        self.follow_assignment(orders).await?;
         self.ready.extend(self.tasks.keys());
         self.report(|report| report.obeyed = Some(orders.version));
         Ok(())
@@ -88,13 +91,13 @@ impl<'w> Session<'w> {
     pub async fn close(mut self, copies: Copies) -> Result<()> {
         let last = self.tasks.values().map(Task::report).collect();
         self.release(self.tasks.keys().copied().collect(), copies).await?;
-        self.finish_upkeep().await;
+        self.finish_maintenance().await;
         self.report(|report| report.tasks = last);
         Ok(())
     }
 
     /// Commits, so that all that the stores hold is committed, and searches them.
-    pub async fn look_up(&mut self, Lookup { id, query }: Lookup) -> Result<LookupAnswer> {
+    pub async fn look_up(&mut self, PendingQuery { id, query }: PendingQuery) -> Result<QueryAnswer> {
         self.commit().await?;
         let (mut tasks, mut findings) = (Vec::new(), Ok(Findings::default()));
         for task in self.tasks.values_mut() {
@@ -102,7 +105,7 @@ impl<'w> Session<'w> {
             tasks.push(task.id.partition);
             findings = findings.and_then(|earlier| earlier.merge(found?, &query));
         }
-        Ok(LookupAnswer { id, tasks, findings })
+        Ok(QueryAnswer { id, tasks, findings })
     }
 
     /// Gives each ready task a turn, then commits and tidies up if that is due.
@@ -110,8 +113,8 @@ impl<'w> Session<'w> {
         if self.wake_at.take_if(|time| *time <= self.shared.now()).is_some() {
             self.ready.extend(self.tasks.keys());
         }
-        for seat in self.ready.clone() {
-            self.give_turn(seat).await?;
+        for task_key in self.ready.clone() {
+            self.give_turn(task_key).await?;
             if self.must_commit() {
                 self.commit().await?;
             }
@@ -122,9 +125,9 @@ impl<'w> Session<'w> {
         self.keep_up().await
     }
 
-    async fn give_turn(&mut self, seat: Seat) -> Result<()> {
-        let Some(task) = self.tasks.get_mut(&seat) else {
-            self.ready.remove(&seat);
+    async fn give_turn(&mut self, task_key: TaskKey) -> Result<()> {
+        let Some(task) = self.tasks.get_mut(&task_key) else {
+            self.ready.remove(&task_key);
             return Ok(());
         };
         if self.draining {
@@ -147,16 +150,16 @@ impl<'w> Session<'w> {
         self.pace.note(task);
 
         if let Next::Wait(until) = next {
-            self.ready.remove(&seat);
+            self.ready.remove(&task_key);
             self.wake_at = self.wake_at.into_iter().chain(until).min();
         }
         for (index, input) in task.inputs.iter_mut().enumerate() {
             let hold = input.flow.queued_bytes > if next == Next::Again { QUEUE_BYTES } else { 0 };
             if input.flow.over.is_some() {
-                self.readers.bookmark(seat, Feeds::Input(index), &mut input.mark.position)?;
-                self.readers.unsubscribe(seat, Feeds::Input(index));
+                self.readers.bookmark(task_key, Feeds::Input(index), &mut input.mark.position)?;
+                self.readers.unsubscribe(task_key, Feeds::Input(index));
             } else if std::mem::replace(&mut input.flow.paused, hold) != hold {
-                self.readers.pause(seat, Feeds::Input(index), hold);
+                self.readers.pause(task_key, Feeds::Input(index), hold);
             }
         }
         Ok(())
@@ -182,11 +185,13 @@ impl<'w> Session<'w> {
             self.shared.meter.borrow_mut().totals.waited += since.elapsed();
         }
         if replied {
-            self.ready.extend(self.tasks.iter().filter(|(_, task)| task.scope.calls.has_reply()).map(|(seat, _)| seat));
+            self.ready.extend(
+                self.tasks.iter().filter(|(_, task)| task.scope.calls.has_reply()).map(|(task_key, _)| task_key),
+            );
         }
 
         self.readers_empty = false;
-        let ready_tasks = self.ready.iter().filter_map(|seat| self.tasks.get(seat));
+        let ready_tasks = self.ready.iter().filter_map(|task_key| self.tasks.get(task_key));
         let mut bytes: usize = ready_tasks.flat_map(|task| &task.inputs).map(|input| input.flow.queued_bytes).sum();
         for _ in 0..INTAKE_CHUNKS {
             if first.is_none() && bytes >= INTAKE_BYTES {
@@ -207,25 +212,25 @@ impl<'w> Session<'w> {
         let until_wake =
             until_wake.map(|time| Duration::from_millis(time.saturating_sub(self.shared.now()).clamp(0, 1000) as u64));
         let soonest = [self.commit_due(), until_wake.map(|wait| Instant::now() + wait)];
-        soonest.into_iter().flatten().fold(self.upkeep.due(), Instant::min)
+        soonest.into_iter().flatten().fold(self.maintenance.due(), Instant::min)
     }
 
     fn deliver(&mut self, chunk: Chunk) -> Result<()> {
-        let (seat, feeds) = Feeds::of(chunk.subscription);
-        let Some(task) = self.tasks.get_mut(&seat) else { return Ok(()) };
+        let (task_key, feeds) = Feeds::of(chunk.subscription);
+        let Some(task) = self.tasks.get_mut(&task_key) else { return Ok(()) };
         match feeds {
             Feeds::Input(index) => {
                 let input = &mut task.inputs[index];
                 let before = input.mark.position.offset;
                 input.receive(chunk, self.shared.now());
                 task.touched |= input.mark.position.offset != before;
-                self.ready.insert(seat);
+                self.ready.insert(task_key);
             }
             Feeds::Store(index) => {
                 let before = task.cache_bytes();
-                task.replicas[index].replay(&mut task.state, &chunk, task.life == Life::Standby)?;
+                task.replicas[index].replay(&mut task.state, &chunk, task.life == TaskState::Standby)?;
                 self.cache_bytes = self.cache_bytes + task.cache_bytes() - before;
-                self.start_if_restored(seat)?;
+                self.start_if_restored(task_key)?;
             }
         }
         Ok(())

@@ -5,9 +5,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use grete_model::messages::WorkerReport;
-use grete_model::system::{Log, Patience};
-use grete_model::{Config, Plan, Result, Systems, now_ms};
+use grete_connector::Systems;
+use grete_connector::system::{Log, Patience};
+use grete_control::messages::WorkerReport;
+use grete_core::{Config, Result, now_ms};
+use grete_plan::Plan;
 use grete_task::engine::Program;
 use tokio::sync::{Notify, watch};
 

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use grete_model::coordinator::Grant;
-use grete_model::messages::{Mode, Orders, WorkerReport};
-use grete_model::system::At;
-use grete_model::{JobModel, Owner, Result, Table};
+use grete_connector::Compacted;
+use grete_connector::system::At;
+use grete_control::coordinator::Grant;
+use grete_control::messages::{Mode, Orders, WorkerReport};
+use grete_core::{Owner, Result};
+use grete_plan::JobModel;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::Setup;
 use super::session::Session;
 use super::shared::Shared;
-use super::task::Life;
+use super::task::TaskState;
 
 /// One worker with all of a job's tasks. Dropping it is a crash.
 pub struct Stepper {
@@ -33,7 +35,7 @@ impl Stepper {
         let owner = Owner { run: "test".into(), slot: 0, incarnation: 0 };
         let grant = Grant { owner: owner.clone(), tasks: model.tasks().collect(), revoked: Default::default() };
         let mut writer = shared.log.writer().await?;
-        Table::new(shared.log.clone(), &shared.plan.coordinator_stream())
+        Compacted::new(shared.log.clone(), &shared.plan.coordinator_stream())
             .put(&mut *writer, &Grant::key(&owner), &grant)
             .await?;
         writer.commit().await?;
@@ -90,10 +92,10 @@ impl Stepper {
 
 impl Session<'_> {
     async fn serve(&mut self, Request { commit, end_inputs, .. }: Request) -> Result<()> {
-        for (seat, task) in self.tasks.iter_mut().filter(|_| end_inputs) {
+        for (task_key, task) in self.tasks.iter_mut().filter(|_| end_inputs) {
             let outside = task.inputs.iter_mut().filter(|input| !input.declaration.stream.repartition);
             outside.for_each(|input| input.stop(super::task::Over::Ended));
-            self.ready.insert(*seat);
+            self.ready.insert(*task_key);
         }
         loop {
             self.work().await?;
@@ -115,7 +117,7 @@ impl Session<'_> {
     /// Whether all that is committed in the tasks' inputs has been processed.
     async fn is_quiet(&self) -> Result<bool> {
         let inputs = || self.tasks.values().flat_map(|task| &task.inputs).filter(|input| input.flow.over.is_none());
-        let is_working = |task: &super::task::Task| task.life == Life::Restoring || task.scope.calls.count() > 0;
+        let is_working = |task: &super::task::Task| task.life == TaskState::Restoring || task.scope.calls.count() > 0;
         if !self.ready.is_empty() || self.tasks.values().any(is_working) || inputs().any(|input| input.is_behind()) {
             return Ok(false);
         }

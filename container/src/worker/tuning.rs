@@ -3,8 +3,9 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use grete_model::settings::COMMIT_INTERVAL;
-use grete_model::{Config, Error, Plan, Result, setting};
+use grete_core::settings::COMMIT_INTERVAL;
+use grete_core::{Config, Error, Result, setting};
+use grete_plan::Plan;
 
 setting! {
     WINDOW_INTERVAL: i64 = ["task.window.ms"], default "-1";
@@ -62,6 +63,6 @@ impl Tuning {
 /// Refuses settings that a worker would refuse.
 pub fn check_config(config: &Config, plan: &Plan) -> Result<()> {
     let mut stores = plan.graph.stages.iter().flat_map(|stage| &stage.stores);
-    stores.try_for_each(|store| grete_model::store::StoreProvider::of(&store.name, config).map(drop))?;
+    stores.try_for_each(|store| grete_connector::store::StoreProvider::of(&store.name, config).map(drop))?;
     Tuning::new(config, plan, 0).map(drop)
 }

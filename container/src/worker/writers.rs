@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use grete_model::settings::STREAM_TEXT;
-use grete_model::system::{Target, Writer};
-use grete_model::{Error, JobModel, Owner, Plan, Result, Split, StreamName};
+use grete_connector::system::{Target, Writer};
+use grete_core::settings::STREAM_TEXT;
+use grete_core::{Error, Owner, Result, Split, StreamName};
+use grete_plan::{JobModel, Plan};
 use grete_task::Outputs;
 use grete_task::engine::{Lane, Route};
 
@@ -37,7 +38,8 @@ impl Writers {
     /// Takes the owner's transactional id, which ends whatever transaction it had open.
     pub async fn open(shared: &Shared, owner: &Owner, model: &JobModel) -> Result<Self> {
         let plan = &shared.plan;
-        let mut writers = vec![(plan.log_system.clone(), plan.take(&*shared.log, owner).await?)];
+        let mut writers =
+            vec![(plan.log_system.clone(), grete_control::streams::take_id(plan, &*shared.log, owner).await?)];
         let (mut lanes, mut destinations) = (Vec::new(), Vec::new());
         let dead_letters = plan.streams.keys().filter(|id| *id == Plan::DEAD_LETTERS);
         for id in shared.program.lanes.iter().chain(dead_letters) {
@@ -94,7 +96,7 @@ impl Writers {
         Ok(())
     }
 
-    /// The log goes first: the others only reveal what its checkpoints have promised.
+    /// The log goes first: the others only publish what its checkpoints have promised.
     pub async fn commit(&mut self) -> Result<()> {
         for (_, writer) in &mut self.writers {
             writer.commit().await?;

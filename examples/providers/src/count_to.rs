@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-use grete_model::batch::{BatchBuilder, RawRecord};
-use grete_model::system::{
+use grete::Result;
+use grete::provider::batch::{BatchBuilder, RawRecord};
+use grete::provider::system::{
     At, Chunk, Extent, Framing, Location, Position, Reader, Source, StreamInfo, Subscription, System, SystemProvider,
     async_trait,
 };
-use grete_model::{Result, Split, inventory};
+use grete::provider::{Split, inventory};
 
 const CHUNK: usize = 1000;
 

@@ -8,9 +8,9 @@ mod count_to;
 mod timed;
 
 use grete::prelude::*;
-use grete_model::inventory;
-use grete_model::reporter::{Report, Reporter, ReporterProvider};
-use grete_model::system::async_trait;
+use grete::provider::inventory;
+use grete::provider::reporter::{Report, Reporter, ReporterProvider};
+use grete::provider::system::async_trait;
 
 fn squares(job: &Job) {
     let stage = job.stage();

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use grete_client::{JobRunner, JobStatus, StreamJob, StreamJobFactory};
-use grete_model::control::{Command, Outcome};
-use grete_model::system::async_trait;
-use grete_model::{Error, Result, inventory, setting};
+use grete::provider::system::async_trait;
+use grete::provider::{Command, Outcome};
+use grete::provider::{JobRunner, JobStatus, StreamJob, StreamJobFactory};
+use grete::provider::{inventory, setting};
+use grete::{Error, Result};
 
 setting! {
     LIMIT: Duration = ["timed.limit.ms"], default "60000";
@@ -36,7 +37,7 @@ impl Timed {
 #[async_trait(?Send)]
 impl StreamJob for Timed {
     async fn submit(&mut self) -> Result<()> {
-        self.runner.config.set(&grete_client::FACTORY_CLASS, "thread");
+        self.runner.config.set(&grete::provider::FACTORY_CLASS, "thread");
         self.started = Some(self.runner.clone().submit().await?);
         Ok(())
     }

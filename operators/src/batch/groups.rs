@@ -6,7 +6,7 @@ use grete_task::{Context, Result, Step};
 use super::{Reading, Sorter};
 use crate::Stream;
 use crate::keys::{KeyBytes, decode, pack, unpack};
-use crate::stream::{Frame, Outlet, Placement};
+use crate::stream::{Frame, Outlet, Partitioning};
 
 /// How many groups are reduced between two chances to commit.
 const STRIDE: usize = 1000;
@@ -61,7 +61,7 @@ impl<K: Codec, V: Codec> Stream<K, V> {
             keys.with::<K, _>(key, |key| sorter.add(key, &packed, cx))
         });
 
-        let results = Stream { merged_by_time: false, ..stream.follower() }.placed(Placement::Scattered);
+        let results = Stream { merged_by_time: false, ..stream.follower() }.placed(Partitioning::Scattered);
         let outlet = results.outlet.clone();
         stream.stage.on_end(move |cx| {
             let mut reading = sorter.resume(cx)?;

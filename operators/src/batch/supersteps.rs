@@ -9,8 +9,8 @@ use grete_task::{At, Clock, Context, Input, Output, Result, Stage, Store, Timers
 
 use crate::Stream;
 use crate::keys::{Bytes, KeyBytes, Tagged, decode, pack, unpack};
-use crate::piles::Piles;
-use crate::stream::{Frame, Placement, shuffle_of};
+use crate::list_state::ListState;
+use crate::stream::{Frame, Partitioning, shuffle_of};
 
 /// What each vertex of a graph does in a superstep.
 pub trait VertexProgram: Sized + 'static {
@@ -68,9 +68,9 @@ impl Aggregator {
 /// One task's share of the graph.
 struct Shard<P: VertexProgram> {
     values: Store<Bytes<P::Id>, P::Value>,
-    edges: Piles<P::Id, (P::Id, P::Edge)>,
+    edges: ListState<P::Id, (P::Id, P::Edge)>,
     /// By vertex and the superstep that reads them.
-    inbox: Piles<P::Id, P::Message>,
+    inbox: ListState<P::Id, P::Message>,
     timers: Timers<Bytes<P::Id>>,
     totals: Store<Raw, F64>,
     /// What is combined before the next commit sends it.
@@ -138,8 +138,8 @@ impl<P: VertexProgram> Shard<P> {
         let aggregates: Topic<Raw, F64> = Topic::repartition_named(part("aggregates"));
         let shard = Rc::new(Self {
             values: stage.store(name),
-            edges: Piles(stage.store(&part("edges"))),
-            inbox: Piles(stage.store(&part("inbox"))),
+            edges: ListState(stage.store(&part("edges"))),
+            inbox: ListState(stage.store(&part("inbox"))),
             timers: stage.timers(&part("timers"), Clock::Event),
             totals: stage.store(&part("totals")),
             outbox: stage.buffer(),
@@ -163,23 +163,23 @@ impl<P: VertexProgram> Shard<P> {
     }
 
     fn receive(&self, vertex: &[u8], (superstep, message): (i64, Of<P::Message>), cx: &mut Context) -> Result<()> {
-        let (pile, mut packed) = ((superstep, vertex), Vec::new());
+        let (list, mut packed) = ((superstep, vertex), Vec::new());
         if let Some(combine) = P::COMBINE
-            && let Some(earlier) = self.inbox.get(pile, 0, cx)?
+            && let Some(earlier) = self.inbox.get(list, 0, cx)?
         {
             pack::<P::Message>(Some(&combine(P::Message::decode(unpack(&earlier))?, message)), &mut packed)?;
-            return self.inbox.set(pile, 0, &packed, cx);
+            return self.inbox.set(list, 0, &packed, cx);
         }
         pack::<P::Message>(Some(&message), &mut packed)?;
-        self.inbox.push(pile, &packed, cx)?;
+        self.inbox.push(list, &packed, cx)?;
         cx.state.set_timer(self.timers, vertex, superstep)
     }
 
     fn compute(&self, program: &P, key: &[u8], superstep: i64, cx: &mut Context) -> Result<()> {
-        let (pile, mut messages) = ((superstep, key), Vec::new());
+        let (list, mut messages) = ((superstep, key), Vec::new());
         self.inbox
-            .visit(pile, cx, |_, message, _| P::Message::decode(unpack(message)).map(|one| messages.push(one)))?;
-        self.inbox.remove(pile, cx)?;
+            .visit(list, cx, |_, message, _| P::Message::decode(unpack(message)).map(|one| messages.push(one)))?;
+        self.inbox.remove(list, cx)?;
         let (id, value) = (decode::<P::Id>(key)?, cx.state.get(self.values, key)?.unwrap_or_default());
         let mut vertex = Vertex { id, value, superstep, cx, key, shard: self, halted: false };
         program.compute(&mut vertex, messages)?;
@@ -204,7 +204,7 @@ impl<I: Owned, E: Owned> Stream<I, (I, E)> {
             keys.with::<I, _>(&edge.0, |target| cx.out.send(to_graph, target, None))
         });
 
-        let loaded = Stream::start(self.stage.job(), loads.into(), Placement::ByKey, 0);
+        let loaded = Stream::start(self.stage.job(), loads.into(), Partitioning::ByKey, 0);
         let (stage, shard) = (&loaded.stage, Shard::<P>::new(&loaded.stage, name));
         let (edges, timers, values) = (shard.edges, shard.timers, shard.values);
         loaded.sink(move |vertex, edge, cx| {
@@ -214,7 +214,7 @@ impl<I: Owned, E: Owned> Stream<I, (I, E)> {
         stage.on_timer(timers, move |vertex, superstep, cx| shard.compute(&program, vertex, superstep, cx));
 
         // Timers count rounds in this stage, so operators that keep time need one of their own.
-        let results: Stream<I, P::Value> = loaded.follower().placed(Placement::Scattered);
+        let results: Stream<I, P::Value> = loaded.follower().placed(Partitioning::Scattered);
         let outlet = results.outlet.clone();
         stage.on_end(move |cx| {
             cx.visit(values, |vertex, value, cx| outlet.emit(&decode::<I>(vertex)?, &value, &Frame::at(cx.now()), cx))

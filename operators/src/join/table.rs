@@ -7,7 +7,7 @@ use grete_task::{At, Clock, Context, Result, Store, Timers};
 
 use super::{Lookup, Matches, together};
 use crate::keys::{Bytes, KeyBytes, decode, key_at, pack, split_key_at, unpack};
-use crate::piles::Piles;
+use crate::list_state::ListState;
 use crate::stream::{Frame, Outlet};
 use crate::table::{Rows, row_of};
 use crate::{Stream, Table, millis};
@@ -94,7 +94,7 @@ fn hold<K: Codec, L: Codec, R: Codec>(
     find: impl Fn(&[u8], i64, &mut Context) -> Result<Option<Vec<u8>>> + 'static,
 ) {
     let (stage, keys) = (&stream.stage, KeyBytes::default());
-    let waiting: Piles<K, L> = Piles(stage.store(&format!("{name}-waiting")));
+    let waiting: ListState<K, L> = ListState(stage.store(&format!("{name}-waiting")));
     let timers: Timers<At<Bytes<K>>> = stage.timers(&format!("{name}-timers"), Clock::Event);
     stream.consume(move |key, value, frame, cx| {
         let mut packed = Vec::new();
@@ -106,13 +106,13 @@ fn hold<K: Codec, L: Codec, R: Codec>(
             _ => Ok(()),
         })
     });
-    stage.on_timer(timers, move |pile, _, cx| {
-        let (time, key) = pile;
+    stage.on_timer(timers, move |list, _, cx| {
+        let (time, key) = list;
         let row = find(key, time, cx)?;
         let (key, row) = (decode::<K>(key)?, row_of::<R>(&row)?);
-        waiting.visit(pile, cx, |_, packed, cx| {
+        waiting.visit(list, cx, |_, packed, cx| {
             matches.emit(&key, Some(&L::decode(unpack(packed))?), row.as_ref(), &Frame::at(time), cx)
         })?;
-        waiting.remove(pile, cx)
+        waiting.remove(list, cx)
     });
 }

@@ -1,7 +1,7 @@
 //! Joins two streams within a span of event time.
 //!
-//! Each side's records are held in piles, by key and slice of time, until nothing can match them any more. A slice is
-//! as long as the span, so a record's partners lie in at most three piles.
+//! Each side's records are held in list_state, by key and slice of time, until nothing can match them any more. A slice is
+//! as long as the span, so a record's partners lie in at most three list_state.
 
 use std::cell::RefCell;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use grete_task::{Clock, Context, Counter, Error, Result, Timers};
 
 use super::{Join, Matches, View, together};
 use crate::keys::{KeyBytes, decode, pack, unpack};
-use crate::piles::{Numbered, Piles};
+use crate::list_state::{ListState, Numbered};
 use crate::stream::Frame;
 use crate::{Stream, millis, span};
 
@@ -55,7 +55,7 @@ impl<K: Codec, L: Codec> Stream<K, L> {
 
 struct Side<K, V> {
     /// Under the ends of their slices, in a timed store that drops them.
-    held: Piles<K, V>,
+    held: ListState<K, V>,
     /// Under their own times, the records to send if they are still alone.
     alone: Timers<Numbered<K>>,
 }
@@ -81,7 +81,7 @@ impl Rule {
         // By then nothing can match a record any more.
         let (expiry, layout) = (span(self.within + self.linger + 1), format!("within {} ms", self.within));
         Side {
-            held: Piles(stream.stage.timed_store(name, Clock::Event, expiry, &layout)),
+            held: ListState(stream.stage.timed_store(name, Clock::Event, expiry, &layout)),
             alone: stream.stage.timed_store(&format!("{name}-timers"), Clock::Event, expiry, &layout),
         }
     }

@@ -13,7 +13,7 @@ use grete_task::{At, Clock, Context, Counter, Error, Result, Stage, Store};
 use self::fixed::Grid;
 use crate::aggregate::Merge;
 use crate::keys::{Bytes, decode};
-use crate::stream::{Frame, Outlet, Placement, shuffle_of};
+use crate::stream::{Frame, Outlet, Partitioning, shuffle_of};
 use crate::{Aggregate, Stream, millis, span};
 
 /// The most windows that one record may fall into.
@@ -204,7 +204,7 @@ impl Windows {
             _ => 1,
         };
         let results = Stream {
-            placement: Placement::Scattered,
+            partitioning: Partitioning::Scattered,
             delay: linger + longest,
             merged_by_time: false,
             ..stream.follower()
@@ -240,7 +240,7 @@ impl<K: Codec, V: Codec> Aggregate<V> for WindowedStream<K, V> {
                 &format!("windows of {size} ms cannot start every {step} ms"),
                 "use a step of at least 1 ms, from a ten-thousandth of the size up to the size",
             ),
-            (Shape::Fixed(grid), Some(merge)) if is_final && stream.placement == Placement::Scattered => {
+            (Shape::Fixed(grid), Some(merge)) if is_final && stream.partitioning == Partitioning::Scattered => {
                 let parts = fixed::combine::<K, V, A>(stream, name, (grid, windows.linger(stream)), add)
                     .repartition(&shuffle_of(name));
                 let (operator, results) = windows.operator(&parts, name, None);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read};
 
-use grete_model::{Error, Result};
+use grete_core::{Error, Result};
 use grete_task::codec::{Codec, Raw};
 
 /// The size at which a block, or a part of a key's values, is closed.

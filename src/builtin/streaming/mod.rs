@@ -10,11 +10,13 @@ mod settings;
 
 use std::rc::Rc;
 
-use grete_model::Result;
+use grete_core::Result;
 use grete_operators::{Reading, Sorter};
 use grete_task::codec::{Codec, Field, List, Raw, Text, U64, Unit};
 use grete_task::{Context, Job, Output, Record, Stage, Step, Store, Task, Topic};
+
 use lines::BLOCK_BYTES;
+
 pub(crate) use options::{HELP, translate};
 use program::{Event, Role, Running};
 use settings::Settings;

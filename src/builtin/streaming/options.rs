@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::io::Read;
 
-use grete_model::settings::JOB_EDITION;
-use grete_model::{Error, ErrorKind, Result, ResultExt, now_ms};
+use grete_core::settings::JOB_EDITION;
+use grete_core::{Error, ErrorKind, Result, ResultExt, now_ms};
 
 use super::settings::{COMBINER, FILES, INPUTS, MAPPER, REDUCER, REDUCERS, VARIABLES, input_id};
 

@@ -9,7 +9,7 @@ use std::process::{ChildStdin, ChildStdout, Command, Stdio};
 use std::sync::mpsc::{Receiver, SyncSender, TryRecvError, TrySendError, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use grete_model::{Error, ErrorKind, Result, ResultExt};
+use grete_core::{Error, ErrorKind, Result, ResultExt};
 use grete_task::Context;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;

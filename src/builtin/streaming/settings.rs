@@ -2,7 +2,8 @@
 
 use std::num::NonZeroU32;
 
-use grete_model::{Config, Error, Plan, Result, setting};
+use grete_core::{Config, Error, Result, setting};
+use grete_plan::Plan;
 
 use super::lines::Fields;
 
@@ -63,7 +64,7 @@ impl Settings {
                 .remedy("do that in the mapper or the reducer; keys are sorted by their bytes"));
         }
         let fields =
-            |separator: &grete_model::config::Setting<String>, in_key: NonZeroU32| match config.get(separator)? {
+            |separator: &grete_core::config::Setting<String>, in_key: NonZeroU32| match config.get(separator)? {
                 text if text.is_empty() => {
                     Err(Error::config(format!("{} is empty", separator.key())).remedy("leave it out"))
                 }

@@ -4,9 +4,9 @@
 
 use std::collections::HashMap;
 
-use grete_model::batch::{BatchHeader, HEADER_BYTES};
-use grete_model::system::{DELETIONS_KEPT, Purpose};
-use grete_model::{Result, Split};
+use grete_connector::system::{DELETIONS_KEPT, Purpose};
+use grete_core::batch::{BatchHeader, HEADER_BYTES};
+use grete_core::{Result, Split};
 use rusqlite::{Connection, params};
 
 use crate::database::{Attempt, Database};
@@ -129,9 +129,10 @@ impl<'a> Pass<'a> {
 mod tests {
     use std::collections::BTreeMap;
 
-    use grete_model::batch::{BatchBuilder, RawRecord};
-    use grete_model::system::{Patience, Sink, StreamSpec};
-    use grete_model::{block_on, now_ms};
+    use grete_connector::block_on;
+    use grete_connector::system::{Patience, Sink, StreamSpec};
+    use grete_core::batch::{BatchBuilder, RawRecord};
+    use grete_core::now_ms;
     use proptest::collection::vec;
     use proptest::prelude::*;
 

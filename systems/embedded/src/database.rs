@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use grete_model::system::Patience;
-use grete_model::{Error, ErrorKind};
+use grete_connector::system::Patience;
+use grete_core::{Error, ErrorKind};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use tokio::sync::watch;
 
@@ -154,7 +154,7 @@ impl Database {
         let mut connection = Connection::open(&self.path)?;
         connection.busy_timeout(Duration::ZERO)?;
         connection.set_prepared_statement_cache_capacity(32);
-        // Files are revealed after a commit, so a commit must survive even a power cut.
+        // Files are published after a commit, so a commit must survive even a power cut.
         connection.pragma_update(None, "synchronous", if self.durable { "FULL" } else { "OFF" })?;
         connection.execute_batch("PRAGMA journal_size_limit = 33554432")?;
         let format = |sql: &Connection| sql.pragma_query_value(None, "user_version", |row| row.get::<_, i32>(0));

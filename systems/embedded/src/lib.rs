@@ -13,11 +13,12 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use grete_model::system::{
+use grete_connector::refusals;
+use grete_connector::system::{
     At, Location, Log, Patience, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider,
     Target, Writer, async_trait,
 };
-use grete_model::{Config, Error, Result, Split, inventory, refusals, setting};
+use grete_core::{Config, Error, Result, Split, inventory, setting};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::database::{Attempt, Database};

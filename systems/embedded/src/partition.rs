@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use grete_model::batch::{Batch, OutBatch};
-use grete_model::system::Purpose;
-use grete_model::{Split, refusals};
+use grete_connector::refusals;
+use grete_connector::system::Purpose;
+use grete_core::Split;
+use grete_core::batch::{Batch, OutBatch};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::database::Attempt;

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use grete_model::system::{Chunk, Framing, Position, Reader, Subscription, async_trait};
-use grete_model::{Result, Split, refusals};
+use grete_connector::refusals;
+use grete_connector::system::{Chunk, Framing, Position, Reader, Subscription, async_trait};
+use grete_core::{Result, Split};
 use rusqlite::Connection;
 
 use crate::database::{Attempt, Database};

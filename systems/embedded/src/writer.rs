@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use grete_model::batch::OutBatch;
-use grete_model::system::{Writer, async_trait};
-use grete_model::{Error, Result, Split, now_ms};
+use grete_connector::system::{Writer, async_trait};
+use grete_core::batch::OutBatch;
+use grete_core::{Error, Result, Split, now_ms};
 use rusqlite::{Connection, params};
 
 use crate::compaction;

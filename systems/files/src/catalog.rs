@@ -7,8 +7,9 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use grete_model::system::{Framing, Position, StreamInfo};
-use grete_model::{Error, Result, Split, refusals, setting};
+use grete_connector::refusals;
+use grete_connector::system::{Framing, Position, StreamInfo};
+use grete_core::{Error, Result, Split, setting};
 
 use crate::file_system::{Entry, FileSystem, Kind, failed};
 use crate::read::{Feed, Input, Inputs, Watch, cut};

@@ -4,12 +4,12 @@ use std::io::{self, Read, Write};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use grete_model::batch::OutBatch;
-use grete_model::system::{
+use grete_connector::system::{
     At, Extent, Framing, Location, Patience, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System,
     SystemProvider, Target, Writer, async_trait,
 };
-use grete_model::{Config, Error, Result, Split, inventory};
+use grete_core::batch::OutBatch;
+use grete_core::{Config, Error, Result, Split, inventory};
 
 use crate::read::{CsvSettings, Feed, FileReader, Input, Inputs};
 

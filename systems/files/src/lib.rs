@@ -15,13 +15,13 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use grete_model::config::{Setting, Value};
-use grete_model::settings::STREAM_NAME;
-use grete_model::system::{
+use grete_connector::system::{
     At, Extent, Location, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider, Target,
     Writer, async_trait,
 };
-use grete_model::{Config, Error, Result, Split, inventory, setting};
+use grete_core::config::{Setting, Value};
+use grete_core::settings::STREAM_NAME;
+use grete_core::{Config, Error, Result, Split, inventory, setting};
 
 use crate::catalog::Catalog;
 pub use crate::catalog::SPLIT_BYTES;

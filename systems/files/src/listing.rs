@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use grete_model::{Error, Result};
+use grete_core::{Error, Result};
 
 use crate::file_system::{Entry, FileSystem, Kind, failed};
 

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use grete_model::system::{DELETIONS_KEPT, Purpose, StreamSpec};
-use grete_model::{Error, Result, refusals};
+use grete_connector::refusals;
+use grete_connector::system::{DELETIONS_KEPT, Purpose, StreamSpec};
+use grete_core::{Error, Result};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;

@@ -3,8 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 
-use grete_model::system::Patience;
-use grete_model::{Error, Result};
+use grete_connector::system::Patience;
+use grete_core::{Error, Result};
 
 use crate::metadata::Topics;
 use crate::net::{Address, Api, Connection};

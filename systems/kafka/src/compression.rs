@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use grete_model::choices;
+use grete_core::choices;
 use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 
 /// Opens snappy data in the framing that Java's client writes. Two 32-bit versions follow it.

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use grete_model::Result;
+use grete_core::Result;
 use kafka_protocol::messages::FindCoordinatorRequest;
 
 use crate::cluster::Cluster;

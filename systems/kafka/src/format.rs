@@ -1,8 +1,8 @@
 //! What Kafka adds to a record batch: flags, compression and a checksum.
 
 use bytes::Bytes;
-use grete_model::batch::{Batch, BatchHeader, HEADER_BYTES, OutBatch};
-use grete_model::{Error, Result};
+use grete_core::batch::{Batch, BatchHeader, HEADER_BYTES, OutBatch};
+use grete_core::{Error, Result};
 
 use crate::compression::Codec;
 

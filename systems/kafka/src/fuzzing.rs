@@ -1,8 +1,8 @@
 //! Ways into the parsers, for the fuzz targets.
 
 use bytes::Bytes;
-use grete_model::batch::{Batch, BatchHeader, OutBatch};
-use grete_model::config::Value;
+use grete_core::batch::{Batch, BatchHeader, OutBatch};
+use grete_core::config::Value;
 
 use crate::compression::Codec;
 use crate::read::fetched::Fetched;

@@ -24,12 +24,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use std::time::Duration;
 
-use grete_model::config::Value;
-use grete_model::system::{
+use grete_connector::refusals;
+use grete_connector::system::{
     At, Location, Log, Patience, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider,
     Target, Writer, async_trait,
 };
-use grete_model::{Config, Error, Result, Split, inventory, refusals};
+use grete_core::config::Value;
+use grete_core::{Config, Error, Result, Split, inventory};
 
 use crate::cluster::Cluster;
 use crate::coordinator::Coordinator;

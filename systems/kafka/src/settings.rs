@@ -3,9 +3,9 @@
 use std::num::{NonZeroU32, NonZeroU64};
 use std::time::Duration;
 
-use grete_model::config::{Setting, Value};
-use grete_model::system::Patience;
-use grete_model::{Config, Error, Result, setting};
+use grete_connector::system::Patience;
+use grete_core::config::{Setting, Value};
+use grete_core::{Config, Error, Result, setting};
 
 use crate::compression::Codec;
 use crate::net::Address;

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::marker::PhantomData;
 use std::str::FromStr;
 
-use grete_model::{Error, Result};
+use grete_core::{Error, Result};
 
 use super::{Codec, Field, Framing, Usage};
 

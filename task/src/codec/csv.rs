@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::marker::PhantomData;
 
 use csv::ByteRecord;
-use grete_model::system::CSV_COLUMNS;
-use grete_model::{Error, Result};
+use grete_core::format::CSV_COLUMNS;
+use grete_core::{Error, Result};
 use serde::de::{DeserializeOwned, Visitor};
 use serde::{Deserializer, Serialize, forward_to_deserialize_any};
 
@@ -176,7 +176,7 @@ impl Row {
     }
 }
 
-/// The names of a struct's fields, which serde reveals only to a deserializer. Other types have none.
+/// The names of a struct's fields, which serde publishes only to a deserializer. Other types have none.
 fn fields_of<T: DeserializeOwned>() -> &'static [&'static str] {
     struct Spy<'a>(&'a mut &'static [&'static str]);
 

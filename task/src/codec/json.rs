@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use grete_model::{Error, Result};
+use grete_core::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

@@ -11,21 +11,22 @@ mod protobuf;
 #[cfg(feature = "avro")]
 pub use avro::Avro;
 pub use basic::{F64, I32, I64, List, Raw, Text, U32, U64, Unit, Utf8};
-pub use grete_model::system::Framing;
+use grete_core::batch::Headers;
+pub use grete_core::format::{Format, Framing, RecordFormat};
+pub use grete_core::schema::{Column, DataType, Schema};
+use grete_core::{Config, Error, Result};
 pub use json::{Borrowing, Json, JsonRef};
 #[cfg(feature = "protobuf")]
 pub use protobuf::Protobuf;
 
 pub use self::csv::Csv;
-use grete_model::batch::Headers;
-use grete_model::{Config, Error, Result};
 
 /// How one kind of key or value is encoded.
 ///
 /// A codec of your own can lend out the record's bytes:
 ///
 /// ```
-/// use grete_model::Result;
+/// use grete_core::Result;
 /// use grete_task::codec::{Codec, Field};
 ///
 /// struct Padded;
@@ -52,6 +53,11 @@ pub trait Codec: 'static {
 
     /// Names the encoding. A job is refused if this changes for a store or a repartition stream.
     fn name() -> String;
+
+    /// The encoding as a value, for plans and sinks.
+    fn format() -> Format {
+        Format { name: Self::name(), framing: Self::FRAMING, schema: None }
+    }
 
     /// Runs on each thread that will use the codec, for each stream and store. An error fails the job at `plan`.
     fn prepare(_usage: &Usage<'_>) -> Result<()> {

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::io::Write;
 use std::marker::PhantomData;
 
-use grete_model::Result;
+use grete_core::Result;
 use prost::Message;
 
 use super::{Codec, Field};

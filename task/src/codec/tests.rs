@@ -1,5 +1,5 @@
-use grete_model::batch::HeaderList;
-use grete_model::system::CSV_COLUMNS;
+use grete_core::batch::HeaderList;
+use grete_core::format::CSV_COLUMNS;
 use serde::{Deserialize, Serialize};
 
 use super::*;

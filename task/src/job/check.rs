@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use grete_model::graph::{Graph, Stream};
-use grete_model::{Error, Plan, Result};
+use grete_core::{Error, Result};
+use grete_plan::Plan;
+use grete_plan::graph::{Graph, Stream};
 
 pub(super) fn check(graph: &Graph, lanes: &[String]) -> Result<()> {
     let refuse = |problem: String, remedy: &str| Err(Error::config(problem).remedy(remedy));

@@ -8,13 +8,13 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use grete_model::graph::Graph;
-use grete_model::{Config, Error, Result};
-pub use program::{Hook, Program, StageProgram};
-pub use stage::{Stage, TaskStage};
+use grete_core::{Config, Error, Result};
+use grete_plan::graph::Graph;
 
 use crate::codec::Codec;
 use crate::{Input, Task};
+pub use program::{Hook, Program, StageProgram};
+pub use stage::{Stage, TaskStage};
 
 /// A job under construction: stages, joined by repartition streams.
 #[derive(Clone)]
@@ -46,7 +46,7 @@ impl Job {
     }
 
     /// A value from the config, or a default if the key is not set. A bad value fails the job at `plan`.
-    pub fn setting<T: grete_model::config::Value>(&self, key: &str, default: T) -> T {
+    pub fn setting<T: grete_core::config::Value>(&self, key: &str, default: T) -> T {
         self.config.parse(key).map_err(|error| self.refuse(error)).ok().flatten().unwrap_or(default)
     }
 

@@ -3,11 +3,12 @@
 use std::any::Any;
 use std::collections::BTreeSet;
 
-use grete_model::batch::Batch;
-use grete_model::control::{Findings, StateQuery};
-use grete_model::graph::{self, Graph};
-use grete_model::messages::CustomMetric;
-use grete_model::{Error, Plan, Result};
+use grete_core::batch::Batch;
+use grete_core::metrics::CustomMetric;
+use grete_core::query::{Findings, StateQuery};
+use grete_core::{Error, Result};
+use grete_plan::Plan;
+use grete_plan::graph::{self, Graph};
 
 use crate::feed::{Cursor, Feed, Halt};
 use crate::state::Kind;

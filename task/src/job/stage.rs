@@ -4,8 +4,8 @@ use std::any::Any;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use grete_model::messages::CustomMetric;
-use grete_model::{Error, Result};
+use grete_core::metrics::CustomMetric;
+use grete_core::{Error, Result};
 
 use super::Job;
 use super::program::{Hook, StageDraft, StoreDraft};

@@ -6,12 +6,12 @@ use std::hash::{BuildHasher, Hasher};
 use std::ops::Bound;
 use std::rc::Rc;
 
-use grete_model::Result;
-use grete_model::store::{DiskEntry, KeyRange};
+use grete_connector::store::{DiskEntry, KeyRange};
+use grete_core::Result;
 use hashbrown::HashTable;
 
-use super::agenda::Agenda;
 use super::slot::{ABSENT, DIRTY, NOT_IN_LOG, NOT_ON_DISK, Slot, UNSAVED};
+use super::timer_queue::TimerQueue;
 
 /// What a key in the ordered index costs beyond its bytes.
 const INDEX_OVERHEAD: usize = 56;
@@ -38,7 +38,7 @@ pub struct Cache {
     /// Set once the cache no longer holds everything.
     disk: Option<Rc<dyn Disk>>,
     /// For a timed store, once its soonest entry has been asked for.
-    agenda: Option<Agenda>,
+    timer_queue: Option<TimerQueue>,
     /// A time that no timer in the disk copy is before.
     timer_floor: Option<i64>,
     heap_bytes: usize,
@@ -85,8 +85,8 @@ impl Cache {
             return self.remove(bucket);
         }
         if !value.is_some_and(|value| slot.overwrite(value)) {
-            if let Some(agenda) = self.agenda.as_mut().filter(|_| value.is_some() && slot.is(ABSENT)) {
-                agenda.push(key);
+            if let Some(timer_queue) = self.timer_queue.as_mut().filter(|_| value.is_some() && slot.is(ABSENT)) {
+                timer_queue.push(key);
             }
             let new = Slot::new(key, value, slot.flags());
             self.heap_bytes = self.heap_bytes + new.heap_bytes() - slot.heap_bytes();
@@ -100,8 +100,8 @@ impl Cache {
 
     fn write_new(&mut self, key: &[u8], value: Option<&[u8]>) {
         let known_absent = if self.disk.is_none() { NOT_IN_LOG | NOT_ON_DISK } else { 0 };
-        if let Some(agenda) = self.agenda.as_mut().filter(|_| value.is_some()) {
-            agenda.push(key);
+        if let Some(timer_queue) = self.timer_queue.as_mut().filter(|_| value.is_some()) {
+            timer_queue.push(key);
         }
         if value.is_some() || self.disk.is_some() {
             let bucket = self.insert(Slot::new(key, value, DIRTY | UNSAVED | known_absent));
@@ -174,18 +174,18 @@ impl Cache {
 
     /// Its keys in the order of their times, given that they are timers, and the disk copy that has the rest.
     #[inline]
-    pub(super) fn agenda(&mut self) -> (&mut Agenda, Option<&dyn Disk>) {
-        let agenda = self.agenda.get_or_insert_with(|| {
+    pub(super) fn timer_queue(&mut self) -> (&mut TimerQueue, Option<&dyn Disk>) {
+        let timer_queue = self.timer_queue.get_or_insert_with(|| {
             let cached = self.table.iter().filter(|slot| !slot.is(ABSENT)).map(Slot::key);
-            Agenda::new(cached, self.disk.as_ref().map(|_| self.timer_floor.unwrap_or(i64::MIN)))
+            TimerQueue::new(cached, self.disk.as_ref().map(|_| self.timer_floor.unwrap_or(i64::MIN)))
         });
-        (agenda, self.disk.as_deref())
+        (timer_queue, self.disk.as_deref())
     }
 
     /// The memory that it takes.
     pub fn bytes(&self) -> usize {
-        let agenda = self.agenda.as_ref().map_or(0, Agenda::bytes);
-        self.table.allocation_size() + self.dirty.capacity() * size_of::<usize>() + self.heap_bytes + agenda
+        let timer_queue = self.timer_queue.as_ref().map_or(0, TimerQueue::bytes);
+        self.table.allocation_size() + self.dirty.capacity() * size_of::<usize>() + self.heap_bytes + timer_queue
     }
 
     /// What it will need on top if its table, being nearly full, doubles.
@@ -259,6 +259,7 @@ impl Cache {
 
     /// Forgets all entries, which must be saved, and reads from the disk copy from now on.
     pub fn evict(&mut self, disk: Rc<dyn Disk>) {
-        *self = Self { disk: Some(disk), timer_floor: self.agenda.as_ref().map(Agenda::floor), ..Self::default() };
+        *self =
+            Self { disk: Some(disk), timer_floor: self.timer_queue.as_ref().map(TimerQueue::floor), ..Self::default() };
     }
 }

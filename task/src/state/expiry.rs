@@ -3,7 +3,8 @@
 use std::ops::Bound;
 use std::time::Duration;
 
-use grete_model::{Result, graph};
+use grete_core::Result;
+use grete_plan::graph;
 
 use super::{Kind, State, not_null};
 use crate::codec::{Codec, encoded};

@@ -1,21 +1,22 @@
 //! A task's key-value stores and timers.
 
-mod agenda;
 mod cache;
 mod expiry;
 pub(crate) mod query;
 mod scan;
 mod slot;
+mod timer_queue;
 mod timers;
 
 use std::marker::PhantomData;
 use std::time::Duration;
 
 pub use cache::{Cache, Disk};
+
 pub(crate) use expiry::EXPIRING;
 pub use expiry::stored_prefix_bytes;
-use grete_model::batch::RawRecord;
-use grete_model::{Error, Result};
+use grete_core::batch::RawRecord;
+use grete_core::{Error, Result};
 pub use scan::{Entry, Scan};
 pub use timers::{At, Clock, Timer, Timers};
 
@@ -209,7 +210,7 @@ impl Shelf {
         }
         effects.grown += key.len() + value.map_or(0, <[u8]>::len);
         if let (Kind::Timed { clock: Clock::Event, delay }, Some(_)) = (self.kind, value) {
-            effects.soonest_set = effects.soonest_set.min(agenda::split(key).0.saturating_add(delay));
+            effects.soonest_set = effects.soonest_set.min(timer_queue::split(key).0.saturating_add(delay));
         }
         self.cache.write(bucket, key, value);
         Ok(())

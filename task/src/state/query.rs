@@ -3,8 +3,8 @@
 use std::marker::PhantomData;
 use std::ops::Bound;
 
-use grete_model::control::{Findings, Found, StateQuery};
-use grete_model::{Error, ErrorKind, Result};
+use grete_core::query::{Findings, Found, StateQuery};
+use grete_core::{Error, ErrorKind, Result};
 
 use super::{Entry, State, Store};
 use crate::codec::Codec;

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
-use grete_model::Result;
-use grete_model::store::KeyRange;
+use grete_connector::store::KeyRange;
+use grete_core::Result;
 
 use super::cache::Entries;
 use super::{Kind, State, Store, decode, expiry, shelf_at};

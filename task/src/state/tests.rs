@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::rc::Rc;
 
-use grete_model::store::{DiskEntry, KeyRange};
+use grete_connector::store::{DiskEntry, KeyRange};
 use proptest::collection::vec;
 use proptest::prelude::*;
 

@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::marker::PhantomData;
 
-use grete_model::{Error, Result};
+use grete_core::{Error, Result};
 
-use super::agenda::{split, time_prefix};
+use super::timer_queue::{split, time_prefix};
 use super::{Kind, State, Store, decode, shelf_at};
 use crate::Context;
 use crate::codec::{Codec, Field, Unit, Usage};
@@ -113,8 +113,8 @@ impl State {
             if let Some(shelf) = shelf
                 && let Kind::Timed { clock, delay } = shelf.kind
                 && clock == wanted
-                && let (agenda, disk) = shelf.cache.agenda()
-                && let Some(due) = agenda.soonest(disk)?.map(|time| time.saturating_add(delay))
+                && let (timer_queue, disk) = shelf.cache.timer_queue()
+                && let Some(due) = timer_queue.soonest(disk)?.map(|time| time.saturating_add(delay))
                 && soonest.is_none_or(|(other, _)| due < other)
             {
                 soonest = Some((due, index));
@@ -129,8 +129,11 @@ impl Context<'_> {
     #[doc(hidden)]
     pub fn fire_timer(&mut self, index: usize, fire: impl FnOnce(Timer<'_>, &mut Context) -> Result<()>) -> Result<()> {
         let (shelf, mut entry) = (shelf_at(&mut self.state.shelves, index)?, std::mem::take(&mut self.state.firing));
-        let bucket =
-            if shelf.cache.agenda().0.pop(&mut entry) { shelf.load(&entry, &mut self.state.effects)? } else { None };
+        let bucket = if shelf.cache.timer_queue().0.pop(&mut entry) {
+            shelf.load(&entry, &mut self.state.effects)?
+        } else {
+            None
+        };
         if let (Some(value), Kind::Timed { clock, delay }) = (shelf.cache.value(bucket), shelf.kind) {
             let key_end = entry.len();
             entry.extend_from_slice(value);

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use grete_model::system::{At, Position, Purpose, StreamSpec};
-use grete_model::{ErrorKind, Result, Split, now_ms};
+use grete_connector::system::{At, Position, Purpose, StreamSpec};
+use grete_core::{ErrorKind, Result, Split, now_ms};
 
 use super::{Subject, numbered, suite};
 use crate::support::kafka::unique;

@@ -6,8 +6,9 @@ mod source;
 
 use std::rc::Rc;
 
-use grete_model::system::{Log, Patience, Purpose, Sink, Source};
-use grete_model::{Config, Result, Split, Systems};
+use grete_connector::Systems;
+use grete_connector::system::{Log, Patience, Purpose, Sink, Source};
+use grete_core::{Config, Result, Split};
 use tempfile::TempDir;
 
 use crate::support::hdfs::{self, HdfsFolder};
@@ -105,7 +106,7 @@ impl Subject {
     /// Replaces a stream with one that has these values in its partitions.
     async fn fill(&self, name: &str, partitions: &[Vec<String>]) -> Result<Vec<Split>> {
         let splits: Vec<_> = (0..partitions.len() as u32).map(|partition| Split::new(name, partition)).collect();
-        let spec = grete_model::system::StreamSpec {
+        let spec = grete_connector::system::StreamSpec {
             name: name.into(),
             partitions: splits.len() as u32,
             purpose: Purpose::Data,

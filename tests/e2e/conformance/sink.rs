@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use grete_model::system::{Purpose, StreamSpec, Writer};
-use grete_model::{Result, Split};
+use grete_connector::system::{Purpose, StreamSpec, Writer};
+use grete_core::{Result, Split};
 
 use super::{Subject, numbered, suite};
 use crate::support::hdfs::HdfsFolder;
@@ -15,9 +15,9 @@ mod promises {
     use super::*;
 
     suite!(files, #[ignore = "needs HDFS"] hdfs => [
-        reveals_what_was_promised_and_no_more,
+        publishes_what_was_promised_and_no_more,
         is_not_harmed_by_a_zombie,
-        reveals_committed_records_when_idle,
+        publishes_committed_records_when_idle,
         overwrites_nothing,
     ]);
 }
@@ -61,7 +61,7 @@ async fn promise(writer: &mut dyn Writer, split: &Split, value: &str) -> Result<
     Ok(writer.promise(split))
 }
 
-async fn reveals_what_was_promised_and_no_more(subject: &Subject) -> Result<()> {
+async fn publishes_what_was_promised_and_no_more(subject: &Subject) -> Result<()> {
     let split = create(subject, 1).await?.remove(0);
     promise(&mut *resume(subject, &split, None).await?, &split, "lost before any checkpoint").await?;
 
@@ -103,7 +103,7 @@ async fn is_not_harmed_by_a_zombie(subject: &Subject) -> Result<()> {
     Ok(())
 }
 
-async fn reveals_committed_records_when_idle(subject: &Subject) -> Result<()> {
+async fn publishes_committed_records_when_idle(subject: &Subject) -> Result<()> {
     let mut config = subject.config.clone();
     config.insert(format!("systems.{}.roll.ms", subject.system), "100");
     let subject = Subject {

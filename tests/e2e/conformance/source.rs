@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use grete_model::system::{At, Chunk, Extent, Framing, Position, Reader, Subscription};
-use grete_model::{ErrorKind, Result};
+use grete_connector::system::{At, Chunk, Extent, Framing, Position, Reader, Subscription};
+use grete_core::{ErrorKind, Result};
 
 use super::{Subject, numbered, suite};
 use crate::support::streams::{locate, reader, records, texts};

@@ -5,11 +5,13 @@
 use std::process::Command;
 use std::time::{Duration, UNIX_EPOCH};
 
-use grete_model::checkpoint::Checkpoint;
-use grete_model::coordinator::{Affinity, Grant, Intent, Placement, Run};
-use grete_model::stored::Stored;
-use grete_model::system::{Patience, Purpose, StreamSpec};
-use grete_model::{Config, JobModel, Split, Systems};
+use grete_connector::Systems;
+use grete_connector::system::{Patience, Purpose, StreamSpec};
+use grete_control::coordinator::{Affinity, Grant, Intent, Placement, Run};
+use grete_core::stored::Stored;
+use grete_core::{Config, Split};
+use grete_plan::JobModel;
+use grete_plan::checkpoint::Checkpoint;
 use serde_json::Value;
 
 use crate::support::sandbox::{GRETE, Sandbox, example, sorted, until};

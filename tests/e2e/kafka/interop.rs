@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use grete_model::batch::partition_for;
-use grete_model::system::{At, Position, Purpose};
-use grete_model::{Split, now_ms};
+use grete_connector::system::{At, Position, Purpose};
+use grete_core::batch::partition_for;
+use grete_core::{Split, now_ms};
 
 use crate::support::kafka::{Brokers, unique};
 use crate::support::streams::{Owned, create, kafka_log, locate, read_all, reader, records, run, write, write_texts};

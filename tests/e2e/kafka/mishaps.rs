@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use grete_model::system::{Patience, Position, Purpose};
-use grete_model::{ErrorKind, Systems};
+use grete_connector::Systems;
+use grete_connector::system::{Patience, Position, Purpose};
+use grete_core::ErrorKind;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 

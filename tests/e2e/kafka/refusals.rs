@@ -3,8 +3,9 @@
 use std::io::Write;
 use std::net::TcpListener;
 
-use grete_model::system::{Patience, Position, Purpose, StreamSpec};
-use grete_model::{Config, Error, ErrorKind, Systems};
+use grete_connector::Systems;
+use grete_connector::system::{Patience, Position, Purpose, StreamSpec};
+use grete_core::{Config, Error, ErrorKind};
 
 use crate::support::kafka::Brokers;
 use crate::support::streams::{Owned, create, kafka_config, kafka_log, reader, run, write, write_texts};
@@ -38,9 +39,9 @@ fn a_person_is_soon_told_that_no_broker_is_there() {
 fn bad_urls_are_refused_and_meaningless_keys_named() {
     for url in ["kafka://host:9092", "kafka:///topic", "kafka://host:port/topic", "kafka://host/a topic", "kafka://h/"]
     {
-        assert_refusal(&Config::default().locate(url).unwrap_err(), &[]);
+        assert_refusal(&grete_connector::locate(&mut Config::default(), url).unwrap_err(), &[]);
     }
-    assert_eq!(Config::default().locate("kafka://a,[::1]:9093/topic").unwrap().name, "topic");
+    assert_eq!(grete_connector::locate(&mut Config::default(), "kafka://a,[::1]:9093/topic").unwrap().name, "topic");
 
     let settings = [
         ("consumer.bootstrap.servers", "a:1"),

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use grete_model::system::{At, Chunk, Log, Position, Purpose};
-use grete_model::{ErrorKind, Result, Split};
+use grete_connector::system::{At, Chunk, Log, Position, Purpose};
+use grete_core::{ErrorKind, Result, Split};
 
 use crate::support::kafka::{Brokers, unique};
 use crate::support::streams::{create, kafka_log, locate, reader, records, run, texts, write_texts};

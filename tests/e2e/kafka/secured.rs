@@ -148,7 +148,7 @@ const KEYTAB: &str = r#"useKeyTab=true keyTab="keys/alice.keytab" principal="ali
 
 /// A token that the broker's validator for tests takes.
 fn token(seconds: i64) -> String {
-    let claims = format!(r#"{{"sub":"alice","exp":{}}}"#, grete_model::now_ms() / 1000 + seconds);
+    let claims = format!(r#"{{"sub":"alice","exp":{}}}"#, grete_core::now_ms() / 1000 + seconds);
     format!("{}.{}.", BASE64_URL_SAFE_NO_PAD.encode(r#"{"alg":"none"}"#), BASE64_URL_SAFE_NO_PAD.encode(claims))
 }
 

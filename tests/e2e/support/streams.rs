@@ -3,9 +3,12 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use grete_model::batch::{BATCH_BYTES, BatchBuilder, HeaderList, OutBatch, RawRecord};
-use grete_model::system::{At, Chunk, Framing, Log, Patience, Position, Purpose, Reader, Source, StreamSpec, Writer};
-use grete_model::{Config, Result, Split, Systems, block_on, now_ms};
+use grete_connector::system::{
+    At, Chunk, Framing, Log, Patience, Position, Purpose, Reader, Source, StreamSpec, Writer,
+};
+use grete_connector::{Systems, block_on};
+use grete_core::batch::{BATCH_BYTES, BatchBuilder, HeaderList, OutBatch, RawRecord};
+use grete_core::{Config, Result, Split, now_ms};
 
 use super::kafka::unique;
 

@@ -1,6 +1,6 @@
 //! Processes die or hang, and the job goes on without losing or repeating a record.
 
-use grete_model::now_ms;
+use grete_core::now_ms;
 use nix::sys::signal::Signal;
 
 use super::job::{Job, containers};

@@ -6,9 +6,9 @@ use std::fs::{self, File};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
-use grete_model::store::{DiskEntry, KeyRange, SortedMap};
-use grete_model::stored::Stored;
-use grete_model::{Error, Result, Split};
+use grete_connector::store::{DiskEntry, KeyRange, SortedMap};
+use grete_core::stored::Stored;
+use grete_core::{Error, Result, Split};
 use grete_task::engine::Disk;
 use serde::{Deserialize, Serialize};
 

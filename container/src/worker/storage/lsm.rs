@@ -6,8 +6,8 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
-use grete_model::store::{DiskEntry, KeyRange, SortedMap, StoreEngine, StoreProvider};
-use grete_model::{Error, Result, inventory};
+use grete_connector::store::{DiskEntry, KeyRange, SortedMap, StoreEngine, StoreProvider};
+use grete_core::{Error, Result, inventory};
 use lsm_tree::compaction::Leveled;
 use lsm_tree::config::PinningPolicy;
 use lsm_tree::{AbstractTree, AnyTree, Cache, DescriptorTable, Guard, SeqNo, SequenceNumberCounter};

@@ -9,9 +9,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use grete_model::graph::Graph;
-use grete_model::store::{StoreEngine, StoreProvider};
-use grete_model::{Config, Error, Result, Split};
+use grete_connector::store::{StoreEngine, StoreProvider};
+use grete_core::{Config, Error, Result, Split};
+use grete_plan::graph::Graph;
+
 pub(super) use replica::{Bounds, Replica};
 
 /// An engine, with its provider's short name.

@@ -4,10 +4,10 @@ use std::ops::Bound;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use grete_model::batch::{BATCH_BYTES, BatchBuilder, RawRecord};
-use grete_model::checkpoint::ChangelogMark;
-use grete_model::system::{Chunk, DELETIONS_KEPT, Position, Writer};
-use grete_model::{Error, Result, Split, now_ms};
+use grete_connector::system::{Chunk, DELETIONS_KEPT, Position, Writer};
+use grete_core::batch::{BATCH_BYTES, BatchBuilder, RawRecord};
+use grete_core::{Error, Result, Split, now_ms};
+use grete_plan::checkpoint::ChangelogMark;
 use grete_task::State;
 use grete_task::engine::Disk;
 

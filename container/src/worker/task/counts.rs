@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use grete_model::messages::CustomMetric;
+use grete_core::metrics::CustomMetric;
 
 use super::Task;
 

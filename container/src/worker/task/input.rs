@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 
-use grete_model::batch::Batch;
-use grete_model::checkpoint::{InputMark, Progress};
-use grete_model::settings::OnError;
-use grete_model::system::Chunk;
-use grete_model::{Split, graph};
+use grete_connector::system::Chunk;
+use grete_core::Split;
+use grete_core::batch::Batch;
+use grete_core::settings::OnError;
+use grete_plan::checkpoint::{InputMark, Progress};
+use grete_plan::graph;
 
 /// Why an input gives no more records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -12,12 +12,14 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use grete_model::checkpoint::{Checkpoint, InputMark, Progress};
-use grete_model::settings::{ReadUntil, STREAM_ON_ERROR};
-use grete_model::system::{Extent, Position};
-use grete_model::{Error, JobModel, Result, Split, StreamName, TaskId, graph};
+use grete_connector::system::{Extent, Position};
+use grete_core::settings::{ReadUntil, STREAM_ON_ERROR};
+use grete_core::{Error, Result, Split, StreamName, TaskId};
+use grete_plan::checkpoint::{Checkpoint, InputMark, Progress};
+use grete_plan::{JobModel, graph};
 use grete_task::engine::{Hook, Scope, StageProgram};
 use grete_task::{Context, Outputs, State};
+
 pub(super) use input::{Input, Over};
 pub(super) use panic::catch_panic;
 pub(super) use step::Next;
@@ -28,7 +30,7 @@ use super::storage::Replica;
 
 /// Where a task is in its life on this worker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Life {
+pub(super) enum TaskState {
     Standby,
     Restoring,
     Running,
@@ -42,7 +44,7 @@ pub(super) struct Task<'w> {
     /// Its place among all the job's tasks.
     pub number: u32,
     pub stage: &'w graph::Stage,
-    pub life: Life,
+    pub life: TaskState,
     pub state: State,
     pub scope: Scope,
     pub replicas: Vec<Replica>,
@@ -51,7 +53,7 @@ pub(super) struct Task<'w> {
     pub touched: bool,
     /// What it last told the next stages.
     pub announced: Progress,
-    /// By output id, what its sink must still reveal.
+    /// By output id, what its sink must still publish.
     pub promises: BTreeMap<String, String>,
     shared: &'w Shared,
     code: &'w StageProgram,
@@ -94,7 +96,7 @@ impl<'w> Task<'w> {
             id: id.clone(),
             number: before + id.partition,
             stage: &shared.plan.graph.stages[index],
-            life: Life::Standby,
+            life: TaskState::Standby,
             replicas: Vec::new(),
             inputs: Vec::new(),
             touched: false,
@@ -174,7 +176,7 @@ impl<'w> Task<'w> {
         self.busy_until = progress.busy_until;
         self.restore_counts(counts);
         let finished = progress.ended || progress.drained.as_ref() == Some(&self.run);
-        self.life = if finished { Life::Finished } else { Life::Restoring };
+        self.life = if finished { TaskState::Finished } else { TaskState::Restoring };
         self.touched &= !finished;
         self.announced = progress;
         Ok(())
@@ -182,9 +184,9 @@ impl<'w> Task<'w> {
 
     /// Starts to run, once its stores are restored.
     pub fn start(&mut self, out: &mut Outputs) -> Result<()> {
-        let transactional = self.shared.plan.guarantee == grete_model::settings::Guarantee::ExactlyOnce;
+        let transactional = self.shared.plan.guarantee == grete_core::settings::Guarantee::ExactlyOnce;
         self.replicas.iter_mut().try_for_each(|replica| replica.begin(transactional))?;
-        self.life = Life::Running;
+        self.life = TaskState::Running;
         self.next_window = self.shared.tuning.window_interval.map(|interval| self.shared.now() + interval);
         self.hook(out, Hook::Init)
     }

@@ -1,11 +1,11 @@
 //! Tells the next stages how far a task has got.
 
-use grete_model::Result;
-use grete_model::checkpoint::Progress;
+use grete_core::Result;
+use grete_plan::checkpoint::Progress;
 use grete_task::engine::Hook;
 use grete_task::{Clock, Outputs};
 
-use super::{Life, Over, Task};
+use super::{Over, Task, TaskState};
 
 /// Between commits, a task announces once it has sent so many records for each partition that must be told.
 const RECORDS_PER_ANNOUNCEMENT: u64 = 1024;
@@ -26,7 +26,7 @@ impl Task<'_> {
     pub(super) fn announce_early(&mut self, out: &mut Outputs) -> Result<()> {
         let is_due =
             self.announce_at.is_some_and(|at| self.sent >= at) && self.scope.watermark > self.announced.watermark;
-        if !is_due || self.life != Life::Running || self.scope.ending || self.stage.has_feedback() {
+        if !is_due || self.life != TaskState::Running || self.scope.ending || self.stage.has_feedback() {
             return Ok(());
         }
         self.hook(out, Hook::Flush)?;

@@ -1,8 +1,8 @@
 //! Feeds an input's records to the job's code, and deals with those that fail.
 
-use grete_model::batch::{HeaderList, RawRecord};
-use grete_model::settings::{OnError, STREAM_ON_ERROR};
-use grete_model::{Error, ErrorKind, Result};
+use grete_core::batch::{HeaderList, RawRecord};
+use grete_core::settings::{OnError, STREAM_ON_ERROR};
+use grete_core::{Error, ErrorKind, Result};
 use grete_task::Outputs;
 use grete_task::engine::{Cursor, Halt};
 

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use grete_model::Result;
-use grete_model::control::{Findings, StateQuery};
-use grete_model::messages::{InputReport, Phase, TaskReport};
+use grete_control::messages::{InputReport, Phase, TaskReport};
+use grete_core::Result;
+use grete_core::query::{Findings, StateQuery};
 
-use super::{Input, Life, Task, catch_panic};
+use super::{Input, Task, TaskState, catch_panic};
 use crate::worker::storage::Replica;
 
 /// A task's rates over the last span, and where the next span starts from.
@@ -48,10 +48,10 @@ impl Task<'_> {
         TaskReport {
             id: self.id.clone(),
             phase: match self.life {
-                Life::Standby => Phase::Standby { behind: total.map(|total| total - done) },
-                Life::Restoring => Phase::Restoring { done, total: total.unwrap_or(done) },
-                Life::Running | Life::Finishing => Phase::Running,
-                Life::Finished => Phase::Finished,
+                TaskState::Standby => Phase::Standby { behind: total.map(|total| total - done) },
+                TaskState::Restoring => Phase::Restoring { done, total: total.unwrap_or(done) },
+                TaskState::Running | TaskState::Finishing => Phase::Running,
+                TaskState::Finished => Phase::Finished,
             },
             records_in: self.records,
             rate: self.rates.records.1,
@@ -64,7 +64,7 @@ impl Task<'_> {
 
     /// What it holds, if it runs and has the store. All its state must be committed.
     pub fn search(&mut self, query: &StateQuery) -> Option<Result<Findings>> {
-        if self.life != Life::Running || query.task.is_some_and(|only| only != self.id.partition) {
+        if self.life != TaskState::Running || query.task.is_some_and(|only| only != self.id.partition) {
             return None;
         }
         self.state.begin(self.shared.now());

@@ -1,11 +1,11 @@
 //! Decides what a running task does next: replies, timers, its window, records, or its end.
 
-use grete_model::Result;
+use grete_core::Result;
 use grete_task::engine::{Hook, tick};
 use grete_task::{Clock, Outputs, Step};
 
 use super::input::{Input, Over, choose, combine};
-use super::{Life, Task};
+use super::{Task, TaskState};
 
 /// How many milliseconds pass before an end callback that is waiting runs again.
 const LATER: i64 = 5;
@@ -37,7 +37,7 @@ impl Task<'_> {
     }
 
     fn step(&mut self, out: &mut Outputs) -> Result<Next> {
-        if self.life != Life::Running {
+        if self.life != TaskState::Running {
             return Ok(Next::Wait(None));
         }
         if self.scope.calls.has_reply() {
@@ -157,7 +157,7 @@ impl Task<'_> {
         };
         self.touched |= step != Step::Later;
         if step == Step::Done {
-            (self.over, self.life) = (Some(over), Life::Finishing);
+            (self.over, self.life) = (Some(over), TaskState::Finishing);
         }
         Ok(step)
     }

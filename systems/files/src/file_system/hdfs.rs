@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use futures_util::stream::{BoxStream, StreamExt};
+use grete_connector::system::Patience;
+use grete_core::{Error, Result};
 use grete_hadoop::Site;
-use grete_model::system::Patience;
-use grete_model::{Error, Result};
 use hdfs_native::client::FileStatus;
 use hdfs_native::file::FileWriter;
 use hdfs_native::{Client, HdfsError, WriteOptions};

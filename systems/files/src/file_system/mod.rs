@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use grete_model::{Error, ErrorKind};
+use grete_core::{Error, ErrorKind};
 
 pub use self::local::LocalDisk;
 

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
-use grete_model::stored::Stored;
-use grete_model::{Error, ErrorKind, Result};
+use grete_core::stored::Stored;
+use grete_core::{Error, ErrorKind, Result};
 
 use super::view::{Manifest, Piece, View};
 use crate::file_system::{FileSystem, NewFile, failed};

@@ -13,12 +13,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use grete_model::settings::{JOB_ID, JOB_NAME};
-use grete_model::system::{
+use grete_connector::refusals;
+use grete_connector::system::{
     At, Log, Patience, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider, Target, Writer,
     async_trait,
 };
-use grete_model::{Config, Error, Result, Split, inventory, refusals, setting};
+use grete_core::settings::{JOB_ID, JOB_NAME};
+use grete_core::{Config, Error, Result, Split, inventory, setting};
 
 use self::journal::Journal;
 use self::reader::LogReader;

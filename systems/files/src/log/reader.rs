@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use grete_model::batch::{Batch, BatchHeader};
-use grete_model::system::{Chunk, Framing, Position, Reader, Subscription, async_trait};
-use grete_model::{Error, Result, Split, refusals};
+use grete_connector::refusals;
+use grete_connector::system::{Chunk, Framing, Position, Reader, Subscription, async_trait};
+use grete_core::batch::{Batch, BatchHeader};
+use grete_core::{Error, Result, Split};
 
 use super::journal::Journal;
 use super::view::Piece;

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use bytes::Bytes;
-use grete_model::stored::Stored;
-use grete_model::system::{Purpose, StreamSpec};
-use grete_model::{Result, Split, refusals};
+use grete_connector::refusals;
+use grete_connector::system::{Purpose, StreamSpec};
+use grete_core::stored::Stored;
+use grete_core::{Result, Split};
 use serde::{Deserialize, Serialize};
 
 /// How much is kept of the records that were read along with manifests, apart from those of tables.

@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use grete_model::batch::OutBatch;
-use grete_model::system::{Writer, async_trait};
-use grete_model::{Error, Result, Split};
+use grete_connector::system::{Writer, async_trait};
+use grete_core::batch::OutBatch;
+use grete_core::{Error, Result, Split};
 
 use super::journal::{Draft, Journal};
 use super::view::{Manifest, Run, View};

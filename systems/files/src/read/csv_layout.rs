@@ -4,8 +4,8 @@ use std::io::Read;
 use std::num::NonZeroU32;
 
 use csv::ByteRecord;
-use grete_model::config::Value;
-use grete_model::{Config, Error, Result, setting};
+use grete_core::config::Value;
+use grete_core::{Config, Error, Result, setting};
 
 use super::csv_notes::{NOTES, Notes};
 

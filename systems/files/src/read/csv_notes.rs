@@ -1,7 +1,7 @@
 //! Rows that look like a spreadsheet's notes on its table: units below the header, and totals at the end.
 
 use csv::ByteRecord;
-use grete_model::{Error, Result, choices, setting};
+use grete_core::{Error, Result, choices, setting};
 
 const TOTALS: [&str; 5] = ["total", "totals", "grand total", "sum", "subtotal"];
 const MISSING: [&str; 5] = ["", "na", "n/a", "null", "\\n"];

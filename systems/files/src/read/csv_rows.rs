@@ -3,9 +3,9 @@
 use std::io::{self, Read, Take};
 
 use csv::ByteRecord;
-use grete_model::batch::HeaderList;
-use grete_model::system::CSV_COLUMNS;
-use grete_model::{Error, Result};
+use grete_connector::system::CSV_COLUMNS;
+use grete_core::batch::HeaderList;
+use grete_core::{Error, Result};
 
 use super::csv_layout::{CsvSettings, Layout, SAMPLE_ROWS, line_at, parser, span};
 use super::csv_notes::{Notes, is_totals, starts_with_units};

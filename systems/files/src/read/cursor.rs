@@ -4,9 +4,9 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use grete_model::batch::{BATCH_BYTES, Batch, BatchBuilder, Headers, OutBatch, RawRecord};
-use grete_model::system::{Chunk, Framing, Subscription};
-use grete_model::{Error, ErrorKind, Result, now_ms};
+use grete_connector::system::{Chunk, Framing, Subscription};
+use grete_core::batch::{BATCH_BYTES, Batch, BatchBuilder, Headers, OutBatch, RawRecord};
+use grete_core::{Error, ErrorKind, Result, now_ms};
 
 use super::csv_rows::CsvRows;
 use super::lines::Lines;

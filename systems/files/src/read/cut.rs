@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 use std::path::Path;
 
-use grete_model::system::Framing;
+use grete_connector::system::Framing;
 
 use super::cursor::{Text, is_plain};
 use crate::file_system::FileSystem;

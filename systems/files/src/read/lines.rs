@@ -2,8 +2,8 @@
 
 use std::io::{BufRead, BufReader};
 
-use grete_model::batch::Headers;
-use grete_model::{Error, Result};
+use grete_core::batch::Headers;
+use grete_core::{Error, Result};
 
 use super::cursor::{CHUNK_BYTES, Framer, LONGEST_RECORD, Records, Text};
 

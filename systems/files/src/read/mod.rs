@@ -15,8 +15,8 @@ use std::io::Read;
 use std::rc::Rc;
 
 use futures_util::future::select_all;
-use grete_model::system::{Chunk, Framing, Position, Reader, Subscription, async_trait};
-use grete_model::{Result, Split};
+use grete_connector::system::{Chunk, Framing, Position, Reader, Subscription, async_trait};
+use grete_core::{Result, Split};
 use tokio::task::{JoinHandle, spawn_blocking};
 
 pub use self::csv_layout::CsvSettings;

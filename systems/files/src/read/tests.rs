@@ -1,7 +1,7 @@
 use std::io::{Cursor as Memory, Write};
 
-use grete_model::Config;
-use grete_model::system::CSV_COLUMNS;
+use grete_connector::system::CSV_COLUMNS;
+use grete_core::Config;
 
 use super::*;
 

@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use grete_model::stored::Stored;
-use grete_model::system::{Chunk, Framing, Position, Subscription};
-use grete_model::{Error, Result};
+use grete_connector::system::{Chunk, Framing, Position, Subscription};
+use grete_core::stored::Stored;
+use grete_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::cursor::Cursor;

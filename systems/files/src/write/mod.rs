@@ -11,9 +11,9 @@ use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 
-use grete_model::batch::OutBatch;
-use grete_model::system::{Writer, async_trait};
-use grete_model::{Config, Error, Result, Split, setting};
+use grete_connector::system::{Writer, async_trait};
+use grete_core::batch::OutBatch;
+use grete_core::{Config, Error, Result, Split, setting};
 
 use self::partition::{HIDDEN_PREFIX, Partition};
 use self::time_folders::{TIME_FOLDERS, TimeFolders};
@@ -23,9 +23,9 @@ use crate::file_system::{FileSystem, Kind, failed};
 const SUCCESS: &str = "_SUCCESS";
 
 setting! {
-    /// The size from which a part file is revealed at the next commit.
+    /// The size from which a part file is published at the next commit.
     ROLL_BYTES: u64 = ["systems.*.roll.bytes"], default "134217728";
-    /// The age from which a part file is revealed.
+    /// The age from which a part file is published.
     ROLL_AGE: Duration = ["systems.*.roll.ms"], default "60000";
 }
 
@@ -67,7 +67,7 @@ pub fn check_unused(disk: &dyn FileSystem, folder: &Path) -> Result<()> {
     Err(Error::config(format!("the output {} {problem}", folder.display())).remedy("remove it, or choose another path"))
 }
 
-/// Every task has revealed its parts, so what is still hidden was left by a writer that died.
+/// Every task has published its parts, so what is still hidden was left by a writer that died.
 pub fn complete(disk: &dyn FileSystem, folder: &Path) -> Result<()> {
     make_folder(disk, folder)?;
     let finish = || {

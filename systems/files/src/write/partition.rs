@@ -1,15 +1,15 @@
 //! One partition's part files.
 //!
 //! A part grows under a hidden name that only its writer uses. Each checkpoint promises its first so many bytes.
-//! A successor never appends to it, because a zombie may still hold it open: it reveals a copy of the promised bytes.
+//! A successor never appends to it, because a zombie may still hold it open: it publishes a copy of the promised bytes.
 
 use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use grete_model::stored::Stored;
-use grete_model::{Error, Result, Split};
+use grete_core::stored::Stored;
+use grete_core::{Error, Result, Split};
 use serde::{Deserialize, Serialize};
 
 use super::{Rolling, make_folder};
@@ -23,7 +23,7 @@ const MOST_OPEN: usize = 32;
 struct Promise {
     /// The number of the next part.
     next: u32,
-    /// The parts that may not have been revealed. All others have.
+    /// The parts that may not have been published. All others have.
     parts: Vec<Part>,
 }
 
@@ -42,7 +42,7 @@ struct Part {
     bytes: u64,
 }
 
-struct Unrevealed {
+struct Unpublished {
     part: Part,
     /// Absent once it is finished.
     file: Option<Box<dyn NewFile>>,
@@ -57,7 +57,7 @@ pub struct Partition {
     number: u32,
     next: u32,
     /// The one that was written last comes last.
-    unrevealed: Vec<Unrevealed>,
+    unpublished: Vec<Unpublished>,
     closing: bool,
     /// What earlier writers left hidden. Only a commit proves that none of them is our successor.
     litter: Vec<PathBuf>,
@@ -73,28 +73,28 @@ impl Partition {
         let Promise { next, parts } =
             promise.map(|promise| Promise::from_stored(promise.as_bytes())).transpose()?.unwrap_or_default();
         let partition =
-            Self { disk, folder, number: split.partition, next, unrevealed: Vec::new(), closing: false, litter };
+            Self { disk, folder, number: split.partition, next, unpublished: Vec::new(), closing: false, litter };
         parts.iter().try_for_each(|part| partition.keep(part))?;
         Ok(partition)
     }
 
     pub fn promise(&self) -> Option<String> {
-        let parts = self.unrevealed.iter().map(|unrevealed| unrevealed.part.clone()).collect();
+        let parts = self.unpublished.iter().map(|unpublished| unpublished.part.clone()).collect();
         String::from_utf8(Promise { next: self.next, parts }.to_stored().ok()?).ok().filter(|_| self.next > 0)
     }
 
     /// Whether its promise is getting long.
     pub fn is_full(&self) -> bool {
-        self.unrevealed.len() > 8 * MOST_OPEN
+        self.unpublished.len() > 8 * MOST_OPEN
     }
 
     pub fn append(&mut self, folder: &str, lines: &[u8]) -> Result<()> {
-        let found = self.unrevealed.iter().rposition(|open| open.file.is_some() && open.part.folder == folder);
+        let found = self.unpublished.iter().rposition(|open| open.file.is_some() && open.part.folder == folder);
         let open = match found {
-            Some(index) => self.unrevealed.remove(index),
+            Some(index) => self.unpublished.remove(index),
             None => self.begin(folder)?,
         };
-        let open = self.unrevealed.push_mut(Unrevealed { synced: false, committed: false, ..open });
+        let open = self.unpublished.push_mut(Unpublished { synced: false, committed: false, ..open });
         open.part.bytes += lines.len() as u64;
         open.file
             .iter_mut()
@@ -102,19 +102,19 @@ impl Partition {
             .map_err(|error| failed("write into", &self.folder, error))
     }
 
-    fn begin(&mut self, folder: &str) -> Result<Unrevealed> {
-        let open = self.unrevealed.iter_mut().rev().filter(|open| open.file.is_some());
+    fn begin(&mut self, folder: &str) -> Result<Unpublished> {
+        let open = self.unpublished.iter_mut().rev().filter(|open| open.file.is_some());
         let mut surplus = open.skip(MOST_OPEN - 1).filter_map(|open| open.file.take());
         surplus.try_for_each(NewFile::finish).map_err(|error| failed("write into", &self.folder, error))?;
         let part = Part { folder: folder.to_owned(), number: self.next, writer: rand::random(), bytes: 0 };
         let path = self.hidden(&part);
         let file = self.disk.create(&path).map_err(|error| failed("create", &path, error))?;
         self.next += 1;
-        Ok(Unrevealed { part, file: Some(file), since: Instant::now(), synced: false, committed: false })
+        Ok(Unpublished { part, file: Some(file), since: Instant::now(), synced: false, committed: false })
     }
 
     pub fn sync(&mut self, rolling: Rolling) -> Result<()> {
-        for open in &mut self.unrevealed {
+        for open in &mut self.unpublished {
             let synced = match &mut open.file {
                 file if self.closing || open.part.bytes >= rolling.bytes => file.take().map_or(Ok(()), NewFile::finish),
                 Some(file) if !open.synced => file.sync(),
@@ -132,8 +132,8 @@ impl Partition {
 
     /// The checkpoint now holds the newest promise.
     pub fn commit(&mut self, rolling: Rolling) -> Result<()> {
-        if !self.unrevealed.is_empty() {
-            self.unrevealed.iter_mut().for_each(|open| open.committed = true);
+        if !self.unpublished.is_empty() {
+            self.unpublished.iter_mut().for_each(|open| open.committed = true);
             for path in std::mem::take(&mut self.litter) {
                 self.disk.remove(&path).map_err(|error| failed("remove", &path, error))?;
             }
@@ -141,15 +141,16 @@ impl Partition {
         self.roll(rolling)
     }
 
-    /// Reveals the parts that are due, and hold nothing but committed records.
+    /// Publishes the parts that are due, and hold nothing but committed records.
     pub fn roll(&mut self, rolling: Rolling) -> Result<()> {
-        let is_due = |open: &Unrevealed| open.committed && (open.file.is_none() || open.since.elapsed() >= rolling.age);
-        while let Some(index) = self.unrevealed.iter().position(is_due) {
-            if let Some(file) = self.unrevealed[index].file.take() {
+        let is_due =
+            |open: &Unpublished| open.committed && (open.file.is_none() || open.since.elapsed() >= rolling.age);
+        while let Some(index) = self.unpublished.iter().position(is_due) {
+            if let Some(file) = self.unpublished[index].file.take() {
                 file.finish().map_err(|error| failed("write into", &self.folder, error))?;
             }
-            self.reveal(&self.unrevealed[index].part)?;
-            self.unrevealed.remove(index);
+            self.publish(&self.unpublished[index].part)?;
+            self.unpublished.remove(index);
         }
         Ok(())
     }
@@ -157,18 +158,18 @@ impl Partition {
     /// Keeps a predecessor's promise.
     fn keep(&self, part: &Part) -> Result<()> {
         let (hidden, copy) = (self.hidden(part), Part { writer: rand::random(), ..part.clone() });
-        if !self.is_revealed(part)? {
+        if !self.is_published(part)? {
             let copied = self.disk.settle(&hidden).and_then(|()| self.disk.open(&hidden, 0)).and_then(|original| {
                 let mut file = self.disk.create(&self.hidden(&copy))?;
                 let bytes = io::copy(&mut original.take(part.bytes), &mut file)?;
                 file.finish().map(|()| bytes)
             });
             match copied {
-                Ok(bytes) if bytes == part.bytes => self.reveal(&copy)?,
+                Ok(bytes) if bytes == part.bytes => self.publish(&copy)?,
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(failed("copy", &hidden, error)),
-                _ if self.is_revealed(part)? => {}
+                _ if self.is_published(part)? => {}
                 _ => {
-                    let path = self.revealed(part);
+                    let path = self.published(part);
                     return Err(Error::permanent(format!(
                         "{} is gone, but the job's checkpoint counts on it",
                         path.display()
@@ -180,27 +181,27 @@ impl Partition {
         self.disk.remove(&hidden).map_err(|error| failed("remove", &hidden, error))
     }
 
-    fn reveal(&self, part: &Part) -> Result<()> {
+    fn publish(&self, part: &Part) -> Result<()> {
         let hidden = self.hidden(part);
         if !part.folder.is_empty() {
             make_folder(&*self.disk, &self.folder.join(&part.folder))?;
         }
-        if !self.is_revealed(part)? {
-            match self.disk.rename(&hidden, &self.revealed(part)) {
-                Err(_) if self.is_revealed(part)? => {}
+        if !self.is_published(part)? {
+            match self.disk.rename(&hidden, &self.published(part)) {
+                Err(_) if self.is_published(part)? => {}
                 // A successor clears away what it finds hidden, so this is no reason to stop the job.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {
                     return Err(Error::fenced(format!("{} is gone", hidden.display())));
                 }
-                renamed => return renamed.map_err(|error| failed("reveal", &hidden, error)),
+                renamed => return renamed.map_err(|error| failed("publish", &hidden, error)),
             }
         }
         self.disk.remove(&hidden).map_err(|error| failed("remove", &hidden, error))
     }
 
     /// A predecessor or a successor may have been quicker. A file of another size is somebody else's.
-    fn is_revealed(&self, part: &Part) -> Result<bool> {
-        let path = self.revealed(part);
+    fn is_published(&self, part: &Part) -> Result<bool> {
+        let path = self.published(part);
         match self.disk.entry(&path).map_err(|error| failed("read", &path, error))? {
             Some(file) if file.bytes != part.bytes => {
                 Err(Error::permanent(format!("{} exists, and is not what this job wrote", path.display()))
@@ -214,7 +215,7 @@ impl Partition {
         self.folder.join(format!("{HIDDEN_PREFIX}{:05}-{:05}.{:016x}", self.number, part.number, part.writer))
     }
 
-    fn revealed(&self, part: &Part) -> PathBuf {
+    fn published(&self, part: &Part) -> PathBuf {
         self.folder.join(&part.folder).join(format!("part-{:05}-{:05}", self.number, part.number))
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
-use grete_model::batch::OutBatch;
-use grete_model::config::Value;
-use grete_model::{Error, Result, setting};
+use grete_core::batch::OutBatch;
+use grete_core::config::Value;
+use grete_core::{Error, Result, setting};
 use jiff::Timestamp;
 
 const MINUTE_MS: i64 = 60_000;

@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 
-use grete_model::system::{Chunk, Position, Subscription};
-use grete_model::{Result, ResultExt, Split, refusals};
+use grete_connector::refusals;
+use grete_connector::system::{Chunk, Position, Subscription};
+use grete_core::{Result, ResultExt, Split};
 
 use super::fetch::Wanted;
 use super::fetched::Fetched;

@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
-use grete_model::system::{At, Subscription};
-use grete_model::{Error, Result, ResultExt, Split, refusals};
+use grete_connector::refusals;
+use grete_connector::system::{At, Subscription};
+use grete_core::{Error, Result, ResultExt, Split};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::fetch_response::PartitionData;

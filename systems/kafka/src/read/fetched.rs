@@ -1,8 +1,8 @@
 //! One partition's part of a fetch response, and the committed records in it.
 
 use bytes::{Buf, Bytes};
-use grete_model::Result;
-use grete_model::batch::{Batch, BatchHeader, HEADER_BYTES};
+use grete_core::Result;
+use grete_core::batch::{Batch, BatchHeader, HEADER_BYTES};
 
 use crate::format::{self, CONTROL, TRANSACTIONAL};
 
@@ -109,7 +109,7 @@ impl Fetched {
 
 #[cfg(test)]
 mod tests {
-    use grete_model::batch::{OutBatch, RawRecord};
+    use grete_core::batch::{OutBatch, RawRecord};
     use proptest::collection::vec;
     use proptest::prelude::*;
 

@@ -15,8 +15,8 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, MaybeDone, maybe_done};
-use grete_model::system::{Chunk, Framing, Position, Reader, Subscription, async_trait};
-use grete_model::{Error, Result, Split};
+use grete_connector::system::{Chunk, Framing, Position, Reader, Subscription, async_trait};
+use grete_core::{Error, Result, Split};
 
 use self::cursor::Cursor;
 use self::fetch::{Answer, Fetch, Wanted};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use grete_model::config::Value;
+use grete_core::config::Value;
 
 /// A login module's options.
 #[derive(Default)]

@@ -12,8 +12,8 @@ mod tls;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use grete_model::config::Setting;
-use grete_model::{Error, Result, choices, setting};
+use grete_core::config::Setting;
+use grete_core::{Error, Result, choices, setting};
 
 pub use self::sasl::Sasl;
 pub use self::tls::{Tls, explain};

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-use grete_model::{Error, Result, setting};
+use grete_core::{Error, Result, setting};
 use url::Url;
 
 use super::jaas::Jaas;

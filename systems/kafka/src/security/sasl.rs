@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use grete_model::{Error, Result, choices, setting};
+use grete_core::{Error, Result, choices, setting};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 
@@ -46,7 +46,7 @@ enum Login {
 impl Sasl {
     pub fn read(read: &mut Reading<'_>) -> Result<Self> {
         let (mechanism, key) = (read.get(&MECHANISM)?, read.key(&JAAS));
-        let jaas = read.optional(&JAAS)?.map(|text| <Jaas as grete_model::config::Value>::parse(&text)).transpose();
+        let jaas = read.optional(&JAAS)?.map(|text| <Jaas as grete_core::config::Value>::parse(&text)).transpose();
         let jaas = jaas
             .map_err(|expected| Error::config(format!("{key} is not valid")).remedy(format!("set it to {expected}")))?
             .unwrap_or_default();

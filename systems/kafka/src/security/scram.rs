@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
-use grete_model::{Error, Result};
+use grete_core::{Error, Result};
 use ring::rand::{SystemRandom, generate};
 use ring::{digest, hmac, pbkdf2};
 

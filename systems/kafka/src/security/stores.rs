@@ -1,6 +1,6 @@
 //! Certificates and keys, from PEM, PKCS#12 or JKS. The contents tell which it is.
 
-use grete_model::{Error, Result};
+use grete_core::{Error, Result};
 use p12_keystore::{KeyStore, Pkcs12Archive, Pkcs12ImportPolicy};
 use pkcs8::EncryptedPrivateKeyInfoRef;
 use rustls::pki_types::pem::PemObject;

@@ -3,9 +3,9 @@
 //! It works only inside its own calls. After a failure it waits for every answer that is still due, finds the leaders
 //! again, and goes on from each partition's oldest batch.
 
-mod lane;
 mod link;
 mod producer;
+mod queue;
 mod request;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,13 +14,13 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
-use grete_model::batch::OutBatch;
-use grete_model::system::{Writer, async_trait};
-use grete_model::{Error, ErrorKind, Result, Split};
+use grete_connector::system::{Writer, async_trait};
+use grete_core::batch::OutBatch;
+use grete_core::{Error, ErrorKind, Result, Split};
 
-use self::lane::Lane;
 use self::link::Link;
 pub use self::producer::Producer;
+use self::queue::Queue;
 use crate::cluster::{Cluster, Node};
 use crate::retry::Retry;
 
@@ -33,7 +33,7 @@ const WINDOW_BYTES: usize = 4 << 20;
 pub struct KafkaWriter {
     cluster: Rc<Cluster>,
     producer: Producer,
-    lanes: BTreeMap<Split, Lane>,
+    queues: BTreeMap<Split, Queue>,
     links: BTreeMap<Node, Link>,
     unacknowledged_bytes: usize,
     /// What was written since the last attempt to send.
@@ -50,7 +50,7 @@ impl KafkaWriter {
         Self {
             cluster,
             producer,
-            lanes: BTreeMap::new(),
+            queues: BTreeMap::new(),
             links: BTreeMap::new(),
             unacknowledged_bytes: 0,
             fresh_bytes: 0,
@@ -83,32 +83,34 @@ impl KafkaWriter {
 
     /// Finds what the unsent batches lack: a leader, a place in the transaction, a connection.
     async fn prepare(&mut self, more_to_come: bool) -> Result<()> {
-        let lost = |lane: &Lane| lane.has_unsent() && lane.leader.is_none();
+        let lost = |queue: &Queue| queue.has_unsent() && queue.leader.is_none();
         let unknown = |split: &Split| self.retry.is_running() || self.cluster.topics.get(&split.stream).is_none();
-        if self.lanes.iter().any(|(split, lane)| lost(lane) && unknown(split)) {
+        if self.queues.iter().any(|(split, queue)| lost(queue) && unknown(split)) {
             self.cluster
-                .refresh(self.lanes.iter().filter(|(_, lane)| lost(lane)).map(|(split, _)| &*split.stream))
+                .refresh(self.queues.iter().filter(|(_, queue)| lost(queue)).map(|(split, _)| &*split.stream))
                 .await?;
         }
-        for (split, lane) in self.lanes.iter_mut().filter(|(_, lane)| lost(lane)) {
-            lane.follow(split, &self.cluster.topics.route(split)?)?;
+        for (split, queue) in self.queues.iter_mut().filter(|(_, queue)| lost(queue)) {
+            queue.follow(split, &self.cluster.topics.route(split)?)?;
         }
 
-        if self.producer.adds_partitions() && self.lanes.values().any(|lane| lane.has_unsent() && !lane.added) {
+        if self.producer.adds_partitions() && self.queues.values().any(|queue| queue.has_unsent() && !queue.added) {
             // Those of the last transaction will probably follow, and would each cost a round trip.
             let since = self.transaction - u64::from(more_to_come);
-            let due = self.lanes.iter().filter(|(_, lane)| !lane.added && lane.written_in >= since);
+            let due = self.queues.iter().filter(|(_, queue)| !queue.added && queue.written_in >= since);
             let due: Vec<Split> = due.map(|(split, _)| split.clone()).collect();
             self.producer.add_partitions(&self.cluster, &due).await?;
-            self.lanes.values_mut().for_each(|lane| lane.added |= lane.written_in >= since);
+            self.queues.values_mut().for_each(|queue| queue.added |= queue.written_in >= since);
         }
 
-        let leaders = self.lanes.values().filter(|lane| lane.has_unsent()).filter_map(|lane| lane.leader);
+        let leaders = self.queues.values().filter(|queue| queue.has_unsent()).filter_map(|queue| queue.leader);
         for node in leaders.filter(|node| !self.links.contains_key(node)).collect::<BTreeSet<_>>() {
             match async { self.cluster.connect(&self.cluster.address_of(node)?).await }.await {
                 Ok(connection) => self.links.insert(node, Link::new(connection)),
                 Err(error) => {
-                    self.lanes.values_mut().for_each(|lane| lane.leader = lane.leader.filter(|leader| *leader != node));
+                    self.queues
+                        .values_mut()
+                        .for_each(|queue| queue.leader = queue.leader.filter(|leader| *leader != node));
                     return Err(error);
                 }
             };
@@ -122,9 +124,9 @@ impl KafkaWriter {
         for (node, link) in &mut self.links {
             while link.in_flight() < settings.in_flight {
                 let (mut batches, mut bytes) = (Vec::new(), 0);
-                for (split, lane) in self.lanes.iter_mut().filter(|(_, lane)| lane.leader == Some(*node)) {
+                for (split, queue) in self.queues.iter_mut().filter(|(_, queue)| queue.leader == Some(*node)) {
                     if bytes < REQUEST_BYTES
-                        && let Some(batch) = lane.send(window, now)
+                        && let Some(batch) = queue.send(window, now)
                     {
                         bytes += batch.len();
                         batches.push((split.clone(), batch));
@@ -149,12 +151,12 @@ impl KafkaWriter {
         }
         let (answered, now) = (!answers.is_empty(), Instant::now());
         for (split, offset) in answers {
-            match self.lanes.get_mut(&split).map_or(Ok(0), |lane| lane.answer(offset, now)) {
+            match self.queues.get_mut(&split).map_or(Ok(0), |queue| queue.answer(offset, now)) {
                 Ok(bytes) => self.unacknowledged_bytes -= bytes,
                 Err(error) => self.note(error)?,
             }
         }
-        if answered && self.failure.is_none() && self.lanes.values().all(|lane| !lane.is_retrying()) {
+        if answered && self.failure.is_none() && self.queues.values().all(|queue| !queue.is_retrying()) {
             self.retry = Retry::default();
         }
         Ok(answered)
@@ -178,7 +180,7 @@ impl KafkaWriter {
         .await?;
         self.failure = None;
         self.release_links();
-        self.lanes.values_mut().for_each(Lane::rewind);
+        self.queues.values_mut().for_each(Queue::rewind);
         self.cluster.ask_another();
         tokio::time::sleep(pause).await;
         Ok(())
@@ -193,10 +195,10 @@ impl KafkaWriter {
 #[async_trait(?Send)]
 impl Writer for KafkaWriter {
     async fn write(&mut self, to: &Split, batch: OutBatch) -> Result<()> {
-        let lane = self.lanes.entry(to.clone()).or_default();
+        let queue = self.queues.entry(to.clone()).or_default();
         self.fresh_bytes += batch.as_ref().len();
-        self.unacknowledged_bytes += lane.push(batch, &self.producer, self.cluster.settings.compression)?;
-        lane.written_in = self.transaction;
+        self.unacknowledged_bytes += queue.push(batch, &self.producer, self.cluster.settings.compression)?;
+        queue.written_in = self.transaction;
         if self.fresh_bytes >= SEND_FROM_BYTES { self.drive(WINDOW_BYTES).await } else { Ok(()) }
     }
 
@@ -207,17 +209,17 @@ impl Writer for KafkaWriter {
     }
 
     fn end_offset(&self, split: &Split) -> Option<i64> {
-        self.lanes.get(split)?.end_offset
+        self.queues.get(split)?.end_offset
     }
 
     async fn commit(&mut self) -> Result<()> {
         self.flush().await?;
-        if self.lanes.values().any(|lane| lane.written_in == self.transaction) {
+        if self.queues.values().any(|queue| queue.written_in == self.transaction) {
             let (id, epoch) = (self.producer.id, self.producer.epoch);
             self.producer.commit(&self.cluster).await?;
             self.transaction += 1;
             let (new_id, new_epoch) = (self.producer.id != id, self.producer.epoch != epoch);
-            self.lanes.values_mut().for_each(|lane| lane.end_transaction(new_id, new_epoch));
+            self.queues.values_mut().for_each(|queue| queue.end_transaction(new_id, new_epoch));
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use grete_model::{ErrorKind, Result, Split};
+use grete_core::{ErrorKind, Result, Split};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
 use kafka_protocol::messages::{AddPartitionsToTxnRequest, EndTxnRequest, InitProducerIdRequest};

@@ -1,7 +1,7 @@
 //! Encodes a produce request around its batches. The protocol crate would copy them into it.
 
 use bytes::{BufMut, Bytes};
-use grete_model::Split;
+use grete_core::Split;
 
 /// From this version on, lengths are varints and structures end in tagged fields.
 const FLEXIBLE: i16 = 9;

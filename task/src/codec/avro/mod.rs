@@ -12,13 +12,13 @@ use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::writer::datum::GenericDatumWriter;
 use apache_avro::{AvroSchema, Schema};
 use foldhash::fast::RandomState;
-use grete_model::settings::STREAM_NAME;
-use grete_model::{Error, Result};
-use registry::Registry;
+use grete_core::settings::STREAM_NAME;
+use grete_core::{Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Codec, Field, Usage};
+use registry::Registry;
 
 /// A serde type with an Avro schema, in Confluent's wire format. People are shown JSON. Needs the `avro` feature.
 ///

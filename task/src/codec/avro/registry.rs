@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use apache_avro::Schema;
-use grete_model::{Config, Error, ErrorKind, Result, block_on, setting};
+use grete_connector::block_on;
+use grete_core::{Config, Error, ErrorKind, Result, setting};
 use reqwest::{StatusCode, Url};
 use serde_json::{Value, json};
 
@@ -62,7 +63,7 @@ impl Registry {
     fn call(&self, url: Url, body: Option<Value>) -> Result<Value> {
         let call = || {
             block_on(async {
-                let client = grete_model::control::http_client().timeout(TIMEOUT).build()?;
+                let client = grete_core::http_client().timeout(TIMEOUT).build()?;
                 let mut request =
                     body.map_or_else(|| client.get(url.clone()), |body| client.post(url.clone()).json(&body));
                 if let Some((user, password)) = self.user_and_password.as_ref().and_then(|both| both.split_once(':')) {

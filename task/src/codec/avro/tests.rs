@@ -4,7 +4,8 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use grete_model::{Config, ErrorKind, block_on};
+use grete_connector::block_on;
+use grete_core::{Config, ErrorKind};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

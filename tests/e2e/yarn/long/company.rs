@@ -67,7 +67,7 @@ fn a_job_with_a_keytab_outlives_its_tickets_and_tokens() {
     let line = job.submission(&format!("--containers 2 {LARGE} {keytab} --config yarn.kerberos.principal=grete"));
     let line = line.replace(&job.url("out"), "hdfs:///counts");
     let without_ticket = job.sandbox.command(&line).env("KRB5CCNAME", "FILE:absent").output().unwrap();
-    let (said, submitted) = (String::from_utf8_lossy(&without_ticket.stderr), grete_model::now_ms());
+    let (said, submitted) = (String::from_utf8_lossy(&without_ticket.stderr), grete_core::now_ms());
     assert!(without_ticket.status.success() && !said.contains("access to HDFS ends"), "{said}");
     job.run = String::from_utf8_lossy(&without_ticket.stdout).trim().into();
     let count = |job: &Job| {
@@ -76,7 +76,7 @@ fn a_job_with_a_keytab_outlives_its_tickets_and_tokens() {
     };
     count(&job);
 
-    until("all that the job began with has expired", || grete_model::now_ms() > submitted + LIFETIME_MS + 10_000);
+    until("all that the job began with has expired", || grete_core::now_ms() > submitted + LIFETIME_MS + 10_000);
     // A NodeManager that starts again has lost its copy of the package.
     let (lost, node) = job.far_container();
     grid(&format!("kill {node} --containers"));

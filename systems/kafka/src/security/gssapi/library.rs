@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::ptr::{null, null_mut};
 use std::sync::{LazyLock, Mutex};
 
-use grete_model::{Error, Result};
+use grete_core::{Error, Result};
 
 const FILE: &str = "libgssapi_krb5.so.2";
 const KERBEROS: &[u8] = b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x02";

@@ -5,7 +5,7 @@ mod library;
 use std::io::Write;
 use std::path::PathBuf;
 
-use grete_model::{Error, Result, setting};
+use grete_core::{Error, Result, setting};
 
 use self::library::{Context, Identity};
 use super::Shipped;

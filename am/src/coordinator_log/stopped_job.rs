@@ -1,0 +1,110 @@
+//! Changes to a stopped job. Each holds the job as a run does, so that nothing else writes for it meanwhile.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use grete_connector::{Compacted, Systems};
+use grete_control::coordinator::{DISCARDED_MODEL_KEY, MODEL_KEY, Run};
+use grete_control::{Hosting, Outcome};
+use grete_core::{Config, Error, Result, TaskId};
+use grete_plan::checkpoint::Checkpoint;
+use grete_plan::{JobModel, Plan};
+
+use super::claim::look;
+use super::{Claim, CoordinatorLog, already_running};
+use crate::liveness::{here, is_live};
+use crate::state_dir::state_dir;
+
+/// By task, where it would go on.
+pub type Checkpoints = BTreeMap<TaskId, Checkpoint>;
+
+/// The checkpoint of each of a model's tasks, which is empty if it has none. It changes nothing.
+pub async fn read_checkpoints(plan: &Plan, systems: &Systems, model: &JobModel) -> Result<Checkpoints> {
+    let (log, stream) = (systems.log(&plan.log_system)?, plan.checkpoint_stream());
+    let mut table = Compacted::new(log.clone(), &stream);
+    if log.describe(&stream).await?.is_some() {
+        table.look().await?;
+    }
+    checkpoints_in(&table, model)
+}
+
+fn checkpoints_in(table: &Compacted, model: &JobModel) -> Result<Checkpoints> {
+    model.tasks().map(|task| Ok((task.clone(), table.get(&Checkpoint::key(&task))?.unwrap_or_default()))).collect()
+}
+
+/// Lets `change` rewrite the checkpoints of a job that is not running, and commits them together.
+pub async fn rewrite_checkpoints(
+    plan: &Plan,
+    config: &Config,
+    systems: &Systems,
+    change: impl AsyncFnOnce(&JobModel, &mut Checkpoints) -> Result<()>,
+) -> Result<()> {
+    let mut coordinator_log = CoordinatorLog::new(plan, config, systems, None, visit())?;
+    let rewritten = async {
+        let Claim::Held(records) = coordinator_log.open(false).await? else {
+            return Err(Error::transient("the job is not free"));
+        };
+        let mut table = Compacted::new(coordinator_log.log.clone(), &plan.checkpoint_stream());
+        table.catch_up().await?;
+        let mut checkpoints = checkpoints_in(&table, &records.model)?;
+        change(&records.model, &mut checkpoints).await?;
+        let mut writer = coordinator_log.take_id().await?;
+        for (task, checkpoint) in &checkpoints {
+            table.put(&mut *writer, &Checkpoint::key(task), checkpoint).await?;
+        }
+        writer.commit().await?;
+        coordinator_log.writer = Some(writer);
+        Ok(())
+    }
+    .await;
+    rewritten.and(coordinator_log.end(&Ok(Outcome::Stopped)).await)
+}
+
+/// The job's own streams that exist, the coordinator stream last: those that its code names and those that it recorded.
+///
+/// What is recorded may be unreadable, which is one reason to reset a job.
+pub async fn existing_streams(plan: &Plan, systems: &Systems) -> Result<Vec<String>> {
+    let stores = plan.graph.stages.iter().flat_map(|stage| &stage.stores);
+    let mut names: BTreeSet<String> = stores.map(|store| plan.changelog_stream(&store.name)).collect();
+    names.extend(plan.graph.repartitions().iter().map(|stream| plan.repartition_stream(&stream.id)));
+    names.insert(plan.checkpoint_stream());
+    if let Some(table) = look(plan, systems).await? {
+        if let Ok(Some(run)) = table.get::<Run>(Run::KEY)
+            && is_live(&run, None).await
+        {
+            return Err(already_running(plan, &run));
+        }
+        let models = [MODEL_KEY, DISCARDED_MODEL_KEY].into_iter().filter_map(|key| table.get::<JobModel>(key).ok()?);
+        names.extend(models.flat_map(|model| model.own_streams(plan)).map(|stream| stream.name));
+    }
+    names.remove(&plan.coordinator_stream());
+    let (log, mut existing) = (systems.log(&plan.log_system)?, Vec::new());
+    for name in names.into_iter().chain([plan.coordinator_stream()]) {
+        existing.extend(log.describe(&name).await?.map(|_| name));
+    }
+    Ok(existing)
+}
+
+/// Deletes the own streams of a job that is not running, and its state on this host.
+pub async fn reset(plan: &Plan, config: &Config, systems: &Systems) -> Result<()> {
+    let mut streams = existing_streams(plan, systems).await?;
+    let mut coordinator_log = CoordinatorLog::new(plan, config, systems, None, visit())?;
+    let coordinator = Vec::from_iter(streams.pop_if(|last| *last == plan.coordinator_stream()));
+    let is_readable = |table: Compacted| table.get::<Run>(Run::KEY).is_ok();
+    if look(plan, systems).await?.is_some_and(is_readable) {
+        coordinator_log.enter().await?;
+        coordinator_log.fence_earlier_runs().await?;
+    }
+    // It goes last, so that an interrupted reset still finds the others.
+    for streams in [streams, coordinator] {
+        coordinator_log.log.delete(&streams).await?;
+    }
+    // A copy that stays is harmless: it belongs to a changelog that is gone, and is rebuilt.
+    let _ = std::fs::remove_dir_all(state_dir(config, plan, Hosting::Process)?.path);
+    Ok(())
+}
+
+/// A run that starts no container.
+fn visit() -> Run {
+    let id = format!("maintenance-{:012x}", rand::random::<u64>() >> 16);
+    Run { id, attempt: 1, home: here(), url: String::new(), renewed_ms: 0, ended: None }
+}

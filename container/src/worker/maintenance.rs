@@ -1,0 +1,212 @@
+//! What a worker does beside its tasks: it reports, keeps caches within budget, saves local copies, and tidies streams.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use grete_control::messages::WorkerReport;
+use grete_core::metrics::CustomMetric;
+use grete_core::{Result, Split};
+use tokio::task::JoinHandle;
+
+use super::session::Session;
+use super::shared::Shared;
+use super::task::Task;
+
+const INTERVAL: Duration = Duration::from_secs(1);
+/// After saving a local copy a worker waits this many times as long, so saves cost a twentieth of its time.
+const SAVE_RESTS: u32 = 20;
+/// How long a stopping worker waits for lag tools to be told its last offsets.
+const LAST_TIDYING: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(super) struct Maintenance {
+    last: Option<Instant>,
+    next_save: Option<Instant>,
+    /// Committed offsets that lag tools have not been shown.
+    to_mirror: BTreeMap<Split, i64>,
+    /// Committed offsets in repartition streams, before which nothing is needed any more.
+    to_trim: BTreeMap<Split, i64>,
+    tidying: Option<JoinHandle<()>>,
+    wants_stop: bool,
+    /// How many of this session's output records the meter has counted.
+    counted_out: u64,
+}
+
+impl Maintenance {
+    pub fn due(&self) -> Instant {
+        self.last.map_or_else(Instant::now, |last| last + INTERVAL)
+    }
+
+    pub fn report_soon(&mut self) {
+        self.last = None;
+    }
+
+    pub fn committed(&mut self, shared: &Shared, task: &Task) {
+        for input in &task.inputs {
+            let offsets = match &input.declaration {
+                declared if declared.stream.repartition => &mut self.to_trim,
+                // A one-off, or a look at another system's data, must not move what operators watch.
+                declared
+                    if declared.broadcast
+                        || shared.plan.bounded
+                        || input.mark.stream.system != shared.plan.log_system =>
+                {
+                    continue;
+                }
+                _ => &mut self.to_mirror,
+            };
+            offsets.insert(input.split.clone(), input.mark.position.offset);
+        }
+        if task.scope.wants_stop {
+            self.wants_stop = true;
+            self.report_soon();
+        }
+    }
+
+    /// Neither matters to the job's results, so both run beside it and may fail.
+    fn tidy(&mut self, shared: &Shared) {
+        if self.to_mirror.is_empty() && self.to_trim.is_empty()
+            || self.tidying.as_ref().is_some_and(|last| !last.is_finished())
+        {
+            return;
+        }
+        let (log, group) = (shared.log.clone(), shared.plan.job.to_string());
+        let (to_mirror, to_trim) = (std::mem::take(&mut self.to_mirror), std::mem::take(&mut self.to_trim));
+        self.tidying = Some(tokio::task::spawn_local(async move {
+            if !to_mirror.is_empty()
+                && let Err(error) = log.mirror(&group, &to_mirror).await
+            {
+                tracing::debug!("cannot show offsets as group {group}: {}", error.message());
+            }
+            if !to_trim.is_empty()
+                && let Err(error) = log.trim(&to_trim).await
+            {
+                tracing::warn!("cannot trim the repartition streams: {}", error.message());
+            }
+        }));
+    }
+}
+
+impl Session<'_> {
+    pub async fn keep_up(&mut self) -> Result<()> {
+        if self.is_over_budget() {
+            self.commit().await?;
+        }
+        if self.maintenance.last.is_some_and(|last| last.elapsed() < INTERVAL) {
+            return Ok(());
+        }
+        self.maintenance.last = Some(Instant::now());
+        self.maintenance.tidy(self.shared);
+        self.report(|_| ());
+        self.notice_idle_inputs();
+        if self.pace.is_clean() { self.save_one() } else { Ok(()) }
+    }
+
+    /// An input counts as idle only while the worker is sure that it has heard all that its system has to say.
+    pub fn notice_idle_inputs(&mut self) {
+        if self.readers_empty && self.shared.systems.trouble().is_none() {
+            let now = self.shared.now();
+            self.ready.extend(
+                self.tasks.iter_mut().filter_map(|(task_key, task)| task.notice_idle_inputs(now).then_some(task_key)),
+            );
+        }
+    }
+
+    pub async fn finish_maintenance(&mut self) {
+        self.maintenance.to_trim.clear();
+        let tidy = async {
+            for _ in 0..2 {
+                if let Some(tidying) = self.maintenance.tidying.take() {
+                    let _ = tidying.await;
+                }
+                self.maintenance.tidy(self.shared);
+            }
+        };
+        let _ = tokio::time::timeout(LAST_TIDYING, tidy).await;
+    }
+
+    pub fn count_cache_bytes(&mut self) {
+        self.cache_bytes = self.tasks.values().map(Task::cache_bytes).sum();
+    }
+
+    pub fn is_over_budget(&self) -> bool {
+        let budget = self.shared.tuning.cache_bytes;
+        let growth =
+            || self.tasks.values().flat_map(|task| task.state.caches()).map(|cache| cache.growth_bytes()).max();
+        // A table that doubles needs at most twice its size on top.
+        self.cache_bytes > budget / 3 && self.cache_bytes + growth().unwrap_or(0) > budget
+    }
+
+    /// Right after a commit: moves the largest caches to disk until the rest fit, and saves one that is due.
+    pub fn make_room(&mut self) -> Result<()> {
+        self.count_cache_bytes();
+        if !self.is_over_budget() {
+            return self.save_one();
+        }
+        let mut sizes = Vec::new();
+        for (task_key, task) in &self.tasks {
+            sizes.extend(
+                task.replicas
+                    .iter()
+                    .enumerate()
+                    .map(|(index, replica)| (replica.cache_bytes(&task.state), *task_key, index)),
+            );
+        }
+        sizes.sort_unstable();
+        while self.cache_bytes > self.shared.tuning.cache_bytes / 2 || self.is_over_budget() {
+            let Some((task, index)) =
+                sizes.pop().and_then(|(_, task_key, index)| Some((self.tasks.get_mut(&task_key)?, index)))
+            else {
+                break;
+            };
+            task.replicas[index].save(&self.shared.storage, &mut task.state, true)?;
+            self.count_cache_bytes();
+        }
+        Ok(())
+    }
+
+    /// Saves the local copy that has waited longest. Nothing may be uncommitted.
+    fn save_one(&mut self) -> Result<()> {
+        let started = Instant::now();
+        if self.maintenance.next_save.is_some_and(|next| started < next) {
+            return Ok(());
+        }
+        let overdue = self.tasks.iter().flat_map(|(task_key, task)| {
+            task.replicas.iter().enumerate().filter_map(|(index, replica)| Some((replica.overdue()?, *task_key, index)))
+        });
+        if let Some((task, index)) =
+            overdue.max().and_then(|(_, task_key, index)| Some((self.tasks.get_mut(&task_key)?, index)))
+        {
+            task.replicas[index].save(&self.shared.storage, &mut task.state, false)?;
+            self.maintenance.next_save = Some(Instant::now() + started.elapsed() * SAVE_RESTS);
+            self.count_cache_bytes();
+        }
+        Ok(())
+    }
+
+    /// Publishes the worker's state, with a change on top.
+    pub fn report(&mut self, change: impl FnOnce(&mut WorkerReport)) {
+        let (mut meter, sent) = (self.shared.meter.borrow_mut(), self.writers.out.sent());
+        meter.totals.records_out += sent - std::mem::replace(&mut self.maintenance.counted_out, sent);
+        self.shared.reports.send_modify(|report| {
+            if let Some(span) = meter.fill(report) {
+                self.tasks.values_mut().for_each(|task| task.measure(span));
+            }
+            report.tasks = self.tasks.values().map(Task::report).collect();
+            report.wants_stop |= self.maintenance.wants_stop;
+            if !self.tasks.is_empty() {
+                report.custom.clear();
+            }
+            for task in self.tasks.values() {
+                for ((name, start), share) in self.shared.program.metrics.iter().zip(&task.scope.metrics) {
+                    CustomMetric::add(report.custom.entry(name.clone()).or_insert_with(|| start.clone()), share);
+                }
+                for (name, count) in &task.scope.counts {
+                    let sum = report.custom.entry(name.clone()).or_insert(CustomMetric::Counter(0));
+                    CustomMetric::add(sum, &CustomMetric::Counter(*count));
+                }
+            }
+            change(report);
+        });
+    }
+}

@@ -1,0 +1,110 @@
+//! What a job's code declares, before any config is applied.
+
+use grete_core::format::{Framing, RecordFormat};
+use serde::{Deserialize, Serialize};
+
+/// A job's stages, each after those that write to its inputs.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Graph {
+    /// The stages.
+    pub stages: Vec<Stage>,
+}
+
+/// One kind of task.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Stage {
+    /// Its name, which is the id of its first input. Checkpoints are kept under it.
+    pub name: String,
+    /// What it reads.
+    pub inputs: Vec<Input>,
+    /// What it writes.
+    pub outputs: Vec<Stream>,
+    /// Its state.
+    pub stores: Vec<Store>,
+    /// How many tasks it is to have, if its code says so.
+    pub parallelism: Option<u32>,
+}
+
+impl Stage {
+    /// Whether it works in rounds.
+    pub fn has_feedback(&self) -> bool {
+        self.inputs.iter().any(|input| input.feedback)
+    }
+}
+
+/// A stream as the job's code knows it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Stream {
+    /// What the config and the command line call it.
+    pub id: String,
+    /// Whether it is the job's own, between two stages.
+    pub repartition: bool,
+    /// How its keys and values are encoded.
+    pub format: RecordFormat,
+}
+
+/// A stream that a stage reads.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Input {
+    /// The stream.
+    pub stream: Stream,
+    /// How its records are cut from text.
+    pub framing: Framing,
+    /// Whether every task reads all its partitions.
+    pub broadcast: bool,
+    /// For a repartition stream, whether each task reads what the writing task with its own number sent.
+    pub one_to_one: bool,
+    /// For a repartition stream, whether the stage writes it too, round after round.
+    pub feedback: bool,
+    /// Whether it is read to its current end before the stage's other inputs.
+    pub bootstrap: bool,
+    /// Among inputs that have records, the highest goes first.
+    pub priority: i32,
+    /// Whether its order means nothing to the job, so that a large file may be split among tasks.
+    pub unordered: bool,
+    /// Whether its records' times drive the watermark.
+    pub timed: bool,
+    /// Whether those times come from the records' content, not their timestamps.
+    pub has_event_time: bool,
+}
+
+/// A key-value store, of which each of a stage's tasks has its own.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Store {
+    /// Its name, which is unique in the job.
+    pub name: String,
+    /// How its changelog's keys and values are encoded.
+    pub format: String,
+}
+
+impl Graph {
+    /// The streams that the job reads from outside, each once.
+    pub fn inputs(&self) -> Vec<&Stream> {
+        distinct(self.stages.iter().flat_map(|stage| &stage.inputs).map(|input| &input.stream), false)
+    }
+
+    /// The streams that the job writes for others, each once.
+    pub fn outputs(&self) -> Vec<&Stream> {
+        distinct(self.stages.iter().flat_map(|stage| &stage.outputs), false)
+    }
+
+    /// The streams between its stages, each once.
+    pub fn repartitions(&self) -> Vec<&Stream> {
+        distinct(self.stages.iter().flat_map(|stage| &stage.outputs), true)
+    }
+
+    /// The stages that write a stream.
+    pub fn writers<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a Stage> + Clone {
+        self.stages.iter().filter(move |stage| stage.outputs.iter().any(|output| output.id == id))
+    }
+}
+
+fn distinct<'a>(streams: impl Iterator<Item = &'a Stream>, repartition: bool) -> Vec<&'a Stream> {
+    let mut found: Vec<&Stream> = Vec::new();
+    for stream in streams.filter(|stream| stream.repartition == repartition) {
+        if found.iter().all(|earlier| earlier.id != stream.id) {
+            found.push(stream);
+        }
+    }
+    found
+}
