@@ -57,6 +57,8 @@ pub struct WorkerReport {
     pub records_out: u64,
     /// Bad records that a policy skipped.
     pub records_skipped: u64,
+    /// Records that came too late for a window or a join.
+    pub records_late: u64,
     /// Records processed per second, lately.
     pub rate_in: f64,
     /// Records sent per second, lately.
@@ -113,6 +115,19 @@ pub struct InputReport {
     pub lag: Option<u64>,
     /// Offsets passed per second, lately.
     pub rate: f64,
+    /// The event time that it has reached, if it takes part in event time and has one.
+    pub time: Option<i64>,
+    /// Set while it belongs to an outside input, takes part in event time, and has nothing to read.
+    pub silence: Option<Silence>,
+}
+
+/// A time in which a partition has had nothing to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Silence {
+    /// How long it has lasted.
+    pub duration: Duration,
+    /// Whether event time has stopped waiting for the partition.
+    pub is_idle: bool,
 }
 
 impl TaskReport {

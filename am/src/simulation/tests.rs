@@ -171,7 +171,15 @@ fn status(world: &World) -> Status {
 fn give_lag(report: &mut WorkerReport, lag: u64) {
     for task in &mut report.tasks {
         let stream = StreamName { system: "kafka".into(), name: task.id.stage.to_string() };
-        task.inputs = vec![InputReport { stream, partition: task.id.partition, offset: 0, lag: Some(lag), rate: 0.0 }];
+        task.inputs = vec![InputReport {
+            stream,
+            partition: task.id.partition,
+            offset: 0,
+            lag: Some(lag),
+            rate: 0.0,
+            time: None,
+            silence: None,
+        }];
     }
 }
 

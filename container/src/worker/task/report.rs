@@ -44,6 +44,8 @@ impl Task<'_> {
             offset: input.mark.position.offset,
             lag: input.lag(),
             rate: self.rates.offsets.get(index).map_or(0.0, |(_, rate)| *rate),
+            time: input.mark.time,
+            silence: None,
         };
         TaskReport {
             id: self.id.clone(),
