@@ -3,6 +3,7 @@
 //! Providers import all of this as `grete::provider`.
 
 mod compacted;
+mod holdup;
 pub mod provider;
 pub mod refusals;
 mod runtime;

@@ -13,6 +13,7 @@ pub use grete_core::format::{CSV_COLUMNS, Framing};
 pub use grete_core::stream::{DELETIONS_KEPT, Extent, Position, Purpose, StreamSpec};
 use grete_core::{Config, Result, Split, inventory};
 
+pub use crate::holdup::{Holdup, HoldupKind};
 use crate::provider::Provider;
 
 /// A kind of system. Register one from any crate with `inventory::submit!`.
@@ -81,8 +82,8 @@ pub trait System {
         None
     }
 
-    /// The outage that calls are waiting out right now, in words.
-    fn trouble(&self) -> Option<String> {
+    /// What holds its calls up right now. It is asked every second, and does no I/O.
+    fn trouble(&self) -> Option<Holdup> {
         None
     }
 

@@ -9,7 +9,7 @@ use grete_core::stream::{Capabilities, Extent};
 use grete_core::{Config, Error, Result, StreamName};
 
 use crate::provider::Provider;
-use crate::system::{Log, Patience, Sink, Source, System, SystemProvider};
+use crate::system::{Holdup, Log, Patience, Sink, Source, System, SystemProvider};
 
 /// One thread's systems, opened on first use.
 pub struct Systems {
@@ -52,9 +52,9 @@ impl Systems {
         })
     }
 
-    /// An outage that one of the open systems is waiting out.
-    pub fn trouble(&self) -> Option<String> {
-        self.open.borrow().values().find_map(|system| system.trouble())
+    /// The most pressing holdup of the open systems.
+    pub fn trouble(&self) -> Option<Holdup> {
+        self.open.borrow().values().filter_map(|system| system.trouble()).min_by_key(|holdup| holdup.kind)
     }
 }
 

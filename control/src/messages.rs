@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use grete_connector::system::Holdup;
 use grete_core::metrics::{CustomMetric, Latencies};
 use grete_core::{Error, Owner, StreamName, TaskId};
 use grete_plan::JobModel;
@@ -73,8 +74,8 @@ pub struct WorkerReport {
     pub commit_latency: Latencies,
     /// The job's own metrics, by name.
     pub custom: BTreeMap<String, CustomMetric>,
-    /// The outage that it is waiting out.
-    pub trouble: Option<String>,
+    /// What it is waiting out.
+    pub trouble: Option<Holdup>,
     /// Whether one of its tasks has asked the job to stop, and that is committed.
     pub wants_stop: bool,
     /// Set in its last report: `Ok` after a stop, or why it failed.

@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 use std::time::Duration;
 
+use grete_connector::system::{Holdup, HoldupKind};
 use grete_core::Error;
 use grete_plan::JobModel;
 use serde::{Deserialize, Serialize};
@@ -57,6 +58,12 @@ grete_core::choices! {
     pub enum Diagnosis {
         /// A broker or another system does not answer.
         SystemUnreachable = "system-unreachable",
+        /// A service that a task calls does not answer.
+        ServiceAway = "service-away",
+        /// A transaction that does not end hides the records behind it.
+        HangingTransaction = "hanging-transaction",
+        /// A broker slows the job down to keep a quota.
+        Throttled = "throttled",
         /// One container fails again and again.
         CrashLoop = "crash-loop",
         /// A callback does not return.
@@ -83,11 +90,23 @@ impl Diagnosis {
     }
 }
 
-impl Trouble {
-    /// An outage, as a system describes it.
-    pub fn outage(description: String) -> Self {
-        let remedy = "the job waits and loses nothing; check those servers and the network to them";
-        Diagnosis::SystemUnreachable.of(Error::transient(description).remedy(remedy))
+impl From<Holdup> for Trouble {
+    fn from(Holdup { kind, error }: Holdup) -> Self {
+        let (diagnosis, remedy) = match kind {
+            HoldupKind::Unreachable => (
+                Diagnosis::SystemUnreachable,
+                "the job waits and loses nothing; check those servers and the network to them",
+            ),
+            HoldupKind::ServiceAway => {
+                (Diagnosis::ServiceAway, "the job waits and loses nothing; check that service and the network to it")
+            }
+            HoldupKind::HangingTransaction => (
+                Diagnosis::HangingTransaction,
+                "find it with `kafka-transactions.sh find-hanging`, and end it with `kafka-transactions.sh abort`",
+            ),
+            HoldupKind::Throttled => (Diagnosis::Throttled, "raise the job's quota on the brokers"),
+        };
+        diagnosis.of(error.remedy(remedy))
     }
 }
 

@@ -39,7 +39,8 @@ impl Machine {
     pub(super) fn trouble(&self, now: Time) -> Option<Trouble> {
         let taking_over =
             || Diagnosis::TakingOver.of(Error::transient("getting ready to take over from the running job"));
-        (self.workers().find_map(|worker| worker.report.trouble.clone()).map(Trouble::outage))
+        let holdups = self.workers().filter_map(|worker| worker.report.trouble.as_ref());
+        (holdups.min_by_key(|holdup| holdup.kind).cloned().map(Trouble::from))
             .or_else(|| self.stalled())
             .or_else(|| self.crash_loop(now))
             .or_else(|| self.waiting_for_room(now))

@@ -166,7 +166,7 @@ async fn attend_early(inbox: &mut Inbox, systems: &Systems, events: &mut Vec<Eve
             Message::Heartbeat(heartbeat, reply) => drop(held.insert(heartbeat.allocation, reply)),
             Message::HungUp | Message::Found(_) => {}
             Message::Status(answer) => {
-                drop(answer.send(Status { trouble: systems.trouble().map(Trouble::outage), ..Status::default() }))
+                drop(answer.send(Status { trouble: systems.trouble().map(Trouble::from), ..Status::default() }))
             }
             Message::Command(None | Some(0), Command::Stop, answer) => {
                 let _ = answer.send(Ok(()));
@@ -233,7 +233,7 @@ impl<C: Cluster> Driver<'_, C> {
             Message::Status(answer) => {
                 let status = self.machine.status(now);
                 let _ = answer
-                    .send(Status { trouble: self.systems.trouble().map(Trouble::outage).or(status.trouble), ..status });
+                    .send(Status { trouble: self.systems.trouble().map(Trouble::from).or(status.trouble), ..status });
             }
             Message::Command(turn, command, answer) => drop(answer.send(self.machine.command(turn, command, now))),
             Message::Abort(error) => return Err(Aborted(error)),

@@ -185,7 +185,7 @@ fn containers(status: &Status) -> Markup {
                     @for it in status.containers.iter().take(MOST_CONTAINERS) {
                         tr title=(it.allocation) {
                             (common(it.seat, &it.host, it.usage, it.workers.iter().flat_map(|worker| worker.active_tasks()).count(), &it.logs))
-                            td.words { (it.role) @for outage in it.workers.iter().filter_map(|worker| worker.trouble.as_ref()).take(1) { ": " (outage) } }
+                            td.words { (it.role) @for outage in it.workers.iter().filter_map(|worker| worker.trouble.as_ref()).take(1) { ": " (outage.error.public().message()) } }
                         }
                     }
                     @if status.containers.len() > MOST_CONTAINERS {

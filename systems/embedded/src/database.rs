@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use grete_connector::system::Patience;
+use grete_connector::system::{Holdup, HoldupKind, Patience};
 use grete_core::{Error, ErrorKind};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use tokio::sync::watch;
@@ -79,9 +79,10 @@ impl Database {
         self.connection.borrow().is_some() || self.path.exists()
     }
 
-    pub fn trouble(&self) -> Option<String> {
+    pub fn trouble(&self) -> Option<Holdup> {
         let waited = self.locked_since.get()?.elapsed().as_secs();
-        (waited > 0).then(|| format!("another process has kept {} locked for {waited} s", self.path.display()))
+        let facts = format!("another process has kept {} locked for {waited} s", self.path.display());
+        (waited > 0).then(|| HoldupKind::Unreachable.because(facts))
     }
 
     /// To be taken before looking for records.

@@ -15,8 +15,8 @@ use std::time::Duration;
 
 use grete_connector::refusals;
 use grete_connector::system::{
-    At, Location, Log, Patience, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider,
-    Target, Writer, async_trait,
+    At, Holdup, Location, Log, Patience, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System,
+    SystemProvider, Target, Writer, async_trait,
 };
 use grete_core::{Config, Error, Result, Split, inventory, setting};
 use rusqlite::{Connection, OptionalExtension, params};
@@ -99,7 +99,7 @@ impl System for Embedded {
         false
     }
 
-    fn trouble(&self) -> Option<String> {
+    fn trouble(&self) -> Option<Holdup> {
         self.database.trouble()
     }
 }

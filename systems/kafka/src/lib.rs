@@ -26,8 +26,8 @@ use std::time::Duration;
 
 use grete_connector::refusals;
 use grete_connector::system::{
-    At, Location, Log, Patience, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider,
-    Target, Writer, async_trait,
+    At, Holdup, HoldupKind, Location, Log, Patience, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System,
+    SystemProvider, Target, Writer, async_trait,
 };
 use grete_core::config::Value;
 use grete_core::{Config, Error, Result, Split, inventory};
@@ -89,8 +89,8 @@ impl System for Kafka {
         self.cluster.settings.security.for_other_hosts()
     }
 
-    fn trouble(&self) -> Option<String> {
-        self.cluster.outages.describe()
+    fn trouble(&self) -> Option<Holdup> {
+        self.cluster.outages.describe().map(|outage| HoldupKind::Unreachable.because(outage))
     }
 
     fn ignored_keys(&self) -> Vec<String> {

@@ -148,7 +148,7 @@ fn an_outage_is_waited_out_and_explained() {
         proxy.set_rule(|_, _| Fate::Lose);
         write_texts(&mut *writer, &split, ["patient"]).await?;
         let repair = async {
-            while !systems.trouble().is_some_and(|trouble| trouble.contains(&proxy.bootstrap())) {
+            while !systems.trouble().is_some_and(|trouble| trouble.error.message().contains(&proxy.bootstrap())) {
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
             proxy.set_rule(|_, _| Fate::Pass);
