@@ -129,7 +129,15 @@ pub trait Source {
         Err(grete_core::Error::config("this system cannot list its streams, so an input in it cannot be a pattern"))
     }
 
-    /// The path of the file that a partition is read from, if it is one file or a part of one.
+    /// For a stream of files: which of them was which partition when it was last described.
+    fn listing(&self, _stream: &str) -> Option<String> {
+        None
+    }
+
+    /// Keeps the partitions of an earlier [listing](Self::listing), and puts newer files after them. It does no I/O.
+    fn keep_listing(&self, _stream: &str, _listing: &str) {}
+
+    /// The URL of the file that a partition is read from, if it is one file or a part of one.
     fn file_of(&self, _split: &Split) -> Option<String> {
         None
     }

@@ -37,6 +37,16 @@ pub async fn discover(
     Ok(model)
 }
 
+/// Has the systems number the files of the model's inputs as the model does, whatever has come since.
+pub fn keep_listings(model: &JobModel, systems: &Systems) -> Result<()> {
+    for stream in model.streams.values() {
+        if let Some(listing) = &stream.listing {
+            systems.source(&stream.name.system)?.keep_listing(&stream.name.name, listing);
+        }
+    }
+    Ok(())
+}
+
 /// Whether the plan's inputs and edition are still the ones that this model saw. A bounded job resumes only if they are.
 pub async fn has_same_inputs(model: &JobModel, plan: &Plan, systems: &Systems) -> Result<bool> {
     for input in plan.graph.inputs() {
@@ -60,6 +70,10 @@ pub async fn has_same_inputs(model: &JobModel, plan: &Plan, systems: &Systems) -
 pub async fn has_grown(model: &JobModel, plan: &Plan, systems: &Systems) -> Result<bool> {
     for stream in model.streams.values().filter(|stream| stream.format.is_none()) {
         let source = systems.source(&stream.name.system)?;
+        // Files that come later wait for the next run.
+        if source.extent(&stream.name.name) != Extent::Endless {
+            continue;
+        }
         for name in matching(plan, &*source, &stream.name).await?.unwrap_or_else(|| vec![stream.name.clone()]) {
             let known = stream.member(&name).map_or(0, |member| member.partitions);
             if source.describe(&name.name).await?.is_some_and(|now| now.partitions > known) {
@@ -96,6 +110,9 @@ async fn discover_input(
         return Ok(before.clone());
     }
     let source = systems.source(&name.system)?;
+    if let Some(listing) = before.filter(|before| before.name == *name).and_then(|before| before.listing.as_ref()) {
+        source.keep_listing(&name.name, listing);
+    }
     let missing = |name: &StreamName| {
         Error::config(format!("input {id}: {} does not exist in system {}", name.name, name.system))
             .remedy("check the name, or create it first; `grete produce` creates a topic")
@@ -122,6 +139,7 @@ async fn discover_input(
             until: newest(plan.read_until != ReadUntil::Stopped).await?,
             hosts: if plan.bounded { source.hosts(&name.name).await? } else { Vec::new() },
             identity: info.identity,
+            listing: source.listing(&name.name),
             ..StreamModel::new(name.clone(), info.partitions)
         })
     };

@@ -50,6 +50,8 @@ pub struct Input {
     pub stream: Stream,
     /// How its records are cut from text.
     pub framing: Framing,
+    /// The header row of CSV records that bring none.
+    pub columns: Option<String>,
     /// Whether every task reads all its partitions.
     pub broadcast: bool,
     /// For a repartition stream, whether each task reads what the writing task with its own number sent.

@@ -56,6 +56,9 @@ pub struct StreamModel {
     pub format: Option<String>,
     /// For an input, what changes when it is made anew.
     pub identity: Option<String>,
+    /// For an input of files, which of them is which partition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub listing: Option<String>,
     /// By partition, the offsets at which the job first started, if not at the oldest.
     pub from: Option<Vec<i64>>,
     /// By partition, the offsets at which this run stops reading it.
@@ -72,7 +75,7 @@ impl StreamModel {
     /// A stream of which nothing more is known.
     pub fn new(name: StreamName, partitions: u32) -> Self {
         let (format, identity, from, until, hosts, matches) = Default::default();
-        Self { name, partitions, format, identity, from, until, hosts, matches }
+        Self { name, partitions, format, identity, listing: None, from, until, hosts, matches }
     }
 
     /// The streams that it stands for: itself, unless its name is a pattern.

@@ -133,7 +133,7 @@ impl Plan {
 
     /// The stream that the config binds to one of the graph's ids, if any.
     pub fn binding(graph: &Graph, id: &str, config: &Config) -> Result<Option<StreamName>> {
-        let name = config.optional(&settings::STREAM_NAME.of(id))?;
+        let name = config.optional(&settings::STREAM_NAME.of(id))?.map(|name| name.trim().to_owned());
         let mut system = config.optional(&settings::STREAM_SYSTEM.of(id))?;
         if system.is_none() && name.is_none() {
             let inputs = graph.inputs();

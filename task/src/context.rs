@@ -36,6 +36,8 @@ pub struct Scope {
     pub partition: u32,
     /// How many tasks its stage has.
     pub partitions: u32,
+    /// The file that its first input is read from, if there is one.
+    pub file: Option<String>,
     /// Whether the job's inputs end.
     pub bounded: bool,
     /// Whether they have ended for this task.
@@ -90,6 +92,11 @@ impl<'a> Context<'a> {
     /// This task's partition number.
     pub fn partition(&self) -> u32 {
         self.scope.partition
+    }
+
+    /// The URL of the file that this task's first input is read from, if that is one file or a split of one.
+    pub fn file(&self) -> Option<&str> {
+        self.scope.file.as_deref()
     }
 
     /// How many tasks its stage has.

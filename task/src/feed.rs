@@ -55,7 +55,7 @@ pub(crate) struct Decoding<K: Codec, V: Codec> {
 
 impl<K: Codec, V: Codec> Decoding<K, V> {
     pub(crate) fn new(input: crate::Input<K, V>) -> Self {
-        let columns = input.columns.map(|header| {
+        let columns = input.declaration.columns.map(|header| {
             let mut headers = HeaderList::default();
             headers.push(CSV_COLUMNS, Some(header.as_bytes()));
             (header, headers)

@@ -9,7 +9,7 @@ use grete_core::{Error, Result, TaskId};
 use grete_plan::checkpoint::Progress;
 use grete_plan::graph;
 
-use crate::codec::{Codec, encoded};
+use crate::codec::{Codec, Framing, encoded};
 use crate::{Record, envelope};
 
 /// A stream that a stage writes. Get one from [`Stage::output`](crate::Stage::output).
@@ -147,6 +147,10 @@ impl Outputs {
         let lane = &self.batches.lanes[to.lane].0;
         let key = encoded::<K>(key, lane.text, &mut self.key)?;
         let mut record = RawRecord { key, value: encoded::<V>(value, lane.text, &mut self.value)?, ..frame };
+        // A CSV row quotes its line breaks.
+        if lane.text && lane.route == Route::PerTask && V::FRAMING != Framing::CsvRows {
+            check_one_line(&record, &lane.id)?;
+        }
         if lane.repartition && (self.source_time > record.timestamp || !record.headers.is_empty()) {
             let behind = self.source_time.saturating_sub(record.timestamp).max(0);
             record.headers = envelope::wrap(behind, record.headers, &mut self.envelope);
@@ -201,6 +205,17 @@ impl Batches {
         }
         self.sent += 1;
     }
+}
+
+/// Refuses a record that a text file would turn into several.
+fn check_one_line(record: &RawRecord<'_>, output: &str) -> Result<()> {
+    if [record.key, record.value].into_iter().flatten().any(|bytes| bytes.contains(&b'\n')) {
+        return Err(Error::permanent(format!(
+            "output {output} has a line for each record, and this one holds a line break"
+        ))
+        .remedy("send it as Json or Csv, which escape line breaks, or send each line by itself"));
+    }
+    Ok(())
 }
 
 /// Refuses a record that no batch within the limit can hold.

@@ -68,14 +68,13 @@ pub(crate) type EventTime<K, V> = Box<dyn Fn(&Record<'_, K, V>) -> Result<i64>>;
 pub struct Input<K: Codec, V: Codec> {
     pub(crate) declaration: graph::Input,
     pub(crate) event_time: Option<EventTime<K, V>>,
-    pub(crate) columns: Option<String>,
 }
 
 impl<K: Codec, V: Codec> From<Topic<K, V>> for Input<K, V> {
     fn from(topic: Topic<K, V>) -> Self {
         let stream = topic.declaration();
         let declaration = graph::Input { framing: stream.format.value.framing, stream, ..graph::Input::default() };
-        Self { declaration, event_time: None, columns: None }
+        Self { declaration, event_time: None }
     }
 }
 
@@ -139,11 +138,11 @@ impl<K: Codec, V: Codec> Input<K, V> {
         self
     }
 
-    /// Gives the header row for CSV records that bring none, as lines that others wrote to Kafka do.
+    /// Gives the header row for CSV records that bring none, as some files, and lines that others wrote to Kafka, do.
     /// A record that equals it is skipped.
     #[must_use]
     pub fn columns(mut self, header: &str) -> Self {
-        self.columns = Some(header.to_owned());
+        self.declaration.columns = Some(header.to_owned());
         self
     }
 }

@@ -54,6 +54,7 @@ pub(super) struct Session<'w> {
 impl<'w> Session<'w> {
     /// A session without tasks. Opening it ends the owner's earlier transaction.
     pub async fn open(shared: &'w Shared, orders: &Orders) -> Result<Self> {
+        grete_control::discovery::keep_listings(&orders.model, &shared.systems)?;
         Ok(Self {
             shared,
             owner: orders.owner.clone(),

@@ -170,6 +170,9 @@ impl<'w> Task<'w> {
             input.weigh_announcements(&self.run);
             self.inputs.push(input);
         }
+        if let Some(first) = self.inputs.first() {
+            self.scope.file = self.shared.systems.source(&first.mark.stream.system)?.file_of(&first.split);
+        }
         let of_inputs = self.inputs.iter().map(|input| format!("{}, {}", self.places[0], input.split));
         self.places = std::iter::once(self.places[0].clone()).chain(of_inputs).collect();
         (self.scope.scans, self.scope.watermark, self.promises) = (scans, progress.watermark, promises);
