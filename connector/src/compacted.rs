@@ -7,22 +7,26 @@ use grete_core::batch::{OutBatch, RawRecord};
 use grete_core::stored::Stored;
 use grete_core::{Error, Result, Split, now_ms};
 
-use crate::system::{At, Framing, Log, Position, Writer};
+use crate::system::{At, Framing, Log, Position, TABLE_DELETIONS_KEPT, Writer};
 
 const BARRIER_KEY: &str = "barrier";
+/// For how long after a read has begun the stream surely still has each deletion that the read has not come to.
+const TRUSTED_MS: i64 = TABLE_DELETIONS_KEPT.as_millis() as i64 * 9 / 10;
 
 /// The coordinator or checkpoint stream, as of the last [`catch_up`](Self::catch_up).
 pub struct Compacted {
     log: Rc<dyn Log>,
     split: Split,
     position: Option<Position>,
+    /// When the read began that came to that position.
+    read_at: i64,
     entries: BTreeMap<String, Vec<u8>>,
 }
 
 impl Compacted {
     /// A table of which nothing has been read.
     pub fn new(log: Rc<dyn Log>, stream: &str) -> Self {
-        Self { log, split: Split::new(stream, 0), position: None, entries: BTreeMap::new() }
+        Self { log, split: Split::new(stream, 0), position: None, read_at: 0, entries: BTreeMap::new() }
     }
 
     /// Reads all that was committed before this call. The caller must hold no open transaction.
@@ -51,7 +55,25 @@ impl Compacted {
         Ok(self.log.locate(std::slice::from_ref(&self.split), at).await?.pop().unwrap_or_default())
     }
 
-    async fn read_to(&mut self, end: i64) -> Result<()> {
+    /// Starts from nothing if a deletion may have been compacted away unseen, since the last read or during this one.
+    async fn read_to(&mut self, mut end: i64) -> Result<()> {
+        loop {
+            let began = now_ms();
+            if self.position.is_none() || began - self.read_at > TRUSTED_MS {
+                self.position = None;
+                self.entries.clear();
+                self.read_at = began;
+            }
+            self.read_on(end).await?;
+            if now_ms() - self.read_at <= TRUSTED_MS {
+                self.read_at = began;
+                return Ok(());
+            }
+            end = end.max(self.locate(At::Newest).await?.offset);
+        }
+    }
+
+    async fn read_on(&mut self, end: i64) -> Result<()> {
         let mut position = match self.position.clone() {
             Some(position) => position,
             None => self.locate(At::Oldest).await?,

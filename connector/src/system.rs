@@ -10,7 +10,9 @@ use std::time::Duration;
 pub use async_trait::async_trait;
 use grete_core::batch::{Batch, OutBatch};
 pub use grete_core::format::{CSV_COLUMNS, Framing};
-pub use grete_core::stream::{DELETIONS_KEPT, Extent, Position, Purpose, StreamSpec};
+pub use grete_core::stream::{
+    DELETIONS_KEPT, Extent, OutputSpec, Position, Purpose, StreamSettings, StreamSpec, TABLE_DELETIONS_KEPT,
+};
 use grete_core::{Config, Result, Split, inventory};
 
 pub use crate::holdup::{Holdup, HoldupKind};
@@ -147,6 +149,11 @@ pub trait Source {
         Ok(Vec::new())
     }
 
+    /// The settings that decide what a stream keeps, for a copy of it to be created with.
+    async fn retention(&self, _stream: &str) -> Result<StreamSettings> {
+        Ok(StreamSettings::new())
+    }
+
     /// Looks up one position per split, with its identity. Streams that end by themselves know only the oldest.
     async fn locate(&self, splits: &[Split], at: At) -> Result<Vec<Position>>;
 
@@ -228,6 +235,12 @@ pub trait Sink {
 
     /// Creates those of the streams that do not exist, and returns once they can be written.
     async fn create(&self, streams: &[StreamSpec]) -> Result<()>;
+
+    /// The same for a job's outputs, which must take and keep records of any timestamp. `id` is a transactional id
+    /// that it may use.
+    async fn create_outputs(&self, outputs: &[OutputSpec], _id: Option<&str>) -> Result<()> {
+        self.create(&Vec::from_iter(outputs.iter().map(|output| output.stream.clone()))).await
+    }
 
     /// A writer outside any transaction: records are visible once they are flushed, or as they were promised.
     async fn writer(&self) -> Result<Box<dyn Writer>>;

@@ -24,6 +24,11 @@ impl Systems {
         Self { config: config.clone(), patience, open: RefCell::default() }
     }
 
+    /// The config that declares them.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
     /// The system of that name. One that is named after a provider needs no `samza.factory`.
     pub fn get(&self, name: &str) -> Result<Rc<dyn System>> {
         if let Some(system) = self.open.borrow().get(name) {

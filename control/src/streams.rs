@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use grete_connector::Systems;
-use grete_connector::system::{Log, Purpose, StreamSpec, Writer};
-use grete_core::settings::Guarantee;
-use grete_core::{Result, StreamName};
+use grete_connector::system::{Log, OutputSpec, Purpose, StreamSettings, StreamSpec, Writer};
+use grete_core::config::is_known;
+use grete_core::settings::{Guarantee, STREAM_MODELLED_ON};
+use grete_core::{Error, Result, StreamName};
 use grete_plan::{JobModel, Plan};
 
 /// Takes one of the job's transactional ids, which fences its earlier holder. Without transactions it fences nobody.
@@ -26,16 +27,36 @@ pub async fn check_outputs_unused(plan: &Plan, systems: &Systems) -> Result<()> 
 
 /// Creates those of the job's own streams and outputs that are missing.
 pub async fn create_streams(model: &JobModel, plan: &Plan, systems: &Systems) -> Result<()> {
-    let mut wanted = BTreeMap::from([(&plan.log_system, model.own_streams(plan))]);
+    systems.sink(&plan.log_system)?.create(&model.own_streams(plan)).await?;
+    let mut wanted = BTreeMap::<_, Vec<_>>::new();
     for output in plan.graph.outputs() {
         let StreamName { system, name } = &plan.streams[&output.id];
         let partitions = model.output_partitions(plan, &output.id);
-        wanted.entry(system).or_default().push(StreamSpec { name: name.clone(), partitions, purpose: Purpose::Data });
+        let stream = StreamSpec { name: name.clone(), partitions, purpose: Purpose::Data };
+        let settings = output_settings(plan, systems, &output.id).await?;
+        wanted.entry(system).or_default().push(OutputSpec { stream, settings });
     }
-    for (system, streams) in wanted {
-        systems.sink(system)?.create(&streams).await?;
+    for (system, outputs) in wanted {
+        let has_transactions = plan.guarantee == Guarantee::ExactlyOnce && *system == plan.log_system;
+        let id = has_transactions.then(|| format!("{}.outputs", plan.prefix()));
+        systems.sink(system)?.create_outputs(&outputs, id.as_deref()).await?;
     }
     Ok(())
+}
+
+/// What the config says of an output, on top of what it takes over from an input.
+async fn output_settings(plan: &Plan, systems: &Systems, id: &str) -> Result<StreamSettings> {
+    let mut settings = StreamSettings::new();
+    let setting = STREAM_MODELLED_ON.of(id);
+    if let Some(input) = systems.config().optional(&setting)? {
+        let unknown = || Error::config(format!("{} names {input}, which is none of the job's streams", setting.key()));
+        let source = plan.streams.get(input.trim()).ok_or_else(unknown)?;
+        settings = systems.source(&source.system)?.retention(&source.name).await?;
+    }
+    let prefix = format!("streams.{id}.");
+    let given = systems.config().under(&prefix).filter(|(name, _)| !is_known(&format!("{prefix}{name}")));
+    settings.extend(given.map(|(name, value)| (name.to_owned(), value.trim().to_owned())));
+    Ok(settings)
 }
 
 /// Marks a finished bounded job's outputs as whole.

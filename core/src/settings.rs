@@ -50,6 +50,8 @@ setting! {
     pub STREAM_START: Start = ["streams.*.samza.offset.default"];
     /// What becomes of an input's bad records.
     pub STREAM_ON_ERROR: OnError = ["streams.*.on.error"], default "stop";
+    /// The input whose cleanup policy and retention an output gets, if Grete creates it.
+    pub STREAM_MODELLED_ON: String = ["streams.*.modelled.on"];
     /// Whether an output is read by people, so that numbers are written as digits.
     pub STREAM_TEXT: bool = ["streams.*.text"], default "false";
 }

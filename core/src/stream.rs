@@ -1,5 +1,6 @@
 //! Facts about streams that plans record and systems act on.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -36,7 +37,8 @@ pub struct Position {
 pub enum Purpose {
     /// Users' records, under the system's defaults.
     Data,
-    /// The coordinator or checkpoint stream: compacted, and small enough to be read whole.
+    /// The coordinator or checkpoint stream: compacted, and small enough to be read whole. It keeps deletions for at
+    /// least [`TABLE_DELETIONS_KEPT`].
     Table,
     /// A changelog: compacted. It keeps deletions for at least [`DELETIONS_KEPT`].
     Changelog,
@@ -46,6 +48,21 @@ pub enum Purpose {
 
 /// How long a changelog keeps a deletion after it is written, at least.
 pub const DELETIONS_KEPT: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// How long a table keeps a deletion after it is written, at least. Kafka keeps commit markers as long.
+pub const TABLE_DELETIONS_KEPT: Duration = Duration::from_secs(10 * 60);
+
+/// A stream's settings under its system's own names, such as `cleanup.policy`.
+pub type StreamSettings = BTreeMap<String, String>;
+
+/// A job's output, to be created.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OutputSpec {
+    /// The stream.
+    pub stream: StreamSpec,
+    /// All that is set under `streams.ID.` and is not Grete's. A system picks what it knows.
+    pub settings: StreamSettings,
+}
 
 /// A stream to be created.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -22,6 +22,8 @@ pub struct Cluster {
     pub topics: Topics,
     pub brokers: RefCell<BTreeMap<Node, Address>>,
     pub controller: Cell<Node>,
+    /// By topic, the age at which records expire.
+    pub age_limits: RefCell<HashMap<String, i64>>,
     idle: RefCell<HashMap<Address, Vec<Connection>>>,
     /// Which broker is asked what any of them could answer. It moves on after a failure.
     turn: Cell<usize>,
@@ -35,6 +37,7 @@ impl Cluster {
             topics: Topics::default(),
             brokers: RefCell::default(),
             controller: Cell::new(-1),
+            age_limits: RefCell::default(),
             idle: RefCell::default(),
             turn: Cell::new(0),
         }

@@ -14,6 +14,7 @@ mod metadata;
 mod net;
 mod offsets;
 mod read;
+mod retention;
 mod retry;
 mod security;
 mod settings;
@@ -26,12 +27,13 @@ use std::time::Duration;
 
 use grete_connector::refusals;
 use grete_connector::system::{
-    At, Holdup, HoldupKind, Location, Log, Patience, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System,
-    SystemProvider, Target, Writer, async_trait,
+    At, Holdup, HoldupKind, Location, Log, OutputSpec, Patience, Position, Reader, Sink, Source, StreamInfo,
+    StreamSettings, StreamSpec, System, SystemProvider, Target, Writer, async_trait,
 };
 use grete_core::config::Value;
 use grete_core::{Config, Error, Result, Split, inventory};
 
+use crate::admin::Order;
 use crate::cluster::Cluster;
 use crate::coordinator::Coordinator;
 use crate::net::Address;
@@ -102,8 +104,7 @@ impl System for Kafka {
 impl Source for Kafka {
     async fn describe(&self, stream: &str) -> Result<Option<StreamInfo>> {
         refusals::check_topic_name(stream)?;
-        self.cluster.retrying(async || self.cluster.refresh([stream]).await).await?;
-        let topic = self.cluster.topics.get(stream);
+        let topic = self.cluster.find(stream).await?;
         Ok(topic.map(|topic| StreamInfo { partitions: topic.leaders.len() as u32, identity: topic.identity() }))
     }
 
@@ -111,6 +112,12 @@ impl Source for Kafka {
         let request = metadata::request([]).with_topics(None);
         let topics = self.cluster.retrying(async || self.cluster.call_any(&request).await).await?.topics;
         Ok(topics.iter().filter_map(|topic| Some(topic.name.as_ref()?.to_string())).collect())
+    }
+
+    async fn retention(&self, stream: &str) -> Result<StreamSettings> {
+        let mut settings = self.cluster.visible_settings(stream).await;
+        settings.retain(|name, _| retention::INHERITED.contains(&name.as_str()));
+        Ok(settings)
     }
 
     async fn locate(&self, splits: &[Split], at: At) -> Result<Vec<Position>> {
@@ -126,11 +133,29 @@ impl Source for Kafka {
 impl Sink for Kafka {
     async fn target(&self, stream: &str) -> Result<Option<Target>> {
         let Some(info) = self.describe(stream).await? else { return Ok(None) };
-        Ok(Some(Target { partitions: Some(info.partitions), max_batch_bytes: self.cluster.batch_limit(stream).await }))
+        Ok(Some(Target { partitions: Some(info.partitions), max_batch_bytes: self.cluster.learn_limits(stream).await }))
     }
 
     async fn create(&self, streams: &[StreamSpec]) -> Result<()> {
-        self.cluster.create(streams).await
+        self.cluster.create(&Vec::from_iter(streams.iter().map(|spec| Order { spec, output: None }))).await.map(drop)
+    }
+
+    async fn create_outputs(&self, outputs: &[OutputSpec], id: Option<&str>) -> Result<()> {
+        let orders = outputs.iter().map(|output| Order { spec: &output.stream, output: Some(&output.settings) });
+        let created = self.cluster.create(&Vec::from_iter(orders)).await?;
+        let mut expiring = Vec::new();
+        for StreamSpec { name, partitions, .. } in outputs.iter().map(|output| &output.stream) {
+            if created.contains(&name.as_str())
+                && retention::age_limit(&self.cluster.visible_settings(name).await).is_some()
+            {
+                expiring.extend((0..*partitions).map(|partition| Split::new(name.as_str(), partition)));
+            }
+        }
+        match id.filter(|_| !expiring.is_empty()) {
+            // A marker bears the broker's time, and so shelters older records that follow it.
+            Some(id) => Producer::put_markers(&self.cluster, id, &expiring).await,
+            None => Ok(()),
+        }
     }
 
     async fn writer(&self) -> Result<Box<dyn Writer>> {

@@ -18,6 +18,8 @@ use crate::net::{Address, check, text};
 
 /// How long brokers may deny that a partition exists before it is believed.
 const DENIAL_BELIEVED: Duration = Duration::from_secs(5);
+/// How long a broker usually needs, at most, to hear of a new topic.
+const NEWS_TRAVELS: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Leader {
@@ -110,6 +112,27 @@ impl Cluster {
     pub async fn refresh<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
         let response = self.call_any(&request(names)).await?;
         self.learn(&response).inspect_err(|_| self.ask_another())
+    }
+
+    /// Looks a topic up. One that was made a moment ago may be unknown to the broker that is asked.
+    pub async fn find(&self, name: &str) -> Result<Option<Rc<Topic>>> {
+        let mut waited = false;
+        self.retrying(async || {
+            self.refresh([name]).await?;
+            if let Some(topic) = self.topics.get(name) {
+                return Ok(Some(topic));
+            }
+            match self.controller_has(name).await.unwrap_or(None) {
+                Some(false) => return Ok(None),
+                None if waited => return Ok(None),
+                None => tokio::time::sleep(NEWS_TRAVELS).await,
+                Some(true) => {}
+            }
+            waited = true;
+            self.ask_another();
+            Err(Error::transient(format!("topic {name} is being created or deleted")))
+        })
+        .await
     }
 
     fn learn(&self, response: &MetadataResponse) -> Result<()> {

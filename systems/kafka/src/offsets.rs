@@ -39,7 +39,7 @@ impl Cluster {
         .await
     }
 
-    async fn list_offsets(&self, splits: &BTreeSet<&Split>, timestamp: i64) -> Result<BTreeMap<Split, Position>> {
+    pub async fn list_offsets(&self, splits: &BTreeSet<&Split>, timestamp: i64) -> Result<BTreeMap<Split, Position>> {
         let mut found = BTreeMap::new();
         for (node, led) in self.by_leader(splits.iter().copied()).await? {
             let topics = by_topic(

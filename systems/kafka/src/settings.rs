@@ -3,7 +3,7 @@
 use std::num::{NonZeroU32, NonZeroU64};
 use std::time::Duration;
 
-use grete_connector::system::Patience;
+use grete_connector::system::{Patience, StreamSettings};
 use grete_core::config::{Setting, Value};
 use grete_core::{Config, Error, Result, setting};
 
@@ -54,6 +54,8 @@ pub struct Settings {
     pub fetch_min_bytes: i32,
     pub fetch_wait: Duration,
     pub replicas: Option<i16>,
+    /// What is set under `default.stream.`, for all topics that Grete creates.
+    pub topic_defaults: StreamSettings,
     /// The producer and consumer keys that none of these was read from.
     pub ignored: Vec<String>,
 }
@@ -117,6 +119,9 @@ impl Settings {
             fetch_min_bytes: read.bytes(&FETCH_MIN_BYTES)?,
             fetch_wait: read.get(&FETCH_WAIT)?.min(request_timeout),
             replicas: read.optional(&REPLICAS)?.map(|replicas| replicas.min(i16::MAX as u16) as i16),
+            topic_defaults: (config.under(&format!("systems.{system}.default.stream.")))
+                .map(|(name, value)| (name.to_owned(), value.trim().to_owned()))
+                .collect(),
             ignored: read.unread,
         })
     }

@@ -5,6 +5,7 @@ mod mishaps;
 mod refusals;
 mod replicated;
 mod secured;
+mod topic_settings;
 
 mod long {
     use std::process::Command;

@@ -11,7 +11,7 @@ use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, StrBytes};
 pub trait Api: Encodable + HeaderVersion {
     type Response: Decodable + HeaderVersion;
     const KEY: ApiKey;
-    /// From what Kafka 2.4 offers, to the newest that is of use.
+    /// From what both Kafka 2.4 and Redpanda offer, to the newest that is of use.
     const SPOKEN: RangeInclusive<i16>;
 }
 
@@ -35,12 +35,13 @@ spoken! {
     EndTxn: EndTxnRequest => EndTxnResponse, 1..=5;
     Fetch: FetchRequest => FetchResponse, 11..=13;
     FindCoordinator: FindCoordinatorRequest => FindCoordinatorResponse, 3..=3;
+    IncrementalAlterConfigs: IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse, 0..=1;
     InitProducerId: InitProducerIdRequest => InitProducerIdResponse, 2..=4;
-    ListOffsets: ListOffsetsRequest => ListOffsetsResponse, 5..=7;
-    Metadata: MetadataRequest => MetadataResponse, 9..=12;
+    ListOffsets: ListOffsetsRequest => ListOffsetsResponse, 4..=7;
+    Metadata: MetadataRequest => MetadataResponse, 8..=12;
     OffsetCommit: OffsetCommitRequest => OffsetCommitResponse, 8..=8;
     OffsetForLeaderEpoch: OffsetForLeaderEpochRequest => OffsetForLeaderEpochResponse, 3..=4;
-    Produce: ProduceRequest => ProduceResponse, 8..=12;
+    Produce: ProduceRequest => ProduceResponse, 7..=12;
     SaslAuthenticate: SaslAuthenticateRequest => SaslAuthenticateResponse, 1..=2;
     SaslHandshake: SaslHandshakeRequest => SaslHandshakeResponse, 1..=1;
 }
@@ -89,6 +90,9 @@ pub fn check(code: i16, detail: Option<&str>, right: &str, doing: impl Display) 
         InvalidTimestamp => "correct the record's time, or raise the topic's message.timestamp.*.max.ms",
         InvalidTransactionTimeout => "lower task.transaction.timeout.ms to the broker's transaction.max.timeout.ms",
         InvalidReplicationFactor => "set the system's default.stream.replication.factor to what the cluster allows",
+        InvalidConfig | PolicyViolation => {
+            "set what the cluster asks for, under streams.ID. or the system's default.stream.; or create the topic yourself"
+        }
         _ => return Err(Error::permanent(message)),
     };
     Err(Error::permanent(message).remedy(remedy))

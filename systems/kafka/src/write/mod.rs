@@ -196,6 +196,7 @@ impl KafkaWriter {
 impl Writer for KafkaWriter {
     async fn write(&mut self, to: &Split, batch: OutBatch) -> Result<()> {
         let queue = self.queues.entry(to.clone()).or_default();
+        queue.shelter.admit(&self.cluster, to, batch.header().max_timestamp).await?;
         self.fresh_bytes += batch.as_ref().len();
         self.unacknowledged_bytes += queue.push(batch, &self.producer, self.cluster.settings.compression)?;
         queue.written_in = self.transaction;

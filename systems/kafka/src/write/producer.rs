@@ -15,6 +15,7 @@ use crate::net::{Connection, check, text};
 /// Later versions of these requests mean the second transaction protocol.
 const LAST_PRODUCE_OF_V1: i16 = 11;
 const LAST_END_OF_V1: i16 = 3;
+const EMPTY_TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Producer {
     /// -1 without idempotence.
@@ -63,6 +64,14 @@ impl Producer {
         let (response, v2) = coordinator.ask(cluster, exchange).await?;
         let transactions = Some(Transactions { id: id.to_owned(), coordinator, v2 });
         Ok(Self { id: response.producer_id.0, epoch: response.producer_epoch, transactions })
+    }
+
+    /// Commits a transaction without records, and waits until its markers are in the partitions.
+    pub async fn put_markers(cluster: &Cluster, id: &str, splits: &[Split]) -> Result<()> {
+        let mut producer = Self::take(cluster, id, EMPTY_TRANSACTION_TIMEOUT).await?;
+        producer.add_partitions(cluster, splits).await?;
+        producer.commit(cluster).await?;
+        Self::take(cluster, id, EMPTY_TRANSACTION_TIMEOUT).await.map(drop)
     }
 
     pub fn transactional_id(&self) -> Option<&str> {

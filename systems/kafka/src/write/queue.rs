@@ -14,6 +14,7 @@ use crate::cluster::Node;
 use crate::compression::Codec;
 use crate::format::{self, TRANSACTIONAL};
 use crate::metadata::Route;
+use crate::retention::Shelter;
 
 /// Far less than the day for which a broker remembers a producer.
 const SURELY_REMEMBERED: Duration = Duration::from_secs(60);
@@ -27,6 +28,7 @@ pub struct Queue {
     /// The number of the last transaction that wrote here.
     pub written_in: u64,
     pub end_offset: Option<i64>,
+    pub shelter: Shelter,
     topic_id: Uuid,
     /// Sealed batches and their record counts, the oldest first. They are sent again byte for byte.
     queue: VecDeque<(Bytes, i32)>,
