@@ -1,17 +1,19 @@
 //! One fetch from one broker.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use grete_connector::refusals;
 use grete_connector::system::{At, Subscription};
 use grete_core::{Error, Result, ResultExt, Split};
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::ResponseError::{self, FetchSessionIdNotFound, FetchSessionTopicIdError, InvalidFetchSessionEpoch};
+use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic, ForgottenTopic};
 use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::messages::offset_for_leader_epoch_request::{OffsetForLeaderPartition, OffsetForLeaderTopic};
 use kafka_protocol::messages::{FetchRequest, OffsetForLeaderEpochRequest};
 
 use super::fetched::Fetched;
+use super::session::{Changes, Session};
 use crate::cluster::{Cluster, Node};
 use crate::metadata::{Route, by_topic, split_of};
 use crate::net::{Connection, check};
@@ -33,12 +35,14 @@ pub struct Wanted {
     pub subscriptions: Vec<Subscription>,
 }
 
-/// A partition's batches, and the offset up to which it can be read. A throttled fetch brings neither.
+/// A partition's batches, and the offset up to which it can be read. A throttled fetch brings neither, nor does
+/// one in a session where nothing has changed.
 pub type Answer = Result<Option<(Fetched, i64)>>;
 
 pub struct Fetch {
     pub cluster: Rc<Cluster>,
     pub node: Node,
+    pub session: Rc<RefCell<Session>>,
     /// The broker fills its response in this order.
     pub wanted: Vec<Wanted>,
     /// Whether the broker may wait for records.
@@ -61,16 +65,27 @@ impl Fetch {
         if version < CHECKS_EPOCHS {
             self.check_epochs(&mut connection).await?;
         }
-        let response = connection.call_in(&self.request(version), version).await?;
+        let changes = self.session.borrow_mut().begin(&self.wanted, !self.patient);
+        let response = connection.call_in(&self.request(&changes, version), version).await?;
         let pause = connection.throttle(response.throttle_time_ms);
         self.cluster.release(connection);
+        let mut answers: Vec<Answer> = self.wanted.iter().map(|_| Ok(None)).collect();
+        if let Some(FetchSessionIdNotFound | InvalidFetchSessionEpoch | FetchSessionTopicIdError) =
+            ResponseError::try_from_code(response.error_code)
+        {
+            // The broker has dropped the session, and the next fetch starts another.
+            return Ok(answers);
+        }
         check(response.error_code, None, "Read", "fetch")?;
+        // A throttled answer is empty, and may or may not have counted in the session.
+        if pause.is_zero() {
+            self.session.borrow_mut().answered(changes.epoch, response.session_id);
+        }
         if !pause.is_zero() {
             tokio::time::sleep(pause).await;
         }
 
-        let mut answers: Vec<Answer> = self.wanted.iter().map(|_| Ok(None)).collect();
-        // Answers come in the order of the request, so each search ends at its first step.
+        // Answers mostly come in the order of the request, so each search starts where the last one ended.
         let mut places = (0..self.wanted.len()).cycle();
         for topic in response.responses {
             for data in topic.partitions {
@@ -94,10 +109,10 @@ impl Fetch {
         Ok(answers)
     }
 
-    fn request(&self, version: i16) -> FetchRequest {
+    fn request(&self, changes: &Changes<'_>, version: i16) -> FetchRequest {
         let settings = &self.cluster.settings;
         let topics = by_topic(
-            &self.wanted,
+            &changes.named,
             |wanted| &wanted.split,
             |wanted| {
                 FetchPartition::default()
@@ -111,7 +126,19 @@ impl Fetch {
                 FetchTopic::default().with_topic(topic.name.clone()).with_topic_id(topic.id).with_partitions(partitions)
             },
         );
+        let forgotten = by_topic(
+            &changes.forgotten,
+            |(split, _)| split,
+            |(split, _)| split.partition as i32,
+            |(_, Route { topic, .. }), partitions| {
+                let named = ForgottenTopic::default().with_topic(topic.name.clone()).with_topic_id(topic.id);
+                named.with_partitions(partitions)
+            },
+        );
         FetchRequest::default()
+            .with_session_id(changes.id)
+            .with_session_epoch(changes.epoch)
+            .with_forgotten_topics_data(forgotten)
             .with_max_wait_ms(if self.patient { settings.fetch_wait.as_millis() as i32 } else { 0 })
             .with_min_bytes(settings.fetch_min_bytes)
             .with_max_bytes(settings.fetch_bytes)

@@ -6,7 +6,9 @@
 mod cursor;
 mod fetch;
 pub mod fetched;
+mod session;
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::rc::Rc;
@@ -20,6 +22,7 @@ use grete_core::{Error, Result, Split};
 
 use self::cursor::Cursor;
 use self::fetch::{Answer, Fetch, Wanted};
+use self::session::Session;
 use crate::cluster::{Cluster, Node};
 use crate::retry::Retry;
 
@@ -32,6 +35,7 @@ pub struct KafkaReader {
     /// The cursors with something to hand out, in turn.
     ready: VecDeque<Subscription>,
     fetches: BTreeMap<Node, Outstanding>,
+    sessions: BTreeMap<Node, Rc<RefCell<Session>>>,
     /// A refresh of the metadata, for the cursors without a route.
     refresh: Option<LocalBoxFuture<'static, Result<()>>>,
     retry: Retry,
@@ -55,6 +59,7 @@ impl KafkaReader {
             cursors: BTreeMap::new(),
             ready: VecDeque::new(),
             fetches: BTreeMap::new(),
+            sessions: BTreeMap::new(),
             refresh: None,
             retry: Retry::default(),
             changed: false,
@@ -141,8 +146,9 @@ impl KafkaReader {
             }
             let patient = cursors.iter().all(|(_, cursor)| cursor.knows_end());
             let wanted = wanted_by(&cursors, self.cluster.settings.partition_fetch_bytes);
+            let session = self.sessions.entry(node).or_default().clone();
             let mut answers =
-                maybe_done(Fetch { cluster: self.cluster.clone(), node, wanted, patient }.run().boxed_local());
+                maybe_done(Fetch { cluster: self.cluster.clone(), node, session, wanted, patient }.run().boxed_local());
             // This sends it.
             let _ = answers.poll_unpin(context);
             let idle = cursors.iter().all(|(_, cursor)| cursor.is_caught_up());
