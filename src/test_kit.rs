@@ -1,6 +1,6 @@
 //! Tests a job without servers or threads, on the task loop that production runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,13 +8,13 @@ use std::time::Duration;
 use grete_connector::Systems;
 use grete_connector::system::{At, Framing, Log, Patience, Position, Purpose, StreamSpec};
 use grete_container::worker::{Setup, Stepper};
-use grete_control::StateDir;
 use grete_control::discovery;
 use grete_control::messages::WorkerReport;
+use grete_control::{Load, StateDir};
 use grete_core::batch::{BATCH_BYTES, Batch, BatchBuilder, OutBatch, RawRecord, partition_for};
-use grete_core::metrics::CustomMetric;
 use grete_core::settings::{CONTAINER_MEMORY_MB, DEFAULT_SYSTEM, JOB_NAME, READ_UNTIL, ReadUntil};
 use grete_core::{Config, Error, Result, Split};
+use grete_plan::time::Over;
 use grete_plan::{JobModel, Plan};
 use grete_task::codec::{self, Codec};
 use grete_task::{Definition, Job, Record, Topic};
@@ -23,6 +23,7 @@ use tokio::runtime::Runtime;
 use tokio::task::LocalSet;
 
 const SYSTEM: &str = "embedded";
+const RUN: &str = "test";
 
 /// A job under test, with a manual clock that starts at 0.
 ///
@@ -55,13 +56,15 @@ pub struct TestJob {
     definition: Definition,
     config: Config,
     partitions: u32,
+    workers: u32,
     now: i64,
     /// Records that were sent, and that the job has not been given yet.
     unsent: BTreeMap<Split, (BatchBuilder, Vec<OutBatch>)>,
     keyless_sent: u32,
+    paused: BTreeSet<Split>,
     /// How far each output has been looked at.
     seen: BTreeMap<Split, i64>,
-    report: WorkerReport,
+    reports: Vec<WorkerReport>,
     started: Option<Started>,
     // Tasks on the set go before the runtime, and both before the folder.
     local: LocalSet,
@@ -105,11 +108,13 @@ impl TestJob {
             definition: Definition::new("test", declare),
             config,
             partitions: 1,
+            workers: 1,
             now: 0,
             unsent: BTreeMap::new(),
             keyless_sent: 0,
+            paused: BTreeSet::new(),
             seen: BTreeMap::new(),
-            report: WorkerReport::default(),
+            reports: Vec::new(),
             started: None,
             local: LocalSet::new(),
             runtime: or_panic(tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::from)),
@@ -121,6 +126,20 @@ impl TestJob {
     #[must_use]
     pub fn partitions(mut self, partitions: u32) -> Self {
         self.partitions = partitions;
+        self
+    }
+
+    /// Shares the tasks out among so many workers, which commit separately.
+    #[must_use]
+    pub fn workers(mut self, workers: u32) -> Self {
+        self.workers = workers.max(1);
+        self
+    }
+
+    /// Starts the clock at a time in epoch milliseconds. Unless that is a real date, times are wild by the real clock.
+    #[must_use]
+    pub fn starting_at(mut self, now: i64) -> Self {
+        self.now = now;
         self
     }
 
@@ -159,6 +178,22 @@ impl TestJob {
         full.extend(open.push(&record, BATCH_BYTES));
     }
 
+    /// Holds back what is sent to one partition of an input, as if its producer had paused.
+    pub fn pause<K: Codec, V: Codec>(&mut self, topic: Topic<K, V>, partition: u32) {
+        self.paused.insert(Split::new(topic.id(), partition));
+    }
+
+    /// Lets a [paused](Self::pause) partition have its records. [`end`](Self::end) does so for all.
+    pub fn resume<K: Codec, V: Codec>(&mut self, topic: Topic<K, V>, partition: u32) {
+        self.paused.remove(&Split::new(topic.id(), partition));
+    }
+
+    /// Lets only one of the [workers](Self::workers) process its input and commit, so that the others fall behind.
+    #[track_caller]
+    pub fn commit_worker(&mut self, number: u32) {
+        or_panic(self.drive(async |worker, now| worker.run_one(now, number as usize).await.map(|()| Vec::new())));
+    }
+
     /// Processes all that was sent, through every stage, and commits.
     #[track_caller]
     pub fn commit(&mut self) {
@@ -178,10 +213,11 @@ impl TestJob {
         self.commit();
     }
 
-    /// Commits, and ends all inputs: all timers fire, all windows close, and [`Task::end`](crate::Task::end) runs.
+    /// Ends all inputs, and commits: all timers fire, all windows close, and [`Task::end`](crate::Task::end) runs.
     #[track_caller]
     pub fn end(&mut self) {
-        or_panic(self.drive(async |worker, now| worker.end(now).await));
+        self.paused.clear();
+        or_panic(self.drive(async |worker, now| worker.end(now, Over::Ended).await));
     }
 
     /// Processes what was sent without committing, loses all that is not committed, and starts again.
@@ -191,7 +227,7 @@ impl TestJob {
         let Some(mut started) = self.started.take() else { return };
         started.worker = or_panic(self.local.block_on(&self.runtime, async {
             started.worker.crash().await;
-            Stepper::start(started.setup.clone(), started.model.clone()).await
+            Stepper::start(&started.setup, &started.model, RUN, self.workers).await
         }));
         self.started = Some(started);
     }
@@ -204,6 +240,12 @@ impl TestJob {
         let batches = or_panic(self.read(|plan| Some(plan.streams.get(topic.id())?.name.clone()), &mut seen));
         self.seen = seen;
         Records { batches, topic: Default::default() }
+    }
+
+    /// Commits, and takes the bad and late records that were kept since they were last looked at.
+    #[track_caller]
+    pub fn dead_letters<K: Codec, V: Codec>(&mut self) -> Records<K, V> {
+        self.output(Topic::new(Plan::DEAD_LETTERS))
     }
 
     /// Asserts that an output has got exactly these keys and values since it was last looked at. The order counts
@@ -253,20 +295,20 @@ impl TestJob {
     #[track_caller]
     pub fn counter(&mut self, name: &str) -> u64 {
         self.commit();
-        match self.report.custom.get(name) {
-            Some(CustomMetric::Counter(count)) => *count,
-            _ => panic!("the job has no counter named {name}"),
+        match Load::of(&self.reports).counters().get(name) {
+            Some(count) => *count,
+            None => panic!("the job has no counter named {name}"),
         }
     }
 
-    fn drive(&mut self, act: impl AsyncFnOnce(&Stepper, i64) -> Result<WorkerReport>) -> Result<()> {
+    fn drive(&mut self, act: impl AsyncFnOnce(&Stepper, i64) -> Result<Vec<WorkerReport>>) -> Result<()> {
         if self.started.is_none() {
             self.started = Some(self.local.block_on(&self.runtime, self.start())?);
         }
         let Some(Started { setup, log, worker, .. }) = &self.started else { return Ok(()) };
-        self.report = self.local.block_on(&self.runtime, async {
+        self.reports = self.local.block_on(&self.runtime, async {
             let mut writer = log.writer().await?;
-            for (split, (mut open, full)) in std::mem::take(&mut self.unsent) {
+            for (split, (mut open, full)) in self.unsent.extract_if(.., |split, _| !self.paused.contains(split)) {
                 if setup.plan.graph.inputs().iter().all(|input| *input.id != *split.stream) {
                     return Err(Error::config(format!("the job has no input named {}", split.stream)));
                 }
@@ -302,7 +344,7 @@ impl TestJob {
             state_dir: StateDir { path: self.folder.path().join("state"), outlives_run: true },
             activity: Default::default(),
         };
-        Ok(Started { worker: Stepper::start(setup.clone(), model.clone()).await?, setup, model, log })
+        Ok(Started { worker: Stepper::start(&setup, &model, RUN, self.workers).await?, setup, model, log })
     }
 
     /// Reads a stream from the offsets `seen` to its end, and moves them there.

@@ -7,7 +7,7 @@ use crate::{Error, ErrorKind, Result};
 
 /// A value that outlives the release that wrote it.
 pub trait Stored: Serialize + DeserializeOwned {
-    /// The format that this release writes.
+    /// The format that this release writes. It reads all earlier ones too, by its fields' defaults.
     const VERSION: u32;
     /// What it is, for error messages.
     const WHAT: &'static str;
@@ -36,7 +36,9 @@ pub trait Stored: Serialize + DeserializeOwned {
                 .remedy("start the job afresh with `grete reset`, or under another job.id")
         };
         match serde_json::from_slice(bytes).map_err(unreadable)? {
-            Version { version } if version == Self::VERSION => serde_json::from_slice(bytes).map_err(unreadable),
+            Version { version } if (1..=Self::VERSION).contains(&version) => {
+                serde_json::from_slice(bytes).map_err(unreadable)
+            }
             Version { version } => Err(Error::permanent(format!("the stored {} has format {version}", Self::WHAT))
                 .remedy("run the job with the release of Grete that wrote it, or a newer one")),
         }

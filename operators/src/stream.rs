@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use grete_task::codec::Codec;
+use grete_task::engine::TimeUse;
 use grete_task::{Context, Error, Headers, Input, Job, Result, Stage, Topic, partition_for};
 
 use crate::keys::KeyBytes;
@@ -17,7 +18,10 @@ pub trait Read {
 impl Read for Job {
     fn read<K: Codec, V: Codec>(&self, input: impl Into<Input<K, V>>) -> Stream<K, V> {
         let has_key = size_of::<K::View<'_>>() > 0;
-        Stream::start(self, input.into(), if has_key { Partitioning::ByProducer } else { Partitioning::Scattered }, 0)
+        let partitioning = if has_key { Partitioning::ByProducer } else { Partitioning::Scattered };
+        let input = input.into();
+        let origins = Rc::from([input.id().to_owned()]);
+        Stream { origins, ..Stream::start(self, input, partitioning) }
     }
 }
 
@@ -31,6 +35,10 @@ pub struct Stream<K: Codec, V: Codec> {
     pub(crate) delay: i64,
     /// Whether its records come straight from the job's inputs, which a task merges by time.
     pub(crate) merged_by_time: bool,
+    /// The ids of the job's inputs from which its records have their times.
+    pub(crate) origins: Rc<[String]>,
+    /// How much later than a record of those inputs a result that it went into may be, in milliseconds.
+    pub(crate) reach: i64,
 }
 
 /// Whether equal keys are in the same task.
@@ -99,9 +107,16 @@ impl<K: Codec, V: Codec> Clone for Stream<K, V> {
 }
 
 impl<K: Codec, V: Codec> Stream<K, V> {
-    pub(crate) fn start(job: &Job, input: Input<K, V>, partitioning: Partitioning, delay: i64) -> Self {
-        let merged_by_time = partitioning == Partitioning::ByProducer;
-        let stream = Self { stage: job.stage(), outlet: Outlet::default(), partitioning, delay, merged_by_time };
+    pub(crate) fn start(job: &Job, input: Input<K, V>, partitioning: Partitioning) -> Self {
+        let stream = Self {
+            stage: job.stage(),
+            outlet: Outlet::default(),
+            partitioning,
+            delay: 0,
+            merged_by_time: partitioning == Partitioning::ByProducer,
+            origins: Rc::default(),
+            reach: 0,
+        };
         let outlet = stream.outlet.clone();
         stream.stage.on_record(input, move |record, cx| {
             outlet.emit(&record.key, &record.value, &Frame { timestamp: record.timestamp, headers: record.headers }, cx)
@@ -111,8 +126,44 @@ impl<K: Codec, V: Codec> Stream<K, V> {
 
     /// A stream in the same place that nothing feeds yet.
     pub(crate) fn follower<K2: Codec, V2: Codec>(&self) -> Stream<K2, V2> {
-        let Self { partitioning, delay, merged_by_time, .. } = *self;
-        Stream { stage: self.stage.clone(), outlet: Outlet::default(), partitioning, delay, merged_by_time }
+        let Self { partitioning, delay, merged_by_time, reach, .. } = *self;
+        let origins = self.origins.clone();
+        Stream {
+            stage: self.stage.clone(),
+            outlet: Outlet::default(),
+            partitioning,
+            delay,
+            merged_by_time,
+            origins,
+            reach,
+        }
+    }
+
+    /// The same, for records that come from this stream or another in its stage.
+    pub(crate) fn follower_of_both<K2: Codec, V2: Codec>(
+        &self,
+        other: &Stream<impl Codec, impl Codec>,
+    ) -> Stream<K2, V2> {
+        Stream {
+            delay: self.delay.max(other.delay),
+            merged_by_time: self.merged_by_time && other.merged_by_time,
+            origins: self.origins.iter().chain(other.origins.iter()).cloned().collect(),
+            reach: self.reach.max(other.reach),
+            ..self.follower()
+        }
+    }
+
+    /// Its records in a new stage, which reads a repartition stream.
+    fn pass_through(&self, name: &str, read: fn(Input<K, V>) -> Input<K, V>, partitioning: Partitioning) -> Self {
+        let topic = Topic::repartition_named(name.into());
+        self.write(topic.clone());
+        let Self { stage, outlet, .. } = Self::start(self.stage.job(), read(topic.into()), partitioning);
+        Self { stage, outlet, partitioning, merged_by_time: false, ..self.follower() }
+    }
+
+    /// Says that results depend on its records' times, so that its inputs are waited for even if they also fill a table.
+    pub(crate) fn needs_time(&self) {
+        self.origins.iter().for_each(|id| self.stage.job().wait_for_time_of(id));
     }
 
     pub(crate) fn consume(
@@ -157,24 +208,17 @@ impl<K: Codec, V: Codec> Stream<K, V> {
 
     /// Brings equal keys to the same task, in a new stage. Operators that need that do it themselves.
     pub fn repartition(&self, name: &str) -> Self {
-        let topic = Topic::repartition_named(name.into());
-        self.write(topic.clone());
-        Self::start(self.stage.job(), topic.into(), Partitioning::ByKey, self.delay)
+        self.pass_through(name, |input| input, Partitioning::ByKey)
     }
 
     /// Gives every task of a new stage all the records.
     pub fn broadcast(&self, name: &str) -> Self {
-        let topic = Topic::repartition_named(name.into());
-        self.write(topic.clone());
-        Self::start(self.stage.job(), Input::new(topic).broadcast(), Partitioning::Scattered, self.delay)
+        self.pass_through(name, Input::broadcast, Partitioning::Scattered)
     }
 
     /// Passes each task's records to the task with the same number in a new stage.
     pub fn one_to_one(&self, name: &str) -> Self {
-        let topic = Topic::repartition_named(name.into());
-        self.write(topic.clone());
-        let next = Self::start(self.stage.job(), Input::new(topic).one_to_one(), self.partitioning, self.delay);
-        Self { merged_by_time: false, ..next }
+        self.pass_through(name, Input::one_to_one, self.partitioning)
     }
 
     /// Sets the [parallelism](Stage::parallelism) of the stage that it is in.
@@ -195,8 +239,7 @@ impl<K: Codec, V: Codec> Stream<K, V> {
         } else {
             Partitioning::Scattered
         };
-        let (delay, merged_by_time) = (self.delay.max(other.delay), self.merged_by_time && other.merged_by_time);
-        let merged = Self { partitioning, delay, merged_by_time, ..self.follower() };
+        let merged = Self { partitioning, ..self.follower_of_both(other) };
         for part in [self, other] {
             let outlet = merged.outlet.clone();
             part.consume(move |key, value, frame, cx| outlet.emit(key, value, frame, cx));

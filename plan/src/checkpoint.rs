@@ -7,6 +7,8 @@ use grete_core::stream::Position;
 use grete_core::{StreamName, TaskId};
 use serde::{Deserialize, Serialize};
 
+use crate::time::Progress;
+
 /// All that a task needs to go on from its last commit.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -25,13 +27,20 @@ pub struct Checkpoint {
     /// By name, what the task has counted.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub counts: BTreeMap<String, u64>,
-    /// What the task has told the next stages.
+    /// How far the task has got.
     pub progress: Progress,
 }
 
 impl Checkpoint {
     /// What the keys of checkpoints start with.
     pub const KEY_PREFIX: &'static str = "task/";
+
+    /// Has event time start again with the next record. Stores and offsets stay.
+    pub fn forget_time(&mut self) {
+        self.inputs.iter_mut().for_each(|mark| mark.time = None);
+        self.progress.watermark = None;
+        self.progress.newest = None;
+    }
 
     /// The key of a task's checkpoint.
     pub fn key(task: &TaskId) -> String {
@@ -40,7 +49,7 @@ impl Checkpoint {
 }
 
 impl Stored for Checkpoint {
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
     const WHAT: &'static str = "checkpoint";
 }
 
@@ -56,9 +65,9 @@ pub struct InputMark {
     /// The newest event time seen in it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<i64>,
-    /// In a repartition stream: by task, what those that write to it have announced.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub upstream: BTreeMap<String, Progress>,
+    /// The newest timestamp among its records, which no sound event time exceeds by much.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timestamp: Option<i64>,
 }
 
 /// How far a store's changelog has been written.
@@ -68,25 +77,4 @@ pub struct ChangelogMark {
     pub end: Position,
     /// Made when the store was first empty. A local copy with another belongs to other state.
     pub lineage: String,
-}
-
-/// What a task announces to the tasks that read its repartition streams.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Progress {
-    /// The event time that all its inputs have reached.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub watermark: Option<i64>,
-    /// Whether all its inputs are idle, so that its watermark holds nobody back.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub idle: bool,
-    /// In a stage with feedback, the last round for which it has made work.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub busy_until: Option<i64>,
-    /// The run in which it has drained, and will write no more.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub drained: Option<String>,
-    /// Whether its inputs have ended, and it will never write again.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub ended: bool,
 }

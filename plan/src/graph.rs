@@ -23,6 +23,8 @@ pub struct Stage {
     pub stores: Vec<Store>,
     /// How many tasks it is to have, if its code says so.
     pub parallelism: Option<u32>,
+    /// Whether it may find records late that the job does not take itself.
+    pub keeps_late: bool,
 }
 
 impl Stage {
@@ -66,6 +68,10 @@ pub struct Input {
     pub unordered: bool,
     /// Whether its records' times drive the watermark.
     pub timed: bool,
+    /// Whether event timers, in its stage or a later one, wait for it.
+    pub awaited: bool,
+    /// Whether only its current rows count, so that it holds no time back once it has been read to its end.
+    pub table: bool,
     /// Whether those times come from the records' content, not their timestamps.
     pub has_event_time: bool,
 }

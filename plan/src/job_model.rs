@@ -25,6 +25,9 @@ pub struct JobModel {
     /// The plan's edition.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub edition: Option<String>,
+    /// Rises whenever checkpoints are rewritten, after which no earlier progress holds.
+    #[serde(default)]
+    pub generation: u32,
 }
 
 /// A stage's tasks.
@@ -90,7 +93,7 @@ impl StreamModel {
 }
 
 impl Stored for JobModel {
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
     const WHAT: &'static str = "job model";
 }
 
@@ -113,6 +116,7 @@ impl JobModel {
             }
         }
         let mut model = Self { edition: plan.edition.clone(), streams: inputs, ..Self::default() };
+        model.generation = recorded.map_or(0, |recorded| recorded.generation);
         let repartitions = config.optional(&REPARTITION_PARTITIONS)?.map_or(widest, u32::from);
         for stage in &plan.graph.stages {
             let before = recorded.and_then(|recorded| recorded.stage(&stage.name));
@@ -255,12 +259,17 @@ impl JobModel {
         });
         let repartitions = (self.streams.iter().filter(|(_, stream)| stream.format.is_some()))
             .map(|(id, stream)| spec(plan.repartition_stream(id), stream.partitions, Purpose::Repartition));
-        let tables = [plan.checkpoint_stream(), plan.coordinator_stream()].map(|name| spec(name, 1, Purpose::Table));
+        let tables = plan.progress_stream().into_iter().chain([plan.checkpoint_stream(), plan.coordinator_stream()]);
+        let tables = tables.map(|name| spec(name, 1, Purpose::Table));
         changelogs.chain(repartitions).chain(tables).collect()
     }
 
     /// The partitions that an output gets if it has to be created: as many as the tasks that write it.
+    /// Dead letters are few, and need only one.
     pub fn output_partitions(&self, plan: &Plan, id: &str) -> u32 {
+        if id == Plan::DEAD_LETTERS {
+            return 1;
+        }
         plan.graph.writers(id).filter_map(|stage| self.stage(&stage.name)).map(|stage| stage.tasks).max().unwrap_or(1)
     }
 }

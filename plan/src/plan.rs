@@ -9,6 +9,7 @@ use grete_core::stream::{Capabilities, Extent};
 use grete_core::{Config, Error, JobId, Result, StreamName};
 
 use crate::graph::{Graph, Stream};
+use crate::time::{OnLate, Rules};
 
 /// Kafka's limit of 249 characters for a topic, less room for the longest suffix.
 const LONGEST_NAME: usize = 100;
@@ -34,10 +35,12 @@ pub struct Plan {
     pub guarantee: Guarantee,
     /// How long a transaction may stay open.
     pub transaction_timeout: Duration,
+    /// What it asks of event time.
+    pub time: Rules,
 }
 
 impl Plan {
-    /// The id of the output that takes bad records. Unless it is bound, it is named after the job.
+    /// The id of the output that takes bad and late records. Unless it is bound, it is named after the job.
     pub const DEAD_LETTERS: &'static str = "dead-letters";
 
     /// Binds a graph's streams.
@@ -97,10 +100,12 @@ impl Plan {
                 Self::DEAD_LETTERS
             )),
         };
+        let time = Rules::new(config)?;
         for stage in &mut graph.stages {
+            stage.keeps_late &= time.on_late == OnLate::DeadLetter && !bounded;
             let policy = |id| config.get(&settings::STREAM_ON_ERROR.of(id));
             let policies: Result<Vec<_>> = stage.inputs.iter().map(|input| policy(&input.stream.id)).collect();
-            if policies?.contains(&OnError::DeadLetter) {
+            if policies?.contains(&OnError::DeadLetter) || stage.keeps_late {
                 stage.outputs.push(Stream { id: Self::DEAD_LETTERS.into(), ..Stream::default() });
                 streams.insert(Self::DEAD_LETTERS.into(), dead_letters.clone());
             }
@@ -116,6 +121,7 @@ impl Plan {
             bounded,
             guarantee: config.get(&settings::GUARANTEE)?,
             transaction_timeout: config.get(&settings::TRANSACTION_TIMEOUT)?,
+            time,
         };
         if let Some(stage) = plan.graph.stages.iter().find(|stage| !plan.bounded && stage.has_feedback()) {
             return Err(Error::config(format!(
@@ -171,6 +177,18 @@ impl Plan {
     /// The checkpoint stream's name.
     pub fn checkpoint_stream(&self) -> String {
         format!("{}.checkpoint", self.prefix())
+    }
+
+    /// The progress stream's name, if tasks need to hear of each other.
+    pub fn progress_stream(&self) -> Option<String> {
+        let is_needed = self.needs_front() || !self.graph.repartitions().is_empty();
+        is_needed.then(|| format!("{}.progress", self.prefix()))
+    }
+
+    /// Whether any partition may be moved to the [front](crate::time::Front).
+    pub fn needs_front(&self) -> bool {
+        let mut inputs = self.graph.stages.iter().flat_map(|stage| &stage.inputs);
+        !self.bounded && inputs.any(|input| input.awaited && (input.table || self.time.idle_after.is_some()))
     }
 
     /// The name of a store's changelog.

@@ -43,6 +43,9 @@ pub struct ShowCheckpoint {
     /// Empties all stores and repartition streams
     #[arg(long, requires = "to")]
     reset_state: bool,
+    /// Has event time start again with the next record, and keeps offsets and state; --to does so too
+    #[arg(long, conflicts_with = "to")]
+    reset_time: bool,
     /// Prints JSON
     #[arg(long)]
     json: bool,
@@ -72,7 +75,14 @@ impl ShowCheckpoint {
                 if self.reset_state {
                     empty_state(&plan, model, &systems, checkpoints).await?;
                 }
+                checkpoints.values_mut().for_each(Checkpoint::forget_time);
                 apply(&moves, &plan, model, checkpoints)
+            };
+            rewrite_checkpoints(&plan, &config, &systems, change).await?;
+        } else if self.reset_time {
+            let change = async |_: &JobModel, checkpoints: &mut Checkpoints| {
+                checkpoints.values_mut().for_each(Checkpoint::forget_time);
+                Ok(())
             };
             rewrite_checkpoints(&plan, &config, &systems, change).await?;
         }
@@ -135,8 +145,7 @@ async fn empty_state(plan: &Plan, model: &JobModel, systems: &Systems, checkpoin
     for checkpoint in checkpoints.values_mut() {
         let Checkpoint { inputs, promises, .. } = std::mem::take(checkpoint);
         let inputs = inputs.into_iter().filter(|mark| !names.contains(&mark.stream.name));
-        let inputs = inputs.map(|mark| InputMark { time: None, ..mark }).collect();
-        *checkpoint = Checkpoint { inputs, promises, ..Checkpoint::default() };
+        *checkpoint = Checkpoint { inputs: inputs.collect(), promises, ..Checkpoint::default() };
     }
     Ok(())
 }
@@ -159,7 +168,7 @@ fn apply(moves: &Moves, plan: &Plan, model: &JobModel, checkpoints: &mut Checkpo
                     partition,
                     position,
                     time: None,
-                    upstream: BTreeMap::new(),
+                    timestamp: None,
                 }),
             }
         }

@@ -44,6 +44,14 @@ pub struct Scope {
     pub ending: bool,
     /// The event time that all its inputs have reached.
     pub watermark: Option<i64>,
+    /// Whether the callback at hand is that of a record.
+    pub has_record: bool,
+    /// Whether late records become dead letters.
+    pub keeps_late: bool,
+    /// Why the record at hand is to become one.
+    pub late: Option<String>,
+    /// How many records were late since the last commit.
+    pub late_records: u64,
     /// By store, where a scan goes on, or `None` once it is over.
     pub scans: BTreeMap<String, Option<Vec<u8>>>,
     /// Whether the task wants a commit after the callback.
@@ -54,6 +62,8 @@ pub struct Scope {
     pub calls: Calls,
     /// Its share of the job's metrics.
     pub metrics: Vec<CustomMetric>,
+    /// Their names.
+    pub metric_names: std::rc::Rc<[String]>,
     /// What it has counted under names that the job did not declare.
     pub counts: BTreeMap<String, u64>,
 }
@@ -140,7 +150,8 @@ impl<'a> Context<'a> {
     /// The event time by which to judge whether the record at hand is late.
     ///
     /// It is the newest time in the record's own input partition up to that record, also after a repartition, so
-    /// it does not depend on how partitions interleave. For a record it is never behind the watermark.
+    /// it does not depend on how partitions interleave. For a record it is never behind the watermark. Input that
+    /// ends has no late records, and leaves this at `i64::MIN`.
     /// In an event timer's callback it is the timer's time.
     #[inline]
     pub fn stream_time(&self) -> i64 {

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use grete_core::batch::{Batch, HeaderList};
 use grete_core::format::{CSV_COLUMNS, Framing};
 use grete_core::{ErrorKind, Result};
-use grete_plan::checkpoint::Progress;
+use grete_plan::envelope::{self, Announcement, Contents};
+use grete_plan::time::Screen;
 
 use crate::codec::Codec;
-use crate::envelope::{self, Contents};
 use crate::topic::EventTime;
 use crate::{Context, Record};
 
@@ -25,6 +25,10 @@ pub struct Cursor<'a> {
     pub until: i64,
     /// The newest event time seen, or `None` if the input takes no part in event time.
     pub time: Option<i64>,
+    /// Which times may move that.
+    pub screen: Screen,
+    /// Whether records are judged by the times of those before them. Those of an input that ends are not.
+    pub can_be_late: bool,
     /// The event time past which a timer or another input goes first.
     pub time_limit: i64,
     /// Whether to halt after each record.
@@ -39,10 +43,10 @@ pub enum Halt {
     BatchEnd,
     /// The next record is at or after [`Cursor::until`].
     Until,
-    /// The container has other things to do.
+    /// The container has other things to do. If the record at hand is late, it is not consumed.
     Yield,
-    /// It consumed an announcement by the named task of the stage before.
-    Announcement(Box<(String, Progress)>),
+    /// It consumed an announcement by a task of the stage before.
+    Announcement(Announcement),
 }
 
 pub(crate) type Feed = Box<dyn Fn(&mut dyn Any, &Batch, &mut Cursor, &mut Context) -> Result<Halt>>;
@@ -71,7 +75,10 @@ impl<K: Codec, V: Codec> Decoding<K, V> {
         cx: &mut Context,
         mut process: impl FnMut(Record<'_, K, V>, &mut Context) -> Result<()>,
     ) -> Result<Halt> {
-        let (mut records, watermark) = (batch.records(), cx.watermark().unwrap_or(i64::MIN));
+        let mut records = batch.records();
+        // Where the watermark counts rounds, or is only the end of the input, it makes nothing late.
+        let watermark = cx.watermark().filter(|_| cursor.can_be_late).unwrap_or(i64::MIN);
+        let latest = if cursor.can_be_late { i64::MAX } else { i64::MIN };
         let mut other_headers = HeaderList::default();
         while let Some(raw) = records.next() {
             let mut raw = raw?;
@@ -87,9 +94,9 @@ impl<K: Codec, V: Codec> Decoding<K, V> {
                     Contents::Data { behind, headers } => {
                         (source_time, raw.headers) = (raw.timestamp.saturating_add(behind), headers);
                     }
-                    Contents::Announcement(announcement) => {
+                    Contents::Control(announcement) => {
                         consume(cursor);
-                        return Ok(Halt::Announcement(announcement));
+                        return Ok(announcement.map_or(Halt::Yield, Halt::Announcement));
                     }
                 }
             }
@@ -116,22 +123,36 @@ impl<K: Codec, V: Codec> Decoding<K, V> {
                         |error: grete_core::Error| error.with_kind(ErrorKind::Permanent).context("no event time");
                     record.timestamp = event_time(&record).map_err(unreadable)?;
                 }
-                // The time moves on although the record waits, so that what is due before it goes first.
-                let advances = record.timestamp > *time;
-                *time = record.timestamp.max(*time);
-                if advances && (*time > cursor.time_limit || *time >= cx.state.effects.soonest_set) {
-                    return Ok(Halt::Yield);
+                cursor.screen.check(record.timestamp, *time)?;
+                if record.timestamp > *time {
+                    if cursor.screen.is_wild(record.timestamp, raw.timestamp) {
+                        count_wild(cx);
+                    } else {
+                        // The time moves on although the record waits, so that what is due before it goes first.
+                        *time = record.timestamp;
+                        if *time > cursor.time_limit || *time >= cx.state.effects.soonest_set {
+                            return Ok(Halt::Yield);
+                        }
+                    }
                 }
                 source_time = *time;
             }
-            (cx.out.timestamp, cx.out.source_time) = (record.timestamp, source_time.max(watermark));
+            (cx.out.timestamp, cx.out.source_time) = (record.timestamp, source_time.min(latest).max(watermark));
             process(record, cx)?;
-            consume(cursor);
             cursor.records += 1;
+            if cx.scope.late.is_some() {
+                return Ok(Halt::Yield);
+            }
+            consume(cursor);
             if cursor.single_step | cx.should_yield() {
                 return Ok(Halt::Yield);
             }
         }
         Ok(Halt::BatchEnd)
     }
+}
+
+#[cold]
+fn count_wild(cx: &mut Context) {
+    *cx.scope.counts.entry("wild-times".into()).or_default() += 1;
 }

@@ -5,7 +5,7 @@
 mod calls;
 pub mod codec;
 mod context;
-mod envelope;
+mod dead_letter;
 mod feed;
 mod job;
 mod metrics;
@@ -31,8 +31,9 @@ pub use topic::{Input, Topic};
 pub mod engine {
     pub use crate::calls::Calls;
     pub use crate::context::{Scope, tick};
+    pub use crate::dead_letter::DeadLetter;
     pub use crate::feed::{Cursor, Halt};
-    pub use crate::job::{Hook, Program, StageProgram};
+    pub use crate::job::{Hook, Program, StageProgram, TimeUse};
     pub use crate::outputs::{Lane, Route};
     pub use crate::state::{Cache, Disk, stored_prefix_bytes};
 }

@@ -5,12 +5,12 @@ use std::marker::PhantomData;
 use grete_core::batch::{
     BATCH_BYTES, BatchBuilder, HEADER_BYTES, HeaderList, Headers, OutBatch, RawRecord, partition_for,
 };
-use grete_core::{Error, Result, TaskId};
-use grete_plan::checkpoint::Progress;
-use grete_plan::graph;
+use grete_core::{Error, Result};
+use grete_plan::envelope::{self, Announcement};
+use grete_plan::{Plan, graph};
 
+use crate::Record;
 use crate::codec::{Codec, Framing, encoded};
-use crate::{Record, envelope};
 
 /// A stream that a stage writes. Get one from [`Stage::output`](crate::Stage::output).
 pub struct Output<K, V> {
@@ -64,6 +64,8 @@ pub struct Outputs {
     pub(crate) timestamp: i64,
     /// The event time by which it is judged late or not.
     pub(crate) source_time: i64,
+    /// The wall clock.
+    date: i64,
 }
 
 #[derive(Default)]
@@ -96,7 +98,7 @@ impl Outputs {
     /// Sends a record with the timestamp of the one at hand. Its key picks the partition, as in Java's producer.
     #[inline(always)]
     pub fn send<K: Codec, V: Codec>(&mut self, to: Output<K, V>, key: K::View<'_>, value: V::View<'_>) -> Result<()> {
-        self.emit(to, &key, &value, RawRecord { timestamp: self.timestamp, ..RawRecord::default() }, Placing::ByKey)
+        self.send_parts(to, (&key, &value), self.timestamp, Headers::default())
     }
 
     /// Like [`send`](Self::send), but the key's Java `hashCode()` picks the partition, as with Samza's low-level API.
@@ -107,7 +109,13 @@ impl Outputs {
         value: V::View<'_>,
     ) -> Result<()> {
         let placing = Placing::ByHash(crate::samza::HashCode::hash_code(&key));
-        self.emit(to, &key, &value, RawRecord { timestamp: self.timestamp, ..RawRecord::default() }, placing)
+        self.emit(
+            to,
+            &key,
+            &value,
+            RawRecord { timestamp: self.stamp(to.lane, self.timestamp), ..RawRecord::default() },
+            placing,
+        )
     }
 
     /// Sends a record with its own timestamp and headers.
@@ -116,7 +124,9 @@ impl Outputs {
         self.emit(to, &record.key, &record.value, frame_of(record), Placing::ByKey)
     }
 
-    /// Sends a key and a value that are only borrowed, with a timestamp and headers.
+    /// Sends a key and a value that are only borrowed, with a time and headers.
+    ///
+    /// Brokers refuse timestamps from the future, such as the end of today. An output gets the present in their place.
     #[inline(always)]
     pub fn send_parts<K: Codec, V: Codec>(
         &mut self,
@@ -125,6 +135,7 @@ impl Outputs {
         timestamp: i64,
         headers: Headers<'_>,
     ) -> Result<()> {
+        let timestamp = self.stamp(to.lane, timestamp);
         self.emit(to, key, value, RawRecord { timestamp, headers, ..RawRecord::default() }, Placing::ByKey)
     }
 
@@ -133,6 +144,17 @@ impl Outputs {
     #[inline(always)]
     pub fn forward<K: Codec, V: Codec>(&mut self, to: Output<K, V>, record: &Record<'_, K, V>) -> Result<()> {
         self.emit(to, &record.key, &record.value, frame_of(record), Placing::Kept)
+    }
+
+    /// A time, or the present if that time is more than a minute ahead of the wall clock.
+    #[inline(always)]
+    pub fn at_most_now(&self, time: i64) -> i64 {
+        if time > self.date + 60_000 { self.date } else { time }
+    }
+
+    #[inline(always)]
+    fn stamp(&self, lane: usize, time: i64) -> i64 {
+        if self.batches.lanes[lane].0.repartition { time } else { self.at_most_now(time) }
     }
 
     #[inline(always)]
@@ -248,8 +270,14 @@ impl Outputs {
         self.batches.sender = Sender { partition, stage_tasks, number };
     }
 
-    pub fn send_raw(&mut self, lane: usize, record: &RawRecord<'_>) -> Result<()> {
-        self.batches.route(lane, record, Placing::ByKey)
+    /// Says what time it is by the wall clock.
+    pub fn set_date(&mut self, date: i64) {
+        self.date = date;
+    }
+
+    pub(crate) fn send_dead_letter(&mut self, record: &RawRecord<'_>) -> Result<()> {
+        let lane = self.batches.lanes.iter().rposition(|(lane, _)| lane.id == Plan::DEAD_LETTERS);
+        self.batches.route(lane.expect("the plan gives a lane to whoever writes dead letters"), record, Placing::ByKey)
     }
 
     /// The lane and number of each partition of a stage's repartition streams.
@@ -262,14 +290,13 @@ impl Outputs {
         })
     }
 
-    /// Tells the next stages of a task's progress, behind all that it has sent. Says in how many partitions.
-    pub fn announce(&mut self, stage: &graph::Stage, task: &TaskId, progress: &Progress) -> Result<usize> {
-        let (audience, sent) = (Vec::from_iter(self.audience(stage)), self.batches.sent);
-        envelope::announce(task, progress, |record| {
-            audience.iter().for_each(|(lane, partition)| self.batches.hold_or_append(*lane, *partition, record));
-        })?;
+    /// Tells the next stages of a task's watermark, behind all that it has sent.
+    pub fn announce(&mut self, stage: &graph::Stage, announcement: Announcement) {
+        let audience = Vec::from_iter(self.audience(stage));
+        let sent = self.batches.sent;
+        let record = envelope::control(Some(announcement), &mut self.envelope);
+        audience.into_iter().for_each(|(lane, partition)| self.batches.hold_or_append(lane, partition, &record));
         self.batches.sent = sent;
-        Ok(audience.len())
     }
 
     /// Holds back what is sent from now on, until it is released.

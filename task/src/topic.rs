@@ -84,6 +84,11 @@ impl<K: Codec, V: Codec> Input<K, V> {
         topic.into()
     }
 
+    /// Its topic's id.
+    pub fn id(&self) -> &str {
+        &self.declaration.stream.id
+    }
+
     /// Takes each record's event time, in epoch milliseconds, from its content instead of its timestamp.
     #[must_use]
     pub fn event_time(mut self, time: impl Fn(&Record<'_, K, V>) -> Result<i64> + 'static) -> Self {

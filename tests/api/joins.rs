@@ -59,8 +59,34 @@ fn streams_join_within_a_span() {
             }
         }
         assert_eq!(sorted(job.output(PAIRS).pairs()), sorted(expected));
-        assert_eq!(job.counter("join-late") as usize, scenario.events.len() - in_time.len());
+        let late = Vec::from_iter(scenario.events.iter().filter(|event| event.stream_time > event.time + grace));
+        scenario.assert_late(&mut job, "join-late", &late);
         assert_empty(&mut job, &["join-left", "join-right", "join-left-timers", "join-right-timers"]);
+    });
+}
+
+#[test]
+fn a_window_behind_a_join_and_a_shuffle_misses_none_of_its_results() {
+    const SUMS: Topic<Windowed<U64>, U64> = Topic::new("sums");
+    check((scenario(2, Order::Loose), 0..12i64, 0..15i64), |(scenario, within, grace)| {
+        let ms = |millis: i64| Duration::from_millis(millis as u64);
+        let mut job = scenario.run(move |read| {
+            let join = read(LEFT).join("join", &read(RIGHT), ms(within), ms(grace));
+            let pairs = join.left::<U64>(|key, _, _| *key).key_by::<U64>(|key, _| key % 2);
+            pairs.window(Windows::tumbling(ms(7))).count("sums").write(SUMS);
+        });
+        let in_time = |side| scenario.side(side).filter(|event| event.stream_time <= event.time + grace);
+        let mut expected = BTreeMap::new();
+        for left in in_time(LEFT) {
+            let partners = in_time(RIGHT).filter(|it| it.key == left.key && (it.time - left.time).abs() <= within);
+            let times = Vec::from_iter(partners.map(|right| right.time.max(left.time)));
+            for time in if times.is_empty() { vec![left.time] } else { times } {
+                let start = time.div_euclid(7) * 7;
+                *expected.entry((Window { start, end: start + 7 }, left.key % 2)).or_default() += 1;
+            }
+        }
+        assert_eq!(sorted(job.output(SUMS).pairs()), sorted(expected));
+        assert_eq!(job.counter("sums-late"), 0);
     });
 }
 

@@ -29,9 +29,11 @@ fn run(
         let windowed = if with_late { windowed.on_late(|late| late.write(LATE)) } else { windowed };
         windowed.reduce("sums", |a, b| a + b).write(SUMS);
     });
-    assert_eq!(job.counter("sums-late"), late.len() as u64);
     if with_late {
+        assert_eq!(job.counter("sums-late"), late.len() as u64);
         assert_eq!(sorted(job.output(LATE).pairs()), sorted(late.iter().map(|event| (event.key, event.bit))));
+    } else {
+        scenario.assert_late(&mut job, "sums-late", &late);
     }
     assert_empty(&mut job, stores);
     job.output(SUMS).pairs()
@@ -58,6 +60,18 @@ fn tumbling_and_hopping_windows_give_one_final_result_each() {
         let (expected, late) = fixed(&scenario.events, size, step, grace);
         let windows = Windows::hopping(ms(size), ms(step)).grace(ms(grace));
         assert_eq!(sorted(run(&scenario, (windows, &["sums"]), with_late, late)), sorted(expected));
+    });
+}
+
+#[test]
+#[should_panic(expected = "left == right")]
+fn results_depend_on_pauses_if_the_clock_may_decide() {
+    let scenarios = proptest::collection::vec(scenario(1, Order::Loose), 12);
+    check(proptest::prelude::Strategy::no_shrink(scenarios), |scenarios| {
+        for scenario in scenarios.into_iter().map(|scenario| scenario.with_idleness(10_000)) {
+            let (expected, late) = fixed(&scenario.events, 5, 5, 0);
+            assert_eq!(sorted(run(&scenario, (Windows::tumbling(ms(5)), &["sums"]), true, late)), sorted(expected));
+        }
     });
 }
 

@@ -51,6 +51,8 @@ pub async fn rewrite_checkpoints(
         for (task, checkpoint) in &checkpoints {
             table.put(&mut *writer, &Checkpoint::key(task), checkpoint).await?;
         }
+        let model = JobModel { generation: records.model.generation + 1, ..JobModel::clone(&records.model) };
+        coordinator_log.table.put(&mut *writer, MODEL_KEY, &model).await?;
         writer.commit().await?;
         coordinator_log.writer = Some(writer);
         Ok(())

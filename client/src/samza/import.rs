@@ -98,8 +98,8 @@ impl Import<'_> {
                 let last = their.offsets.remove(&(stream.name.clone(), partition)).flatten();
                 let position =
                     self.position(&stage.inputs[input].stream.id, stream, partition, last, their.time).await?;
-                let (stream, upstream) = (stream.clone(), BTreeMap::new());
-                checkpoint.inputs.push(InputMark { stream, partition, position, time: None, upstream });
+                let stream = stream.clone();
+                checkpoint.inputs.push(InputMark { stream, partition, position, time: None, timestamp: None });
             }
             for (store, from) in
                 stage.stores.iter().filter_map(|store| Some((&store.name, changelogs.get(&store.name)?)))

@@ -158,6 +158,10 @@ impl Session<'_> {
             self.tasks.insert(task_key, task);
             self.start_if_restored(task_key)?;
         }
+        if !active.is_empty() {
+            self.relay.start_anew();
+            self.pace.touch();
+        }
         self.count_cache_bytes();
         Ok(())
     }
@@ -196,7 +200,7 @@ impl Session<'_> {
             );
         }
         for (index, input) in task.inputs.iter().enumerate().filter(|(_, input)| input.flow.over.is_none()) {
-            let (system, position) = (&input.mark.stream.system, &input.mark.position);
+            let (system, position) = (&input.stream.system, &input.position);
             let start = Start { system, split: &input.split, position, framing: input.declaration.framing };
             self.readers.subscribe(&self.shared.systems, task_key, Feeds::Input(index), start)?;
         }

@@ -15,6 +15,10 @@ use super::writers::Writers;
 
 /// A worker that has caught up commits early, but no more often than this.
 const LEAST_SPACING: Duration = Duration::from_millis(25);
+/// Each partition in a transaction costs the broker a marker. So beyond a few, each puts the next early commit off.
+const SPACING_PER_PARTITION: Duration = Duration::from_millis(5);
+const FREE_PARTITIONS: usize = 5;
+const MOST_SPACING: Duration = Duration::from_millis(400);
 
 /// What decides when the next commit is due.
 #[derive(Default)]
@@ -31,11 +35,16 @@ pub(super) struct Pace {
 
 impl Pace {
     pub fn note(&mut self, task: &Task) {
-        if task.touched {
-            self.touched_at.get_or_insert_with(Instant::now);
+        if task.touched || task.time_has_moved {
+            self.touch();
         }
         self.asked |= task.scope.wants_commit || task.scope.wants_stop;
         self.finishing |= task.life == TaskState::Finishing;
+    }
+
+    /// Notes that there may be something to commit.
+    pub fn touch(&mut self) {
+        self.touched_at.get_or_insert_with(Instant::now);
     }
 
     pub fn is_clean(&self) -> bool {
@@ -68,66 +77,89 @@ impl Session<'_> {
     /// Commits, as the last time for the tasks in these keys. Then all caches are clean, so it makes room in them.
     pub async fn commit_closing(&mut self, closing: &[TaskKey]) -> Result<()> {
         let started = Instant::now();
-        let mut tasks: Vec<&mut Task> = Vec::new();
-        for (task_key, task) in
-            self.tasks.iter_mut().filter(|(_, task)| matches!(task.life, TaskState::Running | TaskState::Finishing))
-        {
-            let last = task.life == TaskState::Finishing || closing.binary_search(task_key).is_ok();
-            if task.touched || last && !task.promises.is_empty() {
-                settle(task, &mut self.writers, last).await?;
-                task.announce(&mut self.writers.out)?;
-                for (index, input) in task.inputs.iter_mut().enumerate() {
-                    self.readers.bookmark(*task_key, Feeds::Input(index), &mut input.mark.position)?;
-                }
-                // What its flush did may have set timers.
-                self.ready.insert(*task_key);
-                tasks.push(task);
+        let changed = self.settle_tasks(closing).await?;
+        self.writers.out.finish_over(0);
+        self.writers.write_full().await?;
+        let mut partitions = self.writers.partitions_written();
+        for key in &changed {
+            let task = self.tasks.get_mut(key).expect("no task leaves during a commit");
+            partitions += task.state.caches().filter(|cache| cache.is_dirty()).count();
+            for replica in &mut task.replicas {
+                replica.log_changes(&mut task.state, self.writers.log()).await?;
             }
         }
-
-        if !tasks.is_empty() {
-            self.writers.out.finish_over(0);
-            self.writers.write_full().await?;
-            for task in &mut tasks {
-                for replica in &mut task.replicas {
-                    replica.log_changes(&mut task.state, self.writers.log()).await?;
-                }
-            }
+        if !changed.is_empty() {
             self.writers.flush().await?;
-            let mut batch = BatchBuilder::default();
-            for task in &mut tasks {
-                let (key, value) = (Checkpoint::key(&task.id), checkpoint(task, &mut self.writers).to_stored()?);
-                let record = RawRecord {
-                    timestamp: now_ms(),
-                    key: Some(key.as_bytes()),
-                    value: Some(&value),
-                    ..RawRecord::default()
-                };
-                if let Some(full) = batch.push(&record, BATCH_BYTES) {
-                    self.writers.log().write(self.checkpoints.split(), full).await?;
-                }
-            }
-            if let Some(last) = batch.finish() {
-                self.writers.log().write(self.checkpoints.split(), last).await?;
-            }
+            self.write_checkpoints(&changed).await?;
+        }
+        if self.report_progress().await? || !changed.is_empty() {
             self.shared.storage.check()?;
             self.writers.commit().await?;
             self.shared.meter.borrow_mut().committed(started.elapsed());
             self.shared.slow_callback.take();
         }
+        changed.iter().try_for_each(|key| self.after_commit(*key))?;
 
-        for task in tasks {
-            self.maintenance.committed(self.shared, task);
-            (task.touched, task.scope.wants_commit, task.scope.wants_stop) = (false, false, false);
-            if task.life == TaskState::Finishing {
-                task.life = TaskState::Finished;
-                task.hook(&mut self.writers.out, Hook::Close)?;
-                task.replicas.iter_mut().filter(|_| task.announced.ended).for_each(|replica| replica.discard());
-                self.maintenance.report_soon();
+        let markers = SPACING_PER_PARTITION * partitions.saturating_sub(FREE_PARTITIONS) as u32;
+        let spacing = markers.clamp(LEAST_SPACING, MOST_SPACING).max(started.elapsed());
+        self.pace = Pace { rest_until: Some(Instant::now() + spacing), ..Pace::default() };
+        self.make_room()
+    }
+
+    /// Readies the tasks for a commit, and names those that need a checkpoint. One in which only time has passed does not.
+    async fn settle_tasks(&mut self, closing: &[TaskKey]) -> Result<Vec<TaskKey>> {
+        let mut changed = Vec::new();
+        let is_active = |task: &Task| matches!(task.life, TaskState::Running | TaskState::Finishing);
+        for (key, task) in self.tasks.iter_mut().filter(|(_, task)| is_active(task)) {
+            let last = task.life == TaskState::Finishing || closing.binary_search(key).is_ok();
+            if task.touched || last && !task.promises.is_empty() {
+                settle(task, &mut self.writers, last).await?;
+                for (index, input) in task.inputs.iter_mut().enumerate() {
+                    self.readers.bookmark(*key, Feeds::Input(index), &mut input.position)?;
+                }
+                // What its flush did may have set timers.
+                self.ready.insert(*key);
+                changed.push(*key);
+                task.update_progress()?;
+            } else if task.time_has_moved {
+                task.update_progress()?;
             }
         }
-        self.pace = Pace { rest_until: Some(Instant::now() + LEAST_SPACING.max(started.elapsed())), ..Pace::default() };
-        self.make_room()
+        Ok(changed)
+    }
+
+    async fn write_checkpoints(&mut self, changed: &[TaskKey]) -> Result<()> {
+        let mut batch = BatchBuilder::default();
+        let timestamp = now_ms();
+        for key in changed {
+            let task = self.tasks.get_mut(key).expect("no task leaves during a commit");
+            let (key, value) = (Checkpoint::key(&task.id), checkpoint(task, &mut self.writers).to_stored()?);
+            let record =
+                RawRecord { timestamp, key: Some(key.as_bytes()), value: Some(&value), ..RawRecord::default() };
+            if let Some(full) = batch.push(&record, BATCH_BYTES) {
+                self.writers.log().write(self.checkpoints.split(), full).await?;
+            }
+        }
+        match batch.finish() {
+            Some(last) => self.writers.log().write(self.checkpoints.split(), last).await,
+            None => Ok(()),
+        }
+    }
+
+    fn after_commit(&mut self, key: TaskKey) -> Result<()> {
+        let task = self.tasks.get_mut(&key).expect("no task leaves during a commit");
+        self.maintenance.committed(self.shared, task);
+        self.shared.meter.borrow_mut().totals.records_late += std::mem::take(&mut task.scope.late_records);
+        task.touched = false;
+        task.scope.wants_commit = false;
+        task.scope.wants_stop = false;
+        if task.life == TaskState::Finishing {
+            task.life = TaskState::Finished;
+            task.hook(&mut self.writers.out, Hook::Close)?;
+            task.replicas.iter_mut().filter(|_| task.progress.ended).for_each(|replica| replica.discard());
+            self.maintenance.report_soon();
+        }
+        Ok(())
     }
 }
 
@@ -166,7 +198,7 @@ fn checkpoint(task: &mut Task<'_>, writers: &mut Writers) -> Checkpoint {
         task.promises.extend(promise.map(|promise| (output.id.clone(), promise)));
     }
     Checkpoint {
-        inputs: task.inputs.iter().map(|input| input.mark.clone()).collect(),
+        inputs: task.inputs.iter().map(|input| input.mark()).collect(),
         changelogs: task
             .replicas
             .iter_mut()
@@ -175,6 +207,6 @@ fn checkpoint(task: &mut Task<'_>, writers: &mut Writers) -> Checkpoint {
         promises: task.promises.clone(),
         scans: task.scope.scans.clone(),
         counts: task.counts(),
-        progress: task.announced.clone(),
+        progress: task.progress.clone(),
     }
 }

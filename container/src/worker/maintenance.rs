@@ -15,6 +15,9 @@ use super::task::Task;
 const INTERVAL: Duration = Duration::from_secs(1);
 /// After saving a local copy a worker waits this many times as long, so saves cost a twentieth of its time.
 const SAVE_RESTS: u32 = 20;
+/// Trimming has a broker rewrite a file that lists all its partitions, so it waits for this long, or for so many offsets.
+const TRIM_INTERVAL: Duration = Duration::from_secs(60);
+const TRIM_OFFSETS: i64 = 100_000;
 /// How long a stopping worker waits for lag tools to be told its last offsets.
 const LAST_TIDYING: Duration = Duration::from_secs(2);
 
@@ -26,6 +29,8 @@ pub(super) struct Maintenance {
     to_mirror: BTreeMap<Split, i64>,
     /// Committed offsets in repartition streams, before which nothing is needed any more.
     to_trim: BTreeMap<Split, i64>,
+    last_trim: Option<Instant>,
+    trimmed: BTreeMap<Split, i64>,
     tidying: Option<JoinHandle<()>>,
     wants_stop: bool,
     /// How many of this session's output records the meter has counted.
@@ -47,15 +52,13 @@ impl Maintenance {
                 declared if declared.stream.repartition => &mut self.to_trim,
                 // A one-off, or a look at another system's data, must not move what operators watch.
                 declared
-                    if declared.broadcast
-                        || shared.plan.bounded
-                        || input.mark.stream.system != shared.plan.log_system =>
+                    if declared.broadcast || shared.plan.bounded || input.stream.system != shared.plan.log_system =>
                 {
                     continue;
                 }
                 _ => &mut self.to_mirror,
             };
-            offsets.insert(input.split.clone(), input.mark.position.offset);
+            offsets.insert(input.split.clone(), input.position.offset);
         }
         if task.scope.wants_stop {
             self.wants_stop = true;
@@ -65,13 +68,17 @@ impl Maintenance {
 
     /// Neither matters to the job's results, so both run beside it and may fail.
     fn tidy(&mut self, shared: &Shared) {
-        if self.to_mirror.is_empty() && self.to_trim.is_empty()
-            || self.tidying.as_ref().is_some_and(|last| !last.is_finished())
-        {
+        let offsets = self.to_trim.iter().map(|(split, offset)| offset - self.trimmed.get(split).unwrap_or(&0));
+        let has_rested = self.last_trim.is_none_or(|last| last.elapsed() > TRIM_INTERVAL);
+        let is_trim_due = offsets.sum::<i64>() > if has_rested { 0 } else { TRIM_OFFSETS };
+        if self.to_mirror.is_empty() && !is_trim_due || self.tidying.as_ref().is_some_and(|last| !last.is_finished()) {
             return;
         }
         let (log, group) = (shared.log.clone(), shared.plan.job.to_string());
-        let (to_mirror, to_trim) = (std::mem::take(&mut self.to_mirror), std::mem::take(&mut self.to_trim));
+        let to_mirror = std::mem::take(&mut self.to_mirror);
+        let to_trim = if is_trim_due { std::mem::take(&mut self.to_trim) } else { BTreeMap::new() };
+        self.trimmed.extend(to_trim.clone());
+        self.last_trim = is_trim_due.then(Instant::now).or(self.last_trim);
         self.tidying = Some(tokio::task::spawn_local(async move {
             if !to_mirror.is_empty()
                 && let Err(error) = log.mirror(&group, &to_mirror).await
@@ -98,18 +105,7 @@ impl Session<'_> {
         self.maintenance.last = Some(Instant::now());
         self.maintenance.tidy(self.shared);
         self.report(|_| ());
-        self.notice_idle_inputs();
         if self.pace.is_clean() { self.save_one() } else { Ok(()) }
-    }
-
-    /// An input counts as idle only while the worker is sure that it has heard all that its system has to say.
-    pub fn notice_idle_inputs(&mut self) {
-        if self.readers_empty && self.shared.systems.trouble().is_none() {
-            let now = self.shared.now();
-            self.ready.extend(
-                self.tasks.iter_mut().filter_map(|(task_key, task)| task.notice_idle_inputs(now).then_some(task_key)),
-            );
-        }
     }
 
     pub async fn finish_maintenance(&mut self) {

@@ -13,6 +13,7 @@ pub(super) struct Totals {
     pub records_in: u64,
     pub records_out: u64,
     pub records_skipped: u64,
+    pub records_late: u64,
     pub commits: u64,
     /// The time spent waiting for input.
     pub waited: Duration,
@@ -54,9 +55,10 @@ impl Meter {
 
     /// Gives the span of the rates, if it has taken new ones.
     pub fn fill(&mut self, report: &mut WorkerReport) -> Option<Duration> {
-        let Totals { records_in, records_out, records_skipped, commits, waited } = self.totals;
+        let Totals { records_in, records_out, records_skipped, records_late, commits, waited } = self.totals;
         (report.records_in, report.records_out) = (records_in, records_out);
         (report.records_skipped, report.commits) = (records_skipped, commits);
+        report.records_late = records_late;
 
         let (before, since) = self.mark;
         let span = since.elapsed();

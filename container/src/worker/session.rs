@@ -12,14 +12,17 @@ use grete_control::{PendingQuery, QueryAnswer};
 use grete_core::query::Findings;
 use grete_core::{Owner, Result};
 use grete_plan::JobModel;
+use grete_plan::time::Over;
 use grete_task::engine::tick;
 
 use super::assignment::Copies;
 use super::commit::Pace;
 use super::maintenance::Maintenance;
 use super::readers::{Feeds, Readers, TaskKey};
+use super::relay::{PROGRESS, Relay};
 use super::shared::Shared;
-use super::task::{Next, Over, Task, TaskState};
+use super::silence::Silence;
+use super::task::{Next, Task, TaskState};
 use super::writers::Writers;
 
 /// How much is taken from the readers before tasks get to work on it.
@@ -36,6 +39,8 @@ pub(super) struct Session<'w> {
     pub checkpoints: Compacted,
     pub readers: Readers,
     pub writers: Writers,
+    pub relay: Relay,
+    pub silence: Silence,
     pub tasks: BTreeMap<TaskKey, Task<'w>>,
     pub task_keys_used: TaskKey,
     /// The tasks that may have something to do.
@@ -45,8 +50,6 @@ pub(super) struct Session<'w> {
     pub draining: bool,
     /// No task has a timer or the like before this time.
     pub wake_at: Option<i64>,
-    /// Whether the readers had nothing more when they were last asked.
-    pub readers_empty: bool,
     /// The memory that all stores' caches take.
     pub cache_bytes: usize,
 }
@@ -55,6 +58,7 @@ impl<'w> Session<'w> {
     /// A session without tasks. Opening it ends the owner's earlier transaction.
     pub async fn open(shared: &'w Shared, orders: &Orders) -> Result<Self> {
         grete_control::discovery::keep_listings(&orders.model, &shared.systems)?;
+        let mut readers = Readers::default();
         Ok(Self {
             shared,
             owner: orders.owner.clone(),
@@ -62,7 +66,9 @@ impl<'w> Session<'w> {
             writers: Writers::open(shared, &orders.owner, &orders.model).await?,
             coordinator: Compacted::new(shared.log.clone(), &shared.plan.coordinator_stream()),
             checkpoints: Compacted::new(shared.log.clone(), &shared.plan.checkpoint_stream()),
-            readers: Readers::default(),
+            relay: Relay::open(shared, &orders.model, &orders.owner.run, &mut readers).await?,
+            silence: Silence::new(shared),
+            readers,
             tasks: BTreeMap::new(),
             task_keys_used: 0,
             ready: BTreeSet::new(),
@@ -70,7 +76,6 @@ impl<'w> Session<'w> {
             maintenance: Maintenance::default(),
             draining: false,
             wake_at: None,
-            readers_empty: false,
             cache_bytes: 0,
         })
     }
@@ -111,6 +116,8 @@ impl<'w> Session<'w> {
 
     /// Gives each ready task a turn, then commits and tidies up if that is due.
     pub async fn work(&mut self) -> Result<()> {
+        self.relay_progress().await?;
+        self.attend_to_silence().await?;
         if self.wake_at.take_if(|time| *time <= self.shared.now()).is_some() {
             self.ready.extend(self.tasks.keys());
         }
@@ -157,7 +164,7 @@ impl<'w> Session<'w> {
         for (index, input) in task.inputs.iter_mut().enumerate() {
             let hold = input.flow.queued_bytes > if next == Next::Again { QUEUE_BYTES } else { 0 };
             if input.flow.over.is_some() {
-                self.readers.bookmark(task_key, Feeds::Input(index), &mut input.mark.position)?;
+                self.readers.bookmark(task_key, Feeds::Input(index), &mut input.position)?;
                 self.readers.unsubscribe(task_key, Feeds::Input(index));
             } else if std::mem::replace(&mut input.flow.paused, hold) != hold {
                 self.readers.pause(task_key, Feeds::Input(index), hold);
@@ -191,7 +198,6 @@ impl<'w> Session<'w> {
             );
         }
 
-        self.readers_empty = false;
         let ready_tasks = self.ready.iter().filter_map(|task_key| self.tasks.get(task_key));
         let mut bytes: usize = ready_tasks.flat_map(|task| &task.inputs).map(|input| input.flow.queued_bytes).sum();
         for _ in 0..INTAKE_CHUNKS {
@@ -199,7 +205,6 @@ impl<'w> Session<'w> {
                 break;
             }
             let Some(chunk) = first.take().map(Ok).or_else(|| self.readers.next().now_or_never()).transpose()? else {
-                self.readers_empty = true;
                 break;
             };
             bytes += chunk.batches.iter().map(|batch| batch.bytes()).sum::<usize>();
@@ -212,19 +217,22 @@ impl<'w> Session<'w> {
         let until_wake = self.wake_at.filter(|_| self.shared.manual_time.get().is_none());
         let until_wake =
             until_wake.map(|time| Duration::from_millis(time.saturating_sub(self.shared.now()).clamp(0, 1000) as u64));
-        let soonest = [self.commit_due(), until_wake.map(|wait| Instant::now() + wait)];
+        let soonest = [self.commit_due(), self.silence.due(), until_wake.map(|wait| Instant::now() + wait)];
         soonest.into_iter().flatten().fold(self.maintenance.due(), Instant::min)
     }
 
     fn deliver(&mut self, chunk: Chunk) -> Result<()> {
         let (task_key, feeds) = Feeds::of(chunk.subscription);
+        if task_key == PROGRESS {
+            return self.relay.receive(&chunk);
+        }
         let Some(task) = self.tasks.get_mut(&task_key) else { return Ok(()) };
         match feeds {
             Feeds::Input(index) => {
                 let input = &mut task.inputs[index];
-                let before = input.mark.position.offset;
-                input.receive(chunk, self.shared.now());
-                task.touched |= input.mark.position.offset != before;
+                let before = input.position.offset;
+                input.receive(chunk);
+                task.touched |= input.position.offset != before;
                 self.ready.insert(task_key);
             }
             Feeds::Store(index) => {

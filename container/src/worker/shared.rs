@@ -10,6 +10,7 @@ use grete_connector::system::{Log, Patience};
 use grete_control::messages::WorkerReport;
 use grete_core::{Config, Result, now_ms};
 use grete_plan::Plan;
+use grete_plan::time::is_a_date;
 use grete_task::engine::Program;
 use tokio::sync::{Notify, watch};
 
@@ -33,7 +34,7 @@ pub(super) struct Shared {
     pub activity: Activity,
     pub meter: RefCell<Meter>,
     pub reports: watch::Sender<WorkerReport>,
-    /// Woken when a task's call to a service finishes.
+    /// Woken when a task's call to a service, or a question to a system, is answered.
     pub call_finished: Rc<Notify>,
     /// Where, since the last commit, a callback took most of a transaction's time.
     pub slow_callback: Cell<Option<String>>,
@@ -71,6 +72,11 @@ impl Shared {
     /// The time that tasks see, in epoch milliseconds.
     pub fn now(&self) -> i64 {
         self.manual_time.get().unwrap_or_else(now_ms)
+    }
+
+    /// The wall clock by which a time is wild. A test's clock that starts in 1970 would make every real time so.
+    pub fn date(&self) -> i64 {
+        self.manual_time.get().filter(|time| is_a_date(*time)).unwrap_or_else(now_ms)
     }
 
     /// Whether to help find a record that kills the process.

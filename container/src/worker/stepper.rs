@@ -1,4 +1,4 @@
-//! Runs a worker's real loop under a test's control: by a manual clock, and only until it has nothing to do.
+//! Runs workers' real loops under a test's control: by a manual clock, and only until they have nothing to do.
 
 use std::sync::Arc;
 
@@ -8,43 +8,104 @@ use grete_control::coordinator::Grant;
 use grete_control::messages::{Mode, Orders, WorkerReport};
 use grete_core::{Owner, Result};
 use grete_plan::JobModel;
+use grete_plan::time::Over;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::Setup;
 use super::session::Session;
 use super::shared::Shared;
-use super::task::TaskState;
+use super::task::{Task, TaskState};
 
-/// One worker with all of a job's tasks. Dropping it is a crash.
+/// Workers that have all of a job's tasks between them. Dropping them is a crash.
 pub struct Stepper {
+    workers: Vec<Worker>,
+}
+
+struct Worker {
     requests: mpsc::UnboundedSender<(Request, oneshot::Sender<Result<WorkerReport>>)>,
-    worker: tokio::task::JoinHandle<()>,
+    task: tokio::task::JoinHandle<()>,
 }
 
 #[derive(Clone, Copy)]
 struct Request {
     now: i64,
     commit: bool,
-    end_inputs: bool,
+    /// How the job's inputs end now, if they do.
+    over: Option<Over>,
 }
 
 impl Stepper {
-    /// Grants all tasks to a new worker, whose streams must exist. Call it inside a `LocalSet`.
-    pub async fn start(setup: Setup, model: JobModel) -> Result<Self> {
-        let shared = Shared::new(setup, watch::Sender::default())?;
-        let owner = Owner { run: "test".into(), slot: 0, incarnation: 0 };
-        let grant = Grant { owner: owner.clone(), tasks: model.tasks().collect(), revoked: Default::default() };
+    /// Deals the tasks out to so many new workers of a run. Their streams must exist. Call it inside a `LocalSet`.
+    pub async fn start(setup: &Setup, model: &JobModel, run: &str, count: u32) -> Result<Self> {
+        let model = Arc::new(model.clone());
+        let mut workers = Vec::new();
+        for slot in 0..count {
+            let orders = Orders {
+                version: 0,
+                owner: Owner { run: run.into(), slot, incarnation: 0 },
+                active: model.tasks().skip(slot as usize).step_by(count as usize).collect(),
+                standby: Default::default(),
+                model: model.clone(),
+                mode: Mode::Run,
+                careful: false,
+                run_ends: false,
+            };
+            workers.push(Worker::start(Shared::new(setup.clone(), watch::Sender::default())?, orders).await?);
+        }
+        Ok(Self { workers })
+    }
+
+    /// At a wall-clock time, processes all input. With `commit` it commits, until the last stage has had everything.
+    pub async fn run(&self, now: i64, commit: bool) -> Result<Vec<WorkerReport>> {
+        self.ask_until_quiet(Request { now, commit, over: None }).await
+    }
+
+    /// Processes all input, ends the inputs for this run or as if they were files, and only then commits.
+    pub async fn end(&self, now: i64, over: Over) -> Result<Vec<WorkerReport>> {
+        self.run(now, false).await?;
+        self.ask_until_quiet(Request { now, commit: true, over: Some(over) }).await
+    }
+
+    /// Lets only one worker process its input and commit, so that what it sends to the others stays unread.
+    pub async fn run_one(&self, now: i64, worker: usize) -> Result<()> {
+        self.workers[worker % self.workers.len()].ask(Request { now, commit: true, over: None }).await.map(drop)
+    }
+
+    /// Drops the workers with all that they have not committed.
+    pub async fn crash(self) {
+        for worker in self.workers {
+            worker.task.abort();
+            let _cancelled = worker.task.await;
+        }
+    }
+
+    /// Goes round the workers until none has committed anything for another.
+    async fn ask_until_quiet(&self, request: Request) -> Result<Vec<WorkerReport>> {
+        let mut commits_before = None;
+        loop {
+            let mut reports = Vec::new();
+            for worker in &self.workers {
+                reports.push(worker.ask(request).await?);
+            }
+            let commits = Some(reports.iter().map(|report| report.commits).sum::<u64>());
+            if reports.len() == 1 || commits == commits_before {
+                return Ok(reports);
+            }
+            commits_before = commits;
+        }
+    }
+}
+
+impl Worker {
+    async fn start(shared: Shared, orders: Orders) -> Result<Self> {
+        let grant = Grant { owner: orders.owner.clone(), tasks: orders.active.clone(), revoked: Default::default() };
         let mut writer = shared.log.writer().await?;
-        Compacted::new(shared.log.clone(), &shared.plan.coordinator_stream())
-            .put(&mut *writer, &Grant::key(&owner), &grant)
-            .await?;
+        let coordinator = Compacted::new(shared.log.clone(), &shared.plan.coordinator_stream());
+        coordinator.put(&mut *writer, &Grant::key(&grant.owner), &grant).await?;
         writer.commit().await?;
 
-        let (active, standby, model) = (grant.tasks, Default::default(), Arc::new(model));
-        let orders =
-            Orders { version: 0, owner, model, active, standby, mode: Mode::Run, careful: false, run_ends: false };
         let (requests, mut inbox) = mpsc::unbounded_channel::<(Request, oneshot::Sender<_>)>();
-        let worker = tokio::task::spawn_local(async move {
+        let task = tokio::task::spawn_local(async move {
             let mut session = None;
             while let Some((request, reply)) = inbox.recv().await {
                 shared.manual_time.set(Some(request.now));
@@ -52,10 +113,7 @@ impl Stepper {
                     if session.is_none() {
                         session.insert(Session::open(&shared, &orders).await?).obey(&orders).await?;
                     }
-                    match &mut session {
-                        Some(session) => session.serve(request).await,
-                        None => Ok(()),
-                    }
+                    session.as_mut().expect("a session was opened").serve(request).await
                 };
                 let result = serve.await;
                 session.take_if(|_| result.is_err());
@@ -63,24 +121,7 @@ impl Stepper {
                 let _ = reply.send(result.map(|()| shared.reports.borrow().clone()));
             }
         });
-        Ok(Self { requests, worker })
-    }
-
-    /// At a wall-clock time, processes all input. With `commit` it commits, until the last stage has had everything.
-    pub async fn run(&self, now: i64, commit: bool) -> Result<WorkerReport> {
-        self.ask(Request { now, commit, end_inputs: false }).await
-    }
-
-    /// Processes and commits all input, then ends the inputs as if they were files.
-    pub async fn end(&self, now: i64) -> Result<WorkerReport> {
-        self.run(now, true).await?;
-        self.ask(Request { now, commit: true, end_inputs: true }).await
-    }
-
-    /// Drops the worker with all that it has not committed.
-    pub async fn crash(mut self) {
-        self.worker.abort();
-        let _cancelled = (&mut self.worker).await;
+        Ok(Self { requests, task })
     }
 
     async fn ask(&self, request: Request) -> Result<WorkerReport> {
@@ -91,11 +132,11 @@ impl Stepper {
 }
 
 impl Session<'_> {
-    async fn serve(&mut self, Request { commit, end_inputs, .. }: Request) -> Result<()> {
-        for (task_key, task) in self.tasks.iter_mut().filter(|_| end_inputs) {
-            let outside = task.inputs.iter_mut().filter(|input| !input.declaration.stream.repartition);
-            outside.for_each(|input| input.stop(super::task::Over::Ended));
-            self.ready.insert(*task_key);
+    async fn serve(&mut self, Request { commit, over, .. }: Request) -> Result<()> {
+        if let Some(over) = over {
+            let inputs = self.tasks.values_mut().flat_map(|task| &mut task.inputs);
+            inputs.filter(|input| !input.declaration.stream.repartition).for_each(|input| input.stop(over));
+            self.ready.extend(self.tasks.keys());
         }
         loop {
             self.work().await?;
@@ -103,8 +144,8 @@ impl Session<'_> {
                 self.take_input(std::future::pending()).await?;
                 continue;
             }
-            self.readers_empty = true;
-            self.notice_idle_inputs();
+            self.ask_leaders()?;
+            self.take_answers().await?;
             if self.ready.is_empty() && (!commit || self.pace.is_clean()) {
                 self.report(|_| ());
                 return Ok(());
@@ -114,15 +155,17 @@ impl Session<'_> {
         }
     }
 
-    /// Whether all that is committed in the tasks' inputs has been processed.
+    /// Whether all that is committed in the tasks' inputs, and in the progress stream, has been processed.
     async fn is_quiet(&self) -> Result<bool> {
         let inputs = || self.tasks.values().flat_map(|task| &task.inputs).filter(|input| input.flow.over.is_none());
-        let is_working = |task: &super::task::Task| task.life == TaskState::Restoring || task.scope.calls.count() > 0;
+        let is_working = |task: &Task| task.life == TaskState::Restoring || task.scope.calls.count() > 0;
         if !self.ready.is_empty() || self.tasks.values().any(is_working) || inputs().any(|input| input.is_behind()) {
             return Ok(false);
         }
-        let ends =
-            self.shared.log.locate(&inputs().map(|input| input.split.clone()).collect::<Vec<_>>(), At::Newest).await?;
-        Ok(inputs().zip(ends).all(|(input, end)| input.mark.position.offset >= end.offset))
+        let progress = self.relay.stream.iter().map(|split| (split.clone(), self.relay.offset));
+        let (splits, offsets): (Vec<_>, Vec<_>) =
+            inputs().map(|input| (input.split.clone(), input.position.offset)).chain(progress).unzip();
+        let ends = self.shared.log.locate(&splits, At::Newest).await?;
+        Ok(offsets.into_iter().zip(ends).all(|(offset, end)| offset >= end.offset))
     }
 }

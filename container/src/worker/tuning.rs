@@ -9,7 +9,6 @@ use grete_plan::Plan;
 
 setting! {
     WINDOW_INTERVAL: i64 = ["task.window.ms"], default "-1";
-    IDLE_AFTER: Duration = ["task.watermark.idle.ms"], default "10000";
     CALL_CONCURRENCY: NonZeroU32 = ["task.max.concurrency"], default "64";
     CALL_TIMEOUT: i64 = ["task.callback.timeout.ms"], default "-1";
 }
@@ -21,8 +20,8 @@ const LEAST_CACHE_BYTES: usize = 4 << 20;
 pub(super) struct Tuning {
     pub commit_interval: Duration,
     pub window_interval: Option<i64>,
-    /// For how many milliseconds a partition must be caught up before the watermark stops waiting for it.
-    pub idle_after: i64,
+    /// Whether partitions are ever moved without records.
+    pub needs_front: bool,
     pub call_concurrency: usize,
     pub call_timeout: Duration,
     /// For all stores' caches together.
@@ -50,7 +49,7 @@ impl Tuning {
         Ok(Self {
             commit_interval,
             window_interval: Some(config.get(&WINDOW_INTERVAL)?).filter(|interval| *interval > 0),
-            idle_after: i64::try_from(config.get(&IDLE_AFTER)?.as_millis()).unwrap_or(i64::MAX),
+            needs_front: plan.needs_front(),
             call_concurrency: config.get(&CALL_CONCURRENCY)?.get() as usize,
             call_timeout,
             cache_bytes: (memory_bytes / 2).saturating_sub(BASE_BYTES).max(LEAST_CACHE_BYTES),

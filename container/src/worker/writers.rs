@@ -1,5 +1,6 @@
 //! A worker's writers: the transactional one for the job's log, and one for each other system that it writes.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use grete_connector::system::{Target, Writer};
@@ -15,12 +16,15 @@ pub(super) struct Writers {
     /// The log's comes first.
     writers: Vec<(String, Box<dyn Writer>)>,
     lanes: Vec<Destination>,
+    /// The lanes and partitions that were written since the last commit.
+    written: BTreeSet<(usize, u32)>,
     /// What tasks send through.
     pub out: Outputs,
 }
 
 struct Destination {
-    id: String,
+    id: Arc<str>,
+    repartition: bool,
     writer: usize,
     stream: Arc<str>,
     route: Route,
@@ -60,9 +64,15 @@ impl Writers {
             let repartition = read_by.is_some();
             let text = !repartition && (sink.is_text() || shared.config.get(&STREAM_TEXT.of(id))?);
             lanes.push(Lane { id: id.clone(), route, repartition, text, max_batch_bytes });
-            destinations.push(Destination { id: id.clone(), writer, stream: name.name.as_str().into(), route });
+            destinations.push(Destination {
+                id: id.as_str().into(),
+                repartition,
+                writer,
+                stream: name.name.as_str().into(),
+                route,
+            });
         }
-        Ok(Self { writers, lanes: destinations, out: Outputs::new(lanes) })
+        Ok(Self { writers, lanes: destinations, written: BTreeSet::new(), out: Outputs::new(lanes) })
     }
 
     pub fn log(&mut self) -> &mut dyn Writer {
@@ -72,15 +82,31 @@ impl Writers {
     /// Hands the finished batches to their systems. A slow system holds this up, and with it the reading.
     pub async fn write_full(&mut self) -> Result<()> {
         for (lane, partition, batch) in self.out.take_full() {
+            self.written.insert((lane, partition));
             let Destination { writer, stream, .. } = &self.lanes[lane];
             self.writers[*writer].1.write(&Split::new(stream.clone(), partition), batch).await?;
         }
         Ok(())
     }
 
+    /// How many partitions of outputs and repartition streams were written since the last commit.
+    pub fn partitions_written(&self) -> usize {
+        self.written.len()
+    }
+
+    /// After a flush: the id, number and end of each of those that belongs to a repartition stream.
+    pub fn repartition_ends(&self) -> Vec<(Arc<str>, u32, i64)> {
+        let written = self.written.iter().map(|(lane, partition)| (&self.lanes[*lane], *partition));
+        let end = |(lane, partition): (&Destination, u32)| {
+            let end = self.writers[lane.writer].1.end_offset(&Split::new(lane.stream.clone(), partition));
+            (lane.id.clone(), partition, end.expect("a log knows where its flushed records end"))
+        };
+        written.filter(|(lane, _)| lane.repartition).map(end).collect()
+    }
+
     /// The writer and partition of an output in which each task has a partition of its own.
     pub fn own_partition(&mut self, id: &str, task_number: u32) -> Option<(&mut dyn Writer, Split)> {
-        let lane = self.lanes.iter().find(|lane| lane.id == id && lane.route == Route::PerTask)?;
+        let lane = self.lanes.iter().find(|lane| *lane.id == *id && lane.route == Route::PerTask)?;
         Some((&mut *self.writers[lane.writer].1, Split::new(lane.stream.clone(), task_number)))
     }
 
@@ -98,6 +124,7 @@ impl Writers {
 
     /// The log goes first: the others only publish what its checkpoints have promised.
     pub async fn commit(&mut self) -> Result<()> {
+        self.written.clear();
         for (_, writer) in &mut self.writers {
             writer.commit().await?;
         }

@@ -11,6 +11,7 @@ pub struct Batch {
     base: Base,
     next_offset: i64,
     epoch: Option<i32>,
+    max_timestamp: i64,
     records: Bytes,
 }
 
@@ -33,6 +34,7 @@ impl Batch {
             base: Base { offset: header.base_offset, timestamp, same_timestamp },
             next_offset: header.next_offset(),
             epoch: (header.leader_epoch >= 0).then_some(header.leader_epoch),
+            max_timestamp: header.max_timestamp,
             records,
         }
     }
@@ -51,6 +53,11 @@ impl Batch {
     /// The epoch of the leader that took the batch.
     pub fn epoch(&self) -> Option<i32> {
         self.epoch
+    }
+
+    /// The newest timestamp in the whole batch.
+    pub fn max_timestamp(&self) -> i64 {
+        self.max_timestamp
     }
 
     /// The size of the records that remain.

@@ -204,7 +204,7 @@ impl<I: Owned, E: Owned> Stream<I, (I, E)> {
             keys.with::<I, _>(&edge.0, |target| cx.out.send(to_graph, target, None))
         });
 
-        let loaded = Stream::start(self.stage.job(), loads.into(), Partitioning::ByKey, 0);
+        let loaded = Stream::start(self.stage.job(), loads.into(), Partitioning::ByKey);
         let (stage, shard) = (&loaded.stage, Shard::<P>::new(&loaded.stage, name));
         let (edges, timers, values) = (shard.edges, shard.timers, shard.values);
         loaded.sink(move |vertex, edge, cx| {

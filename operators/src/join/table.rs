@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use grete_task::codec::Codec;
+use grete_task::engine::TimeUse;
 use grete_task::{At, Clock, Context, Result, Store, Timers};
 
 use super::{Lookup, Matches, together};
@@ -15,10 +16,14 @@ use crate::{Stream, Table, millis};
 impl<K: Codec, L: Codec> Stream<K, L> {
     /// Gives each record its key's row, once the table has all changes up to the record's time.
     ///
+    /// A partition of the table that has been read to its end holds nothing back.
+    ///
     /// Where a side is repartitioned, records wait in a store for the watermark, lose their headers, and may see
     /// newer changes too.
     pub fn join_table<R: Codec>(&self, name: &str, table: &Table<K, R>) -> Lookup<K, L, R> {
         let (stream, changes) = together(name, self, &table.changes);
+        changes.origins.iter().for_each(|id| stream.stage.job().read_as_table(id));
+        stream.needs_time();
         let (rows, matches) = (Rows::keep(&changes, name), Matches::<K, L, R>::default());
         if stream.merged_by_time && changes.merged_by_time {
             stream.stage.merge_inputs_by_time();
@@ -34,17 +39,16 @@ impl<K: Codec, L: Codec> Stream<K, L> {
 
     /// Gives each record the row that its key had at the record's time. Results have no headers.
     ///
-    /// A record or a change that is more than `grace` behind its own partition is late: it is dropped, and counted
-    /// as `NAME-late`.
+    /// A record or a change that is more than `grace` behind its own partition is late: it is kept as a dead
+    /// letter, and counted as `NAME-late`.
     pub fn join_as_of<R: Codec>(&self, name: &str, table: &Table<K, R>, grace: Duration) -> Lookup<K, L, R> {
         let (stream, changes) = together(name, self, &table.changes);
         let (stage, matches) = (&stream.stage, Matches::<K, L, R>::default());
-        let (linger, late) = (millis(grace) + stream.delay.max(changes.delay), stage.counter(&format!("{name}-late")));
-        let is_late = move |frame: &Frame, cx: &mut Context| {
-            let is_late = cx.stream_time() > frame.timestamp.saturating_add(linger);
-            late.add(is_late.into(), cx);
-            is_late
-        };
+        let linger = millis(grace) + stream.delay.max(changes.delay);
+        let late = stage.late_counter(name);
+        let is_late = move |frame: &Frame, cx: &Context| cx.stream_time() > frame.timestamp.saturating_add(linger);
+        stream.needs_time();
+        changes.needs_time();
 
         // Times are stored inverted, so that a scan from a time finds the newest version up to it first.
         let versions: Store<Bytes<K>, Bytes<R>> = stage.store(name);
@@ -52,7 +56,7 @@ impl<K: Codec, L: Codec> Stream<K, L> {
         let keys = KeyBytes::default();
         changes.consume(move |key, row, frame, cx| {
             if is_late(frame, cx) {
-                return Ok(());
+                return cx.late_as::<K, Option<R>>(late, (key, row), frame.timestamp);
             }
             let (version, mut packed) = (keys.with::<K, _>(key, |key| Ok(key_at(key, !frame.timestamp)))?, Vec::new());
             pack::<R>(row.as_ref(), &mut packed)?;
@@ -73,7 +77,7 @@ impl<K: Codec, L: Codec> Stream<K, L> {
 
         let lookup = Lookup::new(Stream { delay: linger + 1, merged_by_time: false, ..stream.follower() }, &matches);
         let in_time = stream.then(move |key, value, frame, cx, next: &Outlet<K, L>| match is_late(frame, cx) {
-            true => Ok(()),
+            true => cx.late_as::<K, L>(late, (key, value), frame.timestamp),
             false => next.emit(key, value, frame, cx),
         });
         hold(&in_time, name, linger + 1, matches, move |key, time, cx| {
@@ -100,7 +104,8 @@ fn hold<K: Codec, L: Codec, R: Codec>(
         let mut packed = Vec::new();
         pack::<L>(Some(value), &mut packed)?;
         // A timer in the past would turn the stream time back for the operators that follow.
-        let due = frame.timestamp.saturating_add(wait).max(cx.stream_time());
+        // One for a wild time would hold its record for ever.
+        let due = cx.out.at_most_now(frame.timestamp).saturating_add(wait).max(cx.out.at_most_now(cx.stream_time()));
         keys.with::<K, _>(key, |key| match waiting.push((frame.timestamp, key), &packed, cx)? {
             0 => cx.state.set_timer(timers, (frame.timestamp, key), due),
             _ => Ok(()),

@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use grete_task::codec::Codec;
+use grete_task::codec::{Codec, Unit};
 use grete_task::{Clock, Context, Counter, Error, Result, Timers};
 
 use super::{Join, Matches, View, together};
@@ -29,14 +29,14 @@ fn open(held: &[u8]) -> Result<(bool, i64, &[u8])> {
 impl<K: Codec, L: Codec> Stream<K, L> {
     /// Pairs records with equal keys whose times are at most `within` apart.
     ///
-    /// A record that is more than `grace` behind its own partition is late: it is dropped, and counted as
-    /// `NAME-late`. Records without a match come out once none can arrive. Results have no headers. Another `within`
+    /// A record that is more than `grace` behind its own partition is late: it is kept as a dead letter, and counted
+    /// as `NAME-late`. Records without a match come out once none can arrive. Results have no headers. Another `within`
     /// needs another name.
     pub fn join<R: Codec>(&self, name: &str, other: &Stream<K, R>, within: Duration, grace: Duration) -> Join<K, L, R> {
         let (left, right) = together(name, self, other);
         let matches = Matches::<K, L, R>::default();
         let (within, linger) = (millis(within), millis(grace) + left.delay.max(right.delay));
-        let rule = Rule { within, linger, late: left.stage.counter(&format!("{name}-late")) };
+        let rule = Rule { within, linger, late: left.stage.late_counter(name) };
         let (lefts, rights) = (rule.side(&left, &format!("{name}-left")), rule.side(&right, &format!("{name}-right")));
 
         let (wanted, to) = (matches.clone(), matches.clone());
@@ -49,7 +49,12 @@ impl<K: Codec, L: Codec> Stream<K, L> {
             to.emit(key, left, Some(right), frame, cx)
         };
         rule.attach(&right, (rights, lefts), move || wanted.0.alone.get().swapped(), emit);
-        Join { place: Stream { delay: within + linger + 1, merged_by_time: false, ..left.follower() }, matches }
+        let both: Stream<K, Unit> = left.follower_of_both(&right);
+        both.needs_time();
+        Join {
+            place: Stream { delay: within + linger + 1, merged_by_time: false, reach: both.reach + within, ..both },
+            matches,
+        }
     }
 }
 
@@ -104,8 +109,7 @@ impl Rule {
         stream.consume(move |key, value, frame, cx| {
             let (time, wanted) = (frame.event_time()?, wanted());
             if cx.stream_time() > time + self.linger {
-                self.late.add(1, cx);
-                return Ok(());
+                return cx.late_as::<K, V>(self.late, (key, value), time);
             }
             keys.with::<K, _>(key, |key_bytes| {
                 let (mut slice, mut status) = (self.slice(time - self.within), ALONE);

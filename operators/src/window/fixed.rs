@@ -114,12 +114,12 @@ pub(super) fn combine<K: Codec, V: Codec, A: Owned>(
     add: impl Fn(Option<A::Value>, &V::View<'_>) -> A::Value + 'static,
 ) -> Stream<K, Part<A>> {
     let parts: Store<Windowed<Bytes<K>>, Tagged<A>> = stream.stage.buffer();
-    let (keys, late) = (KeyBytes::default(), super::late_counter(&stream.stage, name));
+    let (keys, late) = (KeyBytes::default(), stream.stage.late_counter(name));
     stream.consume(move |key, value, frame, cx| {
         let all = grid.containing(frame.event_time()?);
         let open = grid.still_open(all, linger, cx.stream_time());
         if open != all {
-            late.add(1, cx);
+            cx.late_as::<K, V>(late, (key, value), frame.timestamp)?;
         }
         let add = |part: Option<(i64, A::Value)>| {
             let (on_time, sum) = part.unzip();
@@ -145,7 +145,8 @@ pub(super) fn combine<K: Codec, V: Codec, A: Owned>(
     combined
 }
 
-/// Takes in what [`combine`] sent. That has judged each record, but an idle input lets the watermark pass it by.
+/// Takes in what [`combine`] sent. That has judged each record, but the watermark may have gone on without a partition
+/// that was idle, or is new.
 pub(super) fn attach_parts<K: Codec, A: Owned>(
     parts: &Stream<K, Part<A>>,
     name: &str,
@@ -158,7 +159,8 @@ pub(super) fn attach_parts<K: Codec, A: Owned>(
         let all = Run { first, last };
         let open = grid.still_open(all, operator.linger, cx.watermark().unwrap_or(i64::MIN));
         if open != all {
-            operator.late_count.add(records as u64, cx);
+            operator.late_count.add((records as u64).saturating_sub(1), cx);
+            cx.late(operator.late_count);
         }
         keys.with::<K, _>(key, |key| {
             sums.add((key, last), open, cx, |sum| Ok(merged(sum, decode::<A>(part)?, &*merge)))

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use grete_task::codec::{Codec, Field, Owned, Usage};
-use grete_task::{At, Clock, Context, Counter, Error, Result, Stage, Store};
+use grete_task::{At, Clock, Context, Counter, Error, Result, Store};
 
 use self::fixed::Grid;
 use crate::aggregate::Merge;
@@ -119,7 +119,8 @@ impl Windows {
 
 type OnLate<K, V> = Rc<dyn Fn(Stream<K, V>)>;
 
-/// A stream whose [aggregates](Aggregate) are per key and window. Late records are counted as `NAME-late`.
+/// A stream whose [aggregates](Aggregate) are per key and window. Late records are counted as `NAME-late`, and
+/// kept as dead letters unless [`on_late`](Self::on_late) takes them.
 #[must_use = "a window does nothing until it is aggregated"]
 pub struct WindowedStream<K: Codec, V: Codec> {
     stream: Stream<K, V>,
@@ -147,7 +148,8 @@ struct Operator<K: Codec, V: Codec, A: Codec> {
     /// How long after its end a window closes.
     linger: i64,
     results: Outlet<Windowed<K>, A>,
-    late: Outlet<K, V>,
+    /// Where late records go, if the job takes them.
+    late: Option<Outlet<K, V>>,
     late_count: Counter,
 }
 
@@ -166,13 +168,10 @@ impl<K: Codec, V: Codec, A: Codec> Operator<K, V, A> {
     }
 
     fn send_late(&self, key: &K::View<'_>, value: &V::View<'_>, frame: &Frame, cx: &mut Context) -> Result<()> {
+        let Some(late) = &self.late else { return cx.late_as::<K, V>(self.late_count, (key, value), frame.timestamp) };
         self.late_count.add(1, cx);
-        self.late.emit(key, value, frame, cx)
+        late.emit(key, value, frame, cx)
     }
-}
-
-fn late_counter(stage: &Stage, name: &str) -> Counter {
-    stage.counter(&format!("{name}-late"))
 }
 
 impl Windows {
@@ -209,12 +208,17 @@ impl Windows {
             merged_by_time: false,
             ..stream.follower()
         };
+        let is_kept = self.clock == Clock::Event && on_late.is_none();
         let operator = Operator {
             windows: self,
             linger,
             results: results.outlet.clone(),
-            late: late.outlet,
-            late_count: late_counter(&stream.stage, name),
+            late: on_late.map(|_| late.outlet),
+            late_count: if is_kept {
+                stream.stage.late_counter(name)
+            } else {
+                stream.stage.counter(&format!("{name}-late"))
+            },
         };
         (Rc::new(operator), results)
     }
@@ -234,6 +238,9 @@ impl<K: Codec, V: Codec> Aggregate<V> for WindowedStream<K, V> {
             stream.stage.job().refuse(Error::config(format!("{name}: {problem}")).remedy(remedy));
             stream.follower()
         };
+        if windows.clock == Clock::Event {
+            stream.needs_time();
+        }
         let is_final = windows.clock == Clock::Event && !windows.early && on_late.is_none();
         match (windows.shape, merge) {
             (Shape::Fixed(Grid { size, step }), _) if step < 1 || step > size || size / step > MOST_OVERLAP => refuse(

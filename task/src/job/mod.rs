@@ -56,6 +56,25 @@ impl Job {
     }
 }
 
+/// How operators use the times of a job's inputs, by id.
+pub trait TimeUse {
+    /// The input fills a table, of which only the current rows count.
+    fn read_as_table(&self, input: &str);
+
+    /// Results depend on the input's times, even if it also fills a table.
+    fn wait_for_time_of(&self, input: &str);
+}
+
+impl TimeUse for Job {
+    fn read_as_table(&self, input: &str) {
+        self.draft.borrow_mut().is_table.entry(input.to_owned()).or_insert(true);
+    }
+
+    fn wait_for_time_of(&self, input: &str) {
+        self.draft.borrow_mut().is_table.insert(input.to_owned(), false);
+    }
+}
+
 /// A job's name and the function that declares it. Client, AM and each worker call the function, and must get the same job.
 #[derive(Clone)]
 pub struct Definition {

@@ -1,7 +1,7 @@
 //! Checks what a job declared, and turns it into the graph and the code that containers run.
 
 use std::any::Any;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use grete_core::batch::Batch;
 use grete_core::metrics::CustomMetric;
@@ -125,6 +125,8 @@ pub(super) struct Draft {
     lanes: Vec<String>,
     stores: usize,
     metrics: Vec<(String, CustomMetric)>,
+    /// By the id of an input whose times operators use, whether it only fills tables.
+    pub is_table: BTreeMap<String, bool>,
     pub error: Option<Error>,
 }
 
@@ -132,7 +134,7 @@ pub(super) struct Draft {
 pub(super) struct StageDraft {
     pub graph: graph::Stage,
     pub program: StageProgram,
-    /// Whether it needs event time although it may have no event timers.
+    /// Whether its inputs are merged by time although it may have no event timers.
     pub in_event_time: bool,
 }
 
@@ -194,6 +196,7 @@ impl Draft {
         let stage = &mut self.stages[into];
         stage.in_event_time |= in_event_time;
         stage.graph.parallelism = stage.graph.parallelism.max(graph.parallelism);
+        stage.graph.keeps_late |= graph.keeps_late;
         stage.graph.inputs.extend(graph.inputs);
         stage.graph.outputs.extend(graph.outputs);
         stage.program.task = stage.program.task.take().or(program.task);
@@ -231,16 +234,23 @@ impl Draft {
 
     /// Event timers need a watermark from all inputs of their stage, and so from all stages before it.
     fn spread_event_time(&mut self) {
-        let is_needy = |stage: &StageDraft| {
-            let has_timers =
-                stage.program.stores.iter().any(|store| matches!(store.kind, Kind::Timed { clock: Clock::Event, .. }));
-            (has_timers || stage.in_event_time) && !stage.graph.has_feedback()
+        let has_timers = |stage: &StageDraft| {
+            stage.program.stores.iter().any(|store| matches!(store.kind, Kind::Timed { clock: Clock::Event, .. }))
         };
-        let needy: Vec<usize> = (0..self.stages.len()).filter(|&stage| is_needy(&self.stages[stage])).collect();
-        for stage in 0..self.stages.len() {
-            let needed = needy.iter().any(|&needy| needy == stage || self.reaches(stage, needy));
-            for input in &mut self.stages[stage].graph.inputs {
-                input.timed = (input.timed || needed) && !input.bootstrap;
+        // The stages that have a property, and those before them.
+        let up_to = |property: &dyn Fn(&StageDraft) -> bool| {
+            let stages = 0..self.stages.len();
+            let has_it = |stage: &usize| property(&self.stages[*stage]) && !self.stages[*stage].graph.has_feedback();
+            let last = Vec::from_iter(stages.clone().filter(has_it));
+            Vec::from_iter(stages.map(|stage| last.iter().any(|&last| last == stage || self.reaches(stage, last))))
+        };
+        let (awaited, merged) = (up_to(&has_timers), up_to(&|stage| stage.in_event_time));
+        for ((stage, awaited), merged) in self.stages.iter_mut().zip(awaited).zip(merged) {
+            let only_bootstraps = stage.graph.inputs.iter().all(|input| input.bootstrap);
+            for input in &mut stage.graph.inputs {
+                input.timed = (input.timed || awaited || merged) && !input.bootstrap;
+                input.awaited = awaited && (input.timed || only_bootstraps);
+                input.table = only_bootstraps || self.is_table.get(&input.stream.id) == Some(&true);
             }
         }
     }

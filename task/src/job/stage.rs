@@ -134,6 +134,12 @@ impl Stage {
         Counter(self.job.draft.borrow_mut().metric(name, CustomMetric::Counter(0)))
     }
 
+    /// Declares the counter `NAME-late`, for [`Context::late`]. The stage can then write dead letters.
+    pub fn late_counter(&self, name: &str) -> Counter {
+        self.edit(|stage| stage.graph.keeps_late = true);
+        self.counter(&format!("{name}-late"))
+    }
+
     /// Declares a gauge.
     pub fn gauge(&self, name: &str) -> Gauge {
         Gauge(self.job.draft.borrow_mut().metric(name, CustomMetric::Gauge(0.0)))

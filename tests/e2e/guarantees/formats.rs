@@ -12,6 +12,7 @@ use grete_core::stored::Stored;
 use grete_core::{Config, Split};
 use grete_plan::JobModel;
 use grete_plan::checkpoint::Checkpoint;
+use grete_plan::time::Report;
 use serde_json::Value;
 
 use crate::support::sandbox::{GRETE, Sandbox, example, sorted, until};
@@ -22,18 +23,24 @@ const TALLY: &str = "run tally --input embedded:numbers --output embedded:tallie
 const WATCH: &str =
     "run copy --name watch --input in --output out --config streams.input.watch=true --config systems.files.roll.ms=1";
 
+/// `records.json` has version 1 of each kind, and `records-2.json` what that is in version 2, where there is one.
 #[test]
 fn each_kind_of_record_reads_and_is_written_the_same() {
-    fn check<T: Stored>(fixtures: &Value, name: &str) {
-        let mut stored = fixtures[name].clone();
-        let written = T::from_stored(stored.to_string().as_bytes()).unwrap().to_stored().unwrap();
-        assert_eq!(serde_json::from_slice::<Value>(&written).unwrap(), stored);
-        stored["version"] = (T::VERSION + 1).into();
-        assert!(T::from_stored(stored.to_string().as_bytes()).err().unwrap().to_string().contains("or a newer one"));
+    fn check<T: Stored>(fixtures: &[Value], name: &str) {
+        let versions = &fixtures[..T::VERSION as usize];
+        let mut newest = versions.last().unwrap()[name].clone();
+        for stored in versions {
+            let written = T::from_stored(stored[name].to_string().as_bytes()).unwrap().to_stored().unwrap();
+            assert_eq!(serde_json::from_slice::<Value>(&written).unwrap(), newest);
+        }
+        newest["version"] = (T::VERSION + 1).into();
+        assert!(T::from_stored(newest.to_string().as_bytes()).err().unwrap().to_string().contains("or a newer one"));
     }
-    let fixtures = serde_json::from_slice(&std::fs::read(format!("{FIXTURES}/records.json")).unwrap()).unwrap();
+    let read = |name| serde_json::from_slice(&std::fs::read(format!("{FIXTURES}/{name}.json")).unwrap()).unwrap();
+    let fixtures: [Value; 2] = ["records", "records-2"].map(read);
     check::<Checkpoint>(&fixtures, "checkpoint");
     check::<JobModel>(&fixtures, "model");
+    check::<Report>(&fixtures, "report");
     check::<Run>(&fixtures, "run");
     check::<Intent>(&fixtures, "intent");
     check::<Placement>(&fixtures, "placement");

@@ -14,13 +14,15 @@ use std::time::Duration;
 
 use grete_connector::system::{Extent, Position};
 use grete_core::settings::{ReadUntil, STREAM_ON_ERROR};
-use grete_core::{Error, Result, Split, StreamName, TaskId};
-use grete_plan::checkpoint::{Checkpoint, InputMark, Progress};
+use grete_core::stream::Capabilities;
+use grete_core::{Error, Result, ResultExt, Split, StreamName, TaskId};
+use grete_plan::checkpoint::{Checkpoint, InputMark};
+use grete_plan::time::{Over, PartitionClock, Progress, Role, Screen};
 use grete_plan::{JobModel, graph};
 use grete_task::engine::{Hook, Scope, StageProgram};
 use grete_task::{Context, Outputs, State};
 
-pub(super) use input::{Input, Over};
+pub(super) use input::Input;
 pub(super) use panic::catch_panic;
 pub(super) use step::Next;
 
@@ -51,8 +53,10 @@ pub(super) struct Task<'w> {
     pub inputs: Vec<Input>,
     /// Whether anything happened to it since its last commit.
     pub touched: bool,
-    /// What it last told the next stages.
-    pub announced: Progress,
+    /// Whether its watermark has moved since its progress was last brought up to date.
+    pub time_has_moved: bool,
+    /// What the next stages may hear of it.
+    pub progress: Progress,
     /// By output id, what its sink must still publish.
     pub promises: BTreeMap<String, String>,
     shared: &'w Shared,
@@ -61,16 +65,18 @@ pub(super) struct Task<'w> {
     places: Places,
     run: String,
     over: Option<Over>,
-    idle: bool,
+    generation: u32,
     /// In a stage with feedback, the last round that what it has sent may affect.
     busy_until: Option<i64>,
     next_window: Option<i64>,
     /// Which input goes first among equals.
     turn: usize,
     records: u64,
-    sent: u64,
-    /// After how many records sent it announces its progress without waiting for a commit, if anyone listens.
-    announce_at: Option<u64>,
+    /// Whether a sweep that is due goes before more records.
+    sweeps_next: bool,
+    /// How many partitions of repartition streams it writes.
+    audience: u64,
+    sent_unannounced: u64,
     rates: report::Rates,
     /// Puts its name on what its code logs.
     span: tracing::Span,
@@ -86,32 +92,38 @@ impl<'w> Task<'w> {
         let before: u32 = model.stages.iter().take_while(|stage| stage.name != id.stage).map(|stage| stage.tasks).sum();
         let code = shared.program.stages.get(index).ok_or_else(unknown)?;
         let (instance, state) = code.new_task();
+        let stage = &shared.plan.graph.stages[index];
+        let repartitions = stage.outputs.iter().filter_map(|output| model.streams.get(&output.id));
 
         let mut scope = Scope { config: shared.config.clone(), partition: id.partition, ..Scope::default() };
         (scope.bounded, scope.partitions) = (shared.plan.bounded, stage_tasks);
         scope.metrics = shared.program.metrics.iter().map(|(_, start)| start.clone()).collect();
+        scope.metric_names = shared.program.metrics.iter().map(|(name, _)| name.clone()).collect();
+        scope.keeps_late = stage.keeps_late;
         (scope.calls.concurrency, scope.calls.timeout) = (shared.tuning.call_concurrency, shared.tuning.call_timeout);
         scope.calls.finished = shared.call_finished.clone();
         Ok(Self {
             id: id.clone(),
             number: before + id.partition,
-            stage: &shared.plan.graph.stages[index],
+            stage,
             life: TaskState::Standby,
             replicas: Vec::new(),
             inputs: Vec::new(),
             touched: false,
-            announced: Progress::default(),
+            time_has_moved: false,
+            progress: Progress::default(),
             promises: BTreeMap::new(),
             places: [format!("task {id}")].into(),
             run: run.to_owned(),
             over: None,
-            idle: false,
+            generation: model.generation,
             busy_until: None,
             next_window: None,
             turn: 0,
             records: 0,
-            sent: 0,
-            announce_at: shared.plan.graph.stages[index].outputs.iter().any(|output| output.repartition).then_some(1),
+            sweeps_next: false,
+            sent_unannounced: 0,
+            audience: repartitions.map(|stream| u64::from(stream.partitions)).sum(),
             rates: report::Rates::default(),
             span: tracing::error_span!("task", task = %id),
             state,
@@ -145,10 +157,15 @@ impl<'w> Task<'w> {
                     .as_ref()
                     .and_then(|from| from.get(partition as usize).copied())
                     .unwrap_or(position.offset);
-                InputMark { stream: name.clone(), partition, position, time: None, upstream: BTreeMap::new() }
+                InputMark { stream: name.clone(), partition, position, time: None, timestamp: None }
             });
             let over = if plan.read_until == ReadUntil::Bounded { Over::Ended } else { Over::Drained };
             let split = Split::new(name.name.as_str(), partition);
+            let role = self.role_of(&declaration, name)?;
+            if let Some(time) = mark.time.max(progress.watermark).filter(|_| role == Role::Leads && declaration.awaited)
+            {
+                Screen::new(&plan.time, role, self.shared.date()).check_stored(time).context(|| &split)?;
+            }
             let mut input = Input {
                 on_error: self.shared.config.get(&STREAM_ON_ERROR.of(id))?,
                 until: stream.until.as_ref().map(|until| (until.get(partition as usize).copied().unwrap_or(0), over)),
@@ -158,31 +175,42 @@ impl<'w> Task<'w> {
                     .filter_map(|stage| model.stage(&stage.name))
                     .map(|stage| stage.tasks as usize)
                     .sum(),
-                undated: !declaration.has_event_time
-                    && self.shared.systems.source(&name.system)?.extent(&name.name) != Extent::Endless,
+                clock: PartitionClock::new(role, mark.time, self.shared.now()),
+                timestamp: mark.timestamp,
+                position: mark.position,
+                stream: mark.stream,
                 flow: Default::default(),
                 number,
                 declaration,
                 split,
-                mark,
             };
             input.settle();
-            input.weigh_announcements(&self.run);
             self.inputs.push(input);
         }
         if let Some(first) = self.inputs.first() {
-            self.scope.file = self.shared.systems.source(&first.mark.stream.system)?.file_of(&first.split);
+            self.scope.file = self.shared.systems.source(&first.stream.system)?.file_of(&first.split);
         }
         let of_inputs = self.inputs.iter().map(|input| format!("{}, {}", self.places[0], input.split));
         self.places = std::iter::once(self.places[0].clone()).chain(of_inputs).collect();
         (self.scope.scans, self.scope.watermark, self.promises) = (scans, progress.watermark, promises);
         self.busy_until = progress.busy_until;
         self.restore_counts(counts);
-        let finished = progress.ended || progress.drained.as_ref() == Some(&self.run);
+        let finished = progress.over(&self.run).is_some();
         self.life = if finished { TaskState::Finished } else { TaskState::Restoring };
         self.touched &= !finished;
-        self.announced = progress;
+        self.progress = progress;
         Ok(())
+    }
+
+    fn role_of(&self, input: &graph::Input, name: &StreamName) -> Result<Role> {
+        let ends = || Result::<_>::Ok(self.shared.plan.bounded || self.shared.systems.extent(name)? != Extent::Endless);
+        Ok(match input {
+            _ if !input.timed && !input.awaited && !input.feedback => Role::Untimed,
+            _ if input.stream.repartition => Role::Relays,
+            _ if ends()? => Role::Ends,
+            _ if input.table => Role::Follows,
+            _ => Role::Leads,
+        })
     }
 
     /// Starts to run, once its stores are restored.
@@ -204,10 +232,11 @@ impl<'w> Task<'w> {
         let shared = self.shared;
         out.set_sender(self.id.partition, self.scope.partitions, self.number);
         self.state.begin(shared.now());
+        out.set_date(shared.date());
         let (sent, _named) = (out.sent(), self.span.clone().entered());
         let (result, took) = shared.activity.during(self.places.clone(), || turn(self, out));
         self.rates.worked += took;
-        self.sent += out.sent() - sent;
+        self.sent_unannounced += out.sent() - sent;
         if took > shared.plan.transaction_timeout / 2 {
             shared.slow_callback.set(Some(shared.activity.describe(&self.places)));
         }

@@ -1,55 +1,88 @@
-//! Tells the next stages how far a task has got.
+//! A task's watermark, and what the next stages may hear of it.
 
 use grete_core::Result;
-use grete_plan::checkpoint::Progress;
+use grete_plan::envelope::Announcement;
+use grete_plan::time::{self, Over, Progress};
 use grete_task::engine::Hook;
 use grete_task::{Clock, Outputs};
 
-use super::{Over, Task, TaskState};
+use super::{Input, Task, TaskState};
 
 /// Between commits, a task announces once it has sent so many records for each partition that must be told.
 const RECORDS_PER_ANNOUNCEMENT: u64 = 1024;
 
 impl Task<'_> {
-    /// Announces its progress, if that has changed. It must have flushed, and have no calls under way.
-    pub fn announce(&mut self, out: &mut Outputs) -> Result<()> {
-        let progress = self.progress()?;
-        if progress != self.announced {
-            let partitions = out.announce(self.stage, &self.id, &progress)? as u64;
-            self.announce_at = (partitions > 0).then_some(self.sent + partitions * RECORDS_PER_ANNOUNCEMENT);
-            self.announced = progress;
-        }
-        Ok(())
+    /// Why its inputs give no more records, once none does.
+    pub(super) fn inputs_over(&self) -> Option<Over> {
+        self.inputs.iter().map(|input| input.flow.over).min().unwrap_or(Some(Over::Ended))
     }
 
-    /// In a backlog one commit spans much event time, and the next stages would hold all of it as state.
-    pub(super) fn announce_early(&mut self, out: &mut Outputs) -> Result<()> {
-        let is_due =
-            self.announce_at.is_some_and(|at| self.sent >= at) && self.scope.watermark > self.announced.watermark;
-        if !is_due || self.life != TaskState::Running || self.scope.ending || self.stage.has_feedback() {
-            return Ok(());
+    /// The time up to which its event timers are due. It never goes back.
+    pub(super) fn input_watermark(&self) -> Option<i64> {
+        if self.inputs_over() == Some(Over::Ended) {
+            return Some(i64::MAX);
         }
-        self.hook(out, Hook::Flush)?;
-        if self.scope.calls.count() == 0 { self.announce(out) } else { Ok(()) }
+        if self.stage.has_feedback() {
+            let is_loading = |input: &Input| !input.declaration.feedback && input.flow.over != Some(Over::Ended);
+            let feedback = self.inputs.iter().filter(|input| input.declaration.feedback);
+            let round = feedback.map(|input| input.clock.time().map_or(0, |done| done + 1)).min();
+            return round.filter(|_| !self.inputs.iter().any(is_loading));
+        }
+        self.inputs_time().max(self.scope.watermark)
     }
 
-    /// What the next stages should hear of it now.
-    fn progress(&mut self) -> Result<Progress> {
-        let mut watermark = self.scope.watermark;
-        if self.scope.ending {
-            watermark = self.inputs.iter().filter_map(|input| input.mark.time).max();
-        }
+    fn inputs_time(&self) -> Option<i64> {
+        time::watermark(self.inputs.iter().map(|input| (&input.clock, input.flow.over)))
+    }
+
+    /// The newest event time that it has read from outside the job.
+    pub fn newest_time(&self) -> Option<i64> {
+        self.inputs.iter().filter_map(|input| input.clock.newest(input.flow.over)).max()
+    }
+
+    /// Brings its progress up to date. It must have flushed, and have no calls under way.
+    pub fn update_progress(&mut self) -> Result<()> {
+        assert_eq!(self.scope.calls.count(), 0, "a call's record is not done with until its reply is");
+        let mut watermark = match self.over {
+            _ if !self.scope.ending => self.scope.watermark,
+            _ if self.stage.has_feedback() => self.inputs.iter().filter_map(|input| input.clock.time()).max(),
+            Some(Over::Ended) => self.inputs_time(),
+            // What it sends while it ends may bear any time.
+            _ => None,
+        };
         // What a timer sends has the timer's time, so the next stages must wait for those that are due.
         if let Some((soonest, _)) = self.state.soonest_timer(Clock::Event)? {
             watermark = watermark.min(Some(soonest.saturating_sub(1)));
             self.busy_until = self.busy_until.max(self.stage.has_feedback().then_some(soonest));
         }
-        Ok(Progress {
-            watermark: watermark.max(self.announced.watermark),
-            idle: self.idle && watermark == self.scope.watermark,
+        self.progress = Progress {
+            watermark: watermark.max(self.progress.watermark),
+            newest: self.newest_time().filter(|_| self.shared.tuning.needs_front),
             busy_until: self.busy_until,
             drained: (self.over == Some(Over::Drained)).then(|| self.run.clone()),
             ended: self.over == Some(Over::Ended),
-        })
+        };
+        self.time_has_moved = false;
+        Ok(())
+    }
+
+    /// In a backlog one commit spans much event time, and the next stages would hold all of it as state.
+    pub(super) fn announce_if_due(&mut self, out: &mut Outputs) -> Result<()> {
+        let is_due = self.audience > 0
+            && self.sent_unannounced >= self.audience * RECORDS_PER_ANNOUNCEMENT
+            && self.scope.watermark > self.progress.watermark;
+        if !is_due || self.life != TaskState::Running || self.scope.ending || self.stage.has_feedback() {
+            return Ok(());
+        }
+        self.hook(out, Hook::Flush)?;
+        if self.scope.calls.count() > 0 {
+            return Ok(());
+        }
+        self.update_progress()?;
+        self.sent_unannounced = 0;
+        if let Some(watermark) = self.progress.watermark {
+            out.announce(self.stage, Announcement { generation: self.generation, task: self.number, watermark });
+        }
+        Ok(())
     }
 }

@@ -1,10 +1,12 @@
 //! Feeds an input's records to the job's code, and deals with those that fail.
 
-use grete_core::batch::{HeaderList, RawRecord};
+use grete_core::batch::RawRecord;
 use grete_core::settings::{OnError, STREAM_ON_ERROR};
 use grete_core::{Error, ErrorKind, Result};
+use grete_plan::envelope::{self, Contents};
+use grete_plan::time::{Role, Screen};
 use grete_task::Outputs;
-use grete_task::engine::{Cursor, Halt};
+use grete_task::engine::{Cursor, DeadLetter, Halt};
 
 use super::Task;
 use super::input::Input;
@@ -31,17 +33,21 @@ impl Task<'_> {
             out.hold();
         }
 
-        let (calls, run) = (self.scope.calls.count(), std::mem::take(&mut self.run));
+        let calls = self.scope.calls.count();
+        let generation = self.generation;
         let mut cursor = Cursor {
             remaining: 0,
-            next: input.mark.position.offset,
+            next: input.position.offset,
             at_hand: shared.activity.offset(),
             until: input.until.map_or(i64::MAX, |(until, _)| until),
-            time: input.keeps_time().then(|| input.mark.time.unwrap_or(i64::MIN)),
+            time: input.keeps_time().then(|| input.clock.time().unwrap_or(i64::MIN)),
+            screen: Screen::new(&shared.plan.time, input.clock.role(), shared.date()),
+            can_be_late: !shared.plan.bounded && input.clock.role() != Role::Ends,
             time_limit,
             single_step: guarded || careful,
             records: 0,
         };
+        self.scope.has_record = true;
         let result = self.call(out, Some(index), |code, instance, cx| {
             while let Some(batch) = input.flow.queue.front() {
                 cursor.remaining = batch.bytes();
@@ -51,14 +57,19 @@ impl Task<'_> {
                     Halt::BatchEnd => continue,
                     Halt::Yield => {}
                     Halt::Until => input.until.into_iter().for_each(|(_, over)| input.stop(over)),
-                    Halt::Announcement(announcement) => input.hear(announcement.0, announcement.1, &run),
+                    Halt::Announcement(heard) if heard.generation == generation => {
+                        input.clock.hear(heard.task, heard.watermark, input.writers);
+                    }
+                    Halt::Announcement(_) => {}
                 }
                 break;
             }
             Ok(())
         });
         shared.storage.check()?;
-        (self.run, self.touched) = (run, true);
+        self.scope.has_record = false;
+        self.touched = true;
+        input.clock.advance(cursor.time.filter(|time| *time > i64::MIN), self.state.now());
         self.records += cursor.records;
         self.scope.wants_commit |= careful && self.records.is_multiple_of(CAREFUL_STRIDE);
 
@@ -66,9 +77,10 @@ impl Task<'_> {
             self.state.release(result.is_ok())?;
             out.release(result.is_ok())?;
         }
-        match result {
-            Ok(()) => input.mark.time = cursor.time.filter(|time| *time > i64::MIN).or(input.mark.time),
-            Err(error) => {
+        match (result, self.scope.late.take()) {
+            (Ok(()), None) => {}
+            (Ok(()), Some(reason)) => self.pass_over(out, input, Some(&reason))?,
+            (Err(error), _) => {
                 self.scope.calls.truncate(calls);
                 self.skip(out, input, error)?;
             }
@@ -79,10 +91,10 @@ impl Task<'_> {
 
     /// Applies the input's policy to its first record, whose effects have been undone.
     fn skip(&self, out: &mut Outputs, input: &mut Input, error: Error) -> Result<()> {
-        let Some(batch) = input.flow.queue.front().cloned() else { return Err(error) };
-        let (mut records, is_its_fault) =
-            (batch.records(), !matches!(error.kind(), ErrorKind::Config | ErrorKind::Unavailable));
-        let Some(Ok(record)) = records.next().filter(|_| is_its_fault) else { return Err(error) };
+        let is_its_fault = !matches!(error.kind(), ErrorKind::Config | ErrorKind::Unavailable);
+        if !is_its_fault || first_record(input).is_none() {
+            return Err(error);
+        }
         match input.on_error {
             OnError::Stop => {
                 let key = STREAM_ON_ERROR.of(&input.declaration.stream.id).key();
@@ -91,21 +103,27 @@ impl Task<'_> {
                     .with_kind(kind)
                     .remedy(format!("fix the record or the job; or set {key} to dead-letter or skip")));
             }
-            OnError::Skip => {}
-            OnError::DeadLetter => {
-                let mut headers = HeaderList::default();
-                headers.extend(record.headers);
-                headers.push("grete.error", Some(shortened(error.message()).as_bytes()));
-                headers.push("grete.stream", Some(input.split.stream.as_bytes()));
-                headers.push("grete.partition", Some(input.split.partition.to_string().as_bytes()));
-                headers.push("grete.offset", Some(record.offset.to_string().as_bytes()));
-                // The record's own time may be long past, and retention goes by it.
-                let letter = RawRecord { headers: headers.as_headers(), timestamp: self.shared.now(), ..record };
-                out.send_raw(self.shared.program.lanes.len(), &letter)
-                    .map_err(|cause| cause.context(error.message()))?;
-            }
+            OnError::Skip => self.pass_over(out, input, None)?,
+            OnError::DeadLetter => self.pass_over(out, input, Some(error.message()))?,
         }
         self.shared.meter.borrow_mut().totals.records_skipped += 1;
+        Ok(())
+    }
+
+    /// Consumes the input's first record. With a reason, it is kept as a dead letter.
+    fn pass_over(&self, out: &mut Outputs, input: &mut Input, reason: Option<&str>) -> Result<()> {
+        let batch = input.flow.queue.front().expect("the record at hand is not consumed").clone();
+        let mut records = batch.records();
+        let mut record = records.next().expect("a batch in the queue is not empty")?;
+        if let Some(reason) = reason {
+            if input.declaration.stream.repartition
+                && let Ok(Contents::Data { headers, .. }) = envelope::open(&record)
+            {
+                record.headers = headers;
+            }
+            let letter = DeadLetter { record, reason, origin: Some(&input.split) };
+            letter.send(self.shared.now(), out).map_err(|cause| cause.context(reason))?;
+        }
         input.consume(record.offset + 1, records.remaining());
         Ok(())
     }
@@ -113,9 +131,4 @@ impl Task<'_> {
 
 fn first_record(input: &Input) -> Option<RawRecord<'_>> {
     input.flow.queue.front()?.records().next()?.ok()
-}
-
-/// A reason may quote the whole record, which would double its size.
-fn shortened(reason: &str) -> &str {
-    &reason[..reason.floor_char_boundary(1000)]
 }

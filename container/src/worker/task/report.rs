@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use grete_control::messages::{InputReport, Phase, TaskReport};
+use grete_control::messages::{InputReport, Phase, Silence, TaskReport};
 use grete_core::Result;
 use grete_core::query::{Findings, StateQuery};
+use grete_plan::time::Role;
 
 use super::{Input, Task, TaskState, catch_panic};
 use crate::worker::storage::Replica;
@@ -27,7 +28,7 @@ impl Task<'_> {
         let (rates, seconds) = (&mut self.rates, span.as_secs_f64());
         rates.busy = std::mem::take(&mut rates.worked).div_duration_f64(span).min(1.0);
         rates.records = (self.records, (self.records - rates.records.0) as f64 / seconds);
-        let offsets = self.inputs.iter().map(|input| input.mark.position.offset).enumerate();
+        let offsets = self.inputs.iter().map(|input| input.position.offset).enumerate();
         let rate = |index, offset| {
             rates.offsets.get(index).map_or(0.0, |(before, _): &(i64, f64)| (offset - before) as f64 / seconds)
         };
@@ -39,13 +40,13 @@ impl Task<'_> {
         let done = replayed().map(|(done, _)| done).sum();
         let total: Option<u64> = replayed().map(|(_, total)| total).sum();
         let input = |(index, input): (usize, &Input)| InputReport {
-            stream: input.mark.stream.clone(),
-            partition: input.mark.partition,
-            offset: input.mark.position.offset,
+            stream: input.stream.clone(),
+            partition: input.split.partition,
+            offset: input.position.offset,
             lag: input.lag(),
             rate: self.rates.offsets.get(index).map_or(0.0, |(_, rate)| *rate),
-            time: input.mark.time,
-            silence: None,
+            time: input.clock.time().filter(|_| input.declaration.awaited),
+            silence: self.silence_of(input),
         };
         TaskReport {
             id: self.id.clone(),
@@ -59,9 +60,18 @@ impl Task<'_> {
             rate: self.rates.records.1,
             busy: self.rates.busy,
             inputs: self.inputs.iter().enumerate().map(input).collect(),
-            watermark: self.announced.watermark,
+            watermark: self.progress.watermark,
             store_bytes: self.replicas.iter().map(|it| it.cache_bytes(&self.state) as u64 + it.disk_bytes()).collect(),
         }
+    }
+
+    fn silence_of(&self, input: &Input) -> Option<Silence> {
+        let is_awaited = input.declaration.awaited && input.clock.role() == Role::Leads && input.flow.over.is_none();
+        let now = self.shared.now();
+        (is_awaited && self.life == TaskState::Running && !input.is_behind()).then(|| Silence {
+            duration: Duration::from_millis(input.clock.quiet_for(now) as u64),
+            is_idle: input.clock.is_idle(&self.shared.plan.time, now),
+        })
     }
 
     /// What it holds, if it runs and has the store. All its state must be committed.

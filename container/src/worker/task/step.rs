@@ -1,10 +1,11 @@
 //! Decides what a running task does next: replies, timers, its window, records, or its end.
 
 use grete_core::Result;
+use grete_plan::time::Over;
 use grete_task::engine::{Hook, tick};
 use grete_task::{Clock, Outputs, Step};
 
-use super::input::{Input, Over, choose, combine};
+use super::input::choose;
 use super::{Task, TaskState};
 
 /// How many milliseconds pass before an end callback that is waiting runs again.
@@ -16,6 +17,20 @@ pub enum Next {
     /// Another step.
     Again,
     /// Input, a reply, or at the latest this time by the wall clock.
+    Wait(Option<i64>),
+}
+
+/// One step.
+enum Action {
+    TakeReplies,
+    /// Fire a clock's timers, up to a time.
+    Fire(Clock, i64),
+    Finish(Over),
+    Window,
+    /// Process records of an input, up to an event time.
+    Process(usize, i64),
+    Sweep,
+    /// Nothing, at the latest until this time by the wall clock.
     Wait(Option<i64>),
 }
 
@@ -33,92 +48,99 @@ impl Task<'_> {
             }
         });
         self.shared.meter.borrow_mut().processed(self.records - records, took);
-        next.and_then(|next| self.announce_early(out).map(|()| next))
+        next.and_then(|next| self.announce_if_due(out).map(|()| next))
     }
 
     fn step(&mut self, out: &mut Outputs) -> Result<Next> {
         if self.life != TaskState::Running {
             return Ok(Next::Wait(None));
         }
-        if self.scope.calls.has_reply() {
-            return self.take_replies(out).map(|()| Next::Again);
-        }
-        // A call's record is not done with until its reply is, so nothing that follows it in time may overtake it.
-        let calling = self.scope.calls.count() > 0;
-        let over = self.inputs.iter().map(|input| input.flow.over).min().unwrap_or(Some(Over::Ended));
-        let (watermark, now) = (self.input_watermark(over), self.state.now());
-        let event_timer = self.state.soonest_timer(Clock::Event)?;
-        // Every timer is due at the end. Those that a scan sets wait for it, or windows would close part by part.
-        let scanning = over.is_some() && self.scope.scans.values().any(Option::is_some);
-        let event_due = event_timer.filter(|(time, _)| Some(*time) <= watermark && !scanning);
-        if !calling || event_due.is_none() {
-            self.touched |= watermark != self.scope.watermark;
-            (self.scope.watermark, self.scope.ending) = (watermark, over == Some(Over::Ended));
-        }
-
-        let clock_timer = self.state.soonest_timer(Clock::Processing)?.map(|(time, _)| time);
-        let clock_limit = if over == Some(Over::Ended) { i64::MAX } else { now };
-        let due = |time: Option<i64>| time.is_some_and(|time| time <= clock_limit && !scanning);
-        let window_due = self.next_window.is_some_and(|time| time <= now);
-        let interrupted = event_due.is_some() || due(clock_timer) || window_due || over.is_some();
-        if calling && (interrupted || self.scope.calls.are_full()) {
-            return Ok(Next::Wait(None));
-        }
-
-        if let Some(watermark) = watermark.filter(|_| event_due.is_some()) {
-            self.fire_timers(out, Clock::Event, watermark)?;
-        } else if due(clock_timer) {
-            self.fire_timers(out, Clock::Processing, clock_limit)?;
-        } else if let Some(over) = over {
-            if self.finish(out, over)? == Step::Later && self.shared.manual_time.get().is_none() {
-                return Ok(Next::Wait(Some(now + LATER)));
+        self.move_time(out)?;
+        match self.next_action()? {
+            Action::TakeReplies => self.take_replies(out)?,
+            Action::Fire(clock, limit) => self.fire_timers(out, clock, limit)?,
+            Action::Finish(over) => {
+                if self.finish(out, over)? == Step::Later && self.shared.manual_time.get().is_none() {
+                    return Ok(Next::Wait(Some(self.state.now() + LATER)));
+                }
             }
-        } else if window_due {
-            self.call(out, None, |code, instance, cx| code.hook(instance, Hook::Window, cx))?;
-            self.next_window = self.shared.tuning.window_interval.map(|interval| self.shared.now() + interval);
-        } else if self.state.sweep_due().is_some_and(|time| time <= now) {
-            self.call(out, None, |_, _, cx| cx.state.sweep())?;
-        } else if let Some((input, merge_limit)) = choose(&self.inputs, self.turn) {
-            self.turn = input + 1;
-            // A timer that another input holds back cannot come due through this one.
-            let timer_limit =
-                event_timer.map(|(time, _)| time).filter(|time| self.inputs[input].mark.time < Some(*time));
-            self.process(out, input, timer_limit.map_or(merge_limit, |time| merge_limit.min(time - 1)))?;
-        } else {
-            return Ok(Next::Wait([clock_timer, self.next_window, self.state.sweep_due()].into_iter().flatten().min()));
+            Action::Window => {
+                self.call(out, None, |code, instance, cx| code.hook(instance, Hook::Window, cx))?;
+                self.next_window = self.shared.tuning.window_interval.map(|interval| self.shared.now() + interval);
+            }
+            Action::Process(input, time_limit) => {
+                self.turn = input + 1;
+                self.process(out, input, time_limit)?;
+            }
+            Action::Sweep => self.call(out, None, |_, _, cx| cx.state.sweep())?,
+            Action::Wait(until) => return Ok(Next::Wait(until)),
         }
         self.shared.storage.check()?;
         Ok(Next::Again)
     }
 
-    /// The event time that all inputs have reached. It never goes back.
-    fn input_watermark(&mut self, over: Option<Over>) -> Option<i64> {
-        let timed = self.inputs.iter().filter(|input| input.declaration.timed);
-        if over == Some(Over::Ended) {
-            return Some(i64::MAX);
-        } else if self.stage.has_feedback() {
-            let is_loading = |input: &Input| !input.declaration.feedback && input.flow.over != Some(Over::Ended);
-            let feedback = self.inputs.iter().filter(|input| input.declaration.feedback);
-            let round = feedback.map(|input| input.mark.time.map_or(0, |done| done + 1)).min();
-            return round.filter(|_| !self.inputs.iter().any(is_loading));
-        } else if timed.clone().next().is_none() && !self.inputs.iter().all(|input| input.declaration.bootstrap) {
-            return None;
+    /// Moves the watermark to where the inputs are.
+    fn move_time(&mut self, out: &mut Outputs) -> Result<()> {
+        self.inputs.iter_mut().for_each(|input| input.follow_progress(&self.run));
+        let watermark = self.input_watermark();
+        let ending = self.inputs_over() == Some(Over::Ended);
+        if ending && !self.scope.ending {
+            // What is buffered belongs into the windows that are about to close.
+            self.call(out, None, |code, instance, cx| code.hook(instance, Hook::Flush, cx))?;
         }
-        let (time, idle) = combine(timed.map(|input| match input.flow.over {
-            Some(Over::Ended) => (input.mark.time, true),
-            _ if input.undated => (None, false),
-            _ => (input.mark.time, input.flow.idle),
-        }));
-        let idle = idle && !self.inputs.iter().any(Input::is_bootstrapping);
-        self.touched |= std::mem::replace(&mut self.idle, idle) != idle;
-        time.max(self.scope.watermark)
+        self.time_has_moved |= watermark != self.scope.watermark;
+        self.scope.watermark = watermark;
+        self.scope.ending = ending;
+        Ok(())
     }
 
-    /// Stops the watermark from waiting for inputs that have long been caught up. Says whether there were any.
-    pub fn notice_idle_inputs(&mut self, now: i64) -> bool {
-        let idle_after = self.shared.tuning.idle_after;
-        let idle = self.inputs.iter_mut().filter(|input| input.idle_at(idle_after).is_some_and(|time| time <= now));
-        idle.map(|input| input.flow.idle = true).count() > 0
+    /// What is most pressing.
+    fn next_action(&mut self) -> Result<Action> {
+        if self.scope.calls.has_reply() {
+            return Ok(Action::TakeReplies);
+        }
+        let now = self.state.now();
+        let event_timer = self.state.soonest_timer(Clock::Event)?.map(|(time, _)| time);
+        let clock_timer = self.state.soonest_timer(Clock::Processing)?.map(|(time, _)| time);
+        let interruption = self.interruption(event_timer, clock_timer);
+        // A call's record is not done with until its reply is, so nothing that follows it in time may overtake it.
+        if self.scope.calls.count() > 0 && (interruption.is_some() || self.scope.calls.are_full()) {
+            return Ok(Action::Wait(None));
+        }
+        if let Some(action) = interruption {
+            return Ok(action);
+        }
+        // A sweep takes turns with records, so that it never holds them up for long.
+        let is_sweep_due = self.state.sweep_due().is_some_and(|time| time <= now);
+        let chosen = choose(&self.inputs, self.turn);
+        self.sweeps_next = is_sweep_due && (chosen.is_none() || !self.sweeps_next);
+        if self.sweeps_next {
+            return Ok(Action::Sweep);
+        }
+        let Some((input, merge_limit)) = chosen else {
+            return Ok(Action::Wait(
+                [clock_timer, self.next_window, self.state.sweep_due()].into_iter().flatten().min(),
+            ));
+        };
+        // A timer that another input holds back cannot come due through this one.
+        let timer_limit = event_timer.filter(|time| self.inputs[input].clock.time() < Some(*time));
+        Ok(Action::Process(input, timer_limit.map_or(merge_limit, |time| merge_limit.min(time - 1))))
+    }
+
+    /// What must happen before any further record, given the soonest timers.
+    fn interruption(&self, event_timer: Option<i64>, clock_timer: Option<i64>) -> Option<Action> {
+        let over = self.inputs_over();
+        let now = self.state.now();
+        // Every timer is due at the end. Those that a scan sets wait for it, or windows would close part by part.
+        let is_scanning = over.is_some() && self.scope.scans.values().any(Option::is_some);
+        let fire = |clock, soonest: Option<i64>, limit: Option<i64>| {
+            let limit = limit.filter(|_| !is_scanning)?;
+            (soonest? <= limit).then_some(Action::Fire(clock, limit))
+        };
+        fire(Clock::Event, event_timer, self.scope.watermark)
+            .or_else(|| fire(Clock::Processing, clock_timer, Some(if self.scope.ending { i64::MAX } else { now })))
+            .or(over.map(Action::Finish))
+            .or(self.next_window.filter(|time| *time <= now).map(|_| Action::Window))
     }
 
     pub fn deliver_replies(&mut self, out: &mut Outputs) -> Result<()> {
@@ -149,6 +171,11 @@ impl Task<'_> {
     }
 
     fn finish(&mut self, out: &mut Outputs, over: Over) -> Result<Step> {
+        // What is buffered may be meant for an operator in this stage, which is about to give its last results.
+        self.call(out, None, |code, instance, cx| code.hook(instance, Hook::Flush, cx))?;
+        if !matches!(self.next_action()?, Action::Finish(_)) {
+            return Ok(Step::Again);
+        }
         let step = match over {
             Over::Drained => {
                 self.call(out, None, |code, instance, cx| code.hook(instance, Hook::Drain, cx)).map(|()| Step::Done)?

@@ -1,0 +1,77 @@
+//! Dead letters: bad and late records, kept with the reason.
+
+use grete_core::batch::{HeaderList, RawRecord};
+use grete_core::{Result, Split};
+
+use crate::codec::{self, Codec};
+use crate::{Context, Counter, Outputs};
+
+/// A reason may quote the whole record, which would double its size.
+const LONGEST_REASON: usize = 1000;
+
+/// A record that the job could not use.
+pub struct DeadLetter<'a> {
+    /// The record.
+    pub record: RawRecord<'a>,
+    /// Why not.
+    pub reason: &'a str,
+    /// Where it was read, if it is as it was read.
+    pub origin: Option<&'a Split>,
+}
+
+impl DeadLetter<'_> {
+    /// Sends it at a time by the wall clock. The record's own time may be long past, and retention goes by it.
+    pub fn send(&self, now: i64, out: &mut Outputs) -> Result<()> {
+        let Self { record, reason, origin } = *self;
+        let mut headers = HeaderList::default();
+        headers.extend(record.headers);
+        headers.push("grete.error", Some(&reason.as_bytes()[..reason.floor_char_boundary(LONGEST_REASON)]));
+        if let Some(origin) = origin {
+            headers.push("grete.stream", Some(origin.stream.as_bytes()));
+            headers.push("grete.partition", Some(origin.partition.to_string().as_bytes()));
+            headers.push("grete.offset", Some(record.offset.to_string().as_bytes()));
+        }
+        headers.push("grete.timestamp", Some(record.timestamp.to_string().as_bytes()));
+        out.send_dead_letter(&RawRecord { headers: headers.as_headers(), timestamp: now, ..record })
+    }
+}
+
+impl Context<'_> {
+    /// From a record's callback: counts the record at hand as late, and keeps it as a dead letter unless
+    /// `job.on.late` is `drop`. Get the counter from [`Stage::late_counter`](crate::Stage::late_counter).
+    #[cold]
+    pub fn late(&mut self, counter: Counter) {
+        counter.add(1, self);
+        self.scope.late_records += 1;
+        if self.scope.keeps_late && self.scope.has_record {
+            let (time, stream_time) = (self.out.timestamp, self.stream_time());
+            self.scope.late = Some(self.why_late(counter, time, stream_time));
+        }
+    }
+
+    /// Like [`late`](Self::late), from any callback. Where no record is at hand, this key and value are kept.
+    #[cold]
+    pub fn late_as<K: Codec, V: Codec>(
+        &mut self,
+        counter: Counter,
+        (key, value): (&K::View<'_>, &V::View<'_>),
+        timestamp: i64,
+    ) -> Result<()> {
+        self.late(counter);
+        if !self.scope.keeps_late || self.scope.has_record {
+            return Ok(());
+        }
+        let (mut key_bytes, mut value_bytes) = (Vec::new(), Vec::new());
+        let key = codec::encode::<K>(key, &mut key_bytes)?;
+        let value = codec::encode::<V>(value, &mut value_bytes)?;
+        let record = RawRecord { key, value, timestamp, ..RawRecord::default() };
+        let reason = self.why_late(counter, timestamp, self.stream_time());
+        DeadLetter { record, reason: &reason, origin: None }.send(self.now(), self.out)
+    }
+
+    fn why_late(&self, counter: Counter, time: i64, stream_time: i64) -> String {
+        let name = self.scope.metric_names.get(counter.0).map_or("", String::as_str);
+        let operator = name.strip_suffix("-late").unwrap_or(name);
+        format!("late for {operator}: its time is {time}, and event time had reached {stream_time}")
+    }
+}
