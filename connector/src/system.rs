@@ -262,6 +262,11 @@ pub trait Writer {
         false
     }
 
+    /// How many more bytes the open transaction can take in good time, if a server has limited its rate.
+    fn room(&self) -> Option<usize> {
+        None
+    }
+
     /// Waits until all that was written is durable, or will be with the commit. A commit follows at once.
     async fn flush(&mut self) -> Result<()>;
 
@@ -309,6 +314,11 @@ pub trait Log: Source + Sink {
     ///
     /// A transaction begins with the first write after a commit. Committing an empty one does nothing.
     async fn take(&self, id: &str, timeout: Duration) -> Result<Box<dyn Writer>>;
+
+    /// The same, and it also ends what the earlier holder's last transaction has left open in these streams.
+    async fn take_over(&self, id: &str, timeout: Duration, _written: &[String]) -> Result<Box<dyn Writer>> {
+        self.take(id, timeout).await
+    }
 
     /// Refuses any of the streams that exists with another partition count, or would not keep what its purpose needs.
     async fn check(&self, streams: &[StreamSpec]) -> Result<()>;

@@ -12,9 +12,20 @@ use grete_plan::{JobModel, Plan};
 /// Takes one of the job's transactional ids, which fences its earlier holder. Without transactions it fences nobody.
 pub async fn take_id(plan: &Plan, log: &dyn Log, holder: impl std::fmt::Display) -> Result<Box<dyn Writer>> {
     match plan.guarantee {
-        Guarantee::ExactlyOnce => log.take(&format!("{}.{holder}", plan.prefix()), plan.transaction_timeout).await,
+        Guarantee::ExactlyOnce => {
+            log.take_over(&format!("{}.{holder}", plan.prefix()), plan.transaction_timeout, &written_in_log(plan)).await
+        }
         Guarantee::AtLeastOnce => log.writer().await,
     }
+}
+
+/// The streams that the job's transactions may write.
+fn written_in_log(plan: &Plan) -> Vec<String> {
+    let stages = || plan.graph.stages.iter();
+    let outputs = stages().flat_map(|stage| &stage.outputs).map(|output| &plan.streams[&output.id]);
+    let outputs = outputs.filter(|stream| stream.system == plan.log_system).map(|stream| stream.name.clone());
+    let changelogs = stages().flat_map(|stage| &stage.stores).map(|store| plan.changelog_stream(&store.name));
+    outputs.chain(changelogs).chain([plan.checkpoint_stream(), plan.coordinator_stream()]).collect()
 }
 
 /// Refuses outputs that a job without a recorded model must not write to.

@@ -2,16 +2,20 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, Instant};
 
-use grete_connector::system::Patience;
+use grete_connector::system::{Holdup, HoldupKind, Patience};
 use grete_core::{Error, Result};
 
 use crate::metadata::Topics;
 use crate::net::{Address, Api, Connection};
 use crate::retry::{Outages, Retry};
 use crate::settings::Settings;
+use crate::write::Quota;
 
 const IDLE_PER_BROKER: usize = 4;
+/// How long after a pause a job still counts as throttled.
+const THROTTLING_SHOWN: Duration = Duration::from_secs(5);
 
 /// A broker's id.
 pub type Node = i32;
@@ -24,6 +28,7 @@ pub struct Cluster {
     pub controller: Cell<Node>,
     /// By topic, the age at which records expire.
     pub age_limits: RefCell<HashMap<String, i64>>,
+    pub quota: RefCell<Quota>,
     idle: RefCell<HashMap<Address, Vec<Connection>>>,
     /// Which broker is asked what any of them could answer. It moves on after a failure.
     turn: Cell<usize>,
@@ -38,6 +43,7 @@ impl Cluster {
             brokers: RefCell::default(),
             controller: Cell::new(-1),
             age_limits: RefCell::default(),
+            quota: RefCell::default(),
             idle: RefCell::default(),
             turn: Cell::new(0),
         }
@@ -52,6 +58,17 @@ impl Cluster {
                 Err(error) => tokio::time::sleep(retry.after(error, &self.outages)?).await,
             }
         }
+    }
+
+    pub fn trouble(&self) -> Option<Holdup> {
+        self.outages.describe().or_else(|| {
+            let kilobytes = self.quota.borrow().rate(THROTTLING_SHOWN, Instant::now())? / 1000.0;
+            let client = &self.settings.client_id;
+            Some(
+                HoldupKind::Throttled
+                    .because(format!("a Kafka quota holds the writes of client {client} to about {kilobytes:.0} KB/s")),
+            )
+        })
     }
 
     pub fn address_of(&self, node: Node) -> Result<Address> {

@@ -27,8 +27,8 @@ use std::time::Duration;
 
 use grete_connector::refusals;
 use grete_connector::system::{
-    At, Holdup, HoldupKind, Location, Log, OutputSpec, Patience, Position, Reader, Sink, Source, StreamInfo,
-    StreamSettings, StreamSpec, System, SystemProvider, Target, Writer, async_trait,
+    At, Holdup, Location, Log, OutputSpec, Patience, Position, Reader, Sink, Source, StreamInfo, StreamSettings,
+    StreamSpec, System, SystemProvider, Target, Writer, async_trait,
 };
 use grete_core::config::Value;
 use grete_core::{Config, Error, Result, Split, inventory};
@@ -92,7 +92,7 @@ impl System for Kafka {
     }
 
     fn trouble(&self) -> Option<Holdup> {
-        self.cluster.outages.describe().map(|outage| HoldupKind::Unreachable.because(outage))
+        self.cluster.trouble()
     }
 
     fn ignored_keys(&self) -> Vec<String> {
@@ -166,7 +166,11 @@ impl Sink for Kafka {
 #[async_trait(?Send)]
 impl Log for Kafka {
     async fn take(&self, id: &str, timeout: Duration) -> Result<Box<dyn Writer>> {
-        Ok(Box::new(KafkaWriter::new(self.cluster.clone(), Producer::take(&self.cluster, id, timeout).await?)))
+        self.take_over(id, timeout, &[]).await
+    }
+
+    async fn take_over(&self, id: &str, timeout: Duration, written: &[String]) -> Result<Box<dyn Writer>> {
+        Ok(Box::new(KafkaWriter::new(self.cluster.clone(), Producer::take(&self.cluster, id, timeout, written).await?)))
     }
 
     async fn check(&self, streams: &[StreamSpec]) -> Result<()> {

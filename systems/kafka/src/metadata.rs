@@ -33,6 +33,8 @@ pub struct Topic {
     /// Nil before Kafka 2.8.
     pub id: Uuid,
     pub leaders: Vec<Leader>,
+    /// The partitions that have replicas out of sync, and how many of theirs are in sync.
+    pub lagging: Vec<(u32, usize)>,
 }
 
 impl Topic {
@@ -53,7 +55,9 @@ impl Topic {
                 *leader = *known;
             }
         }
-        Self { name: text(name), id: answer.topic_id, leaders }
+        let lagging = answer.partitions.iter().filter(|it| it.isr_nodes.len() < it.replica_nodes.len());
+        let lagging = lagging.map(|it| (it.partition_index as u32, it.isr_nodes.len())).collect();
+        Self { name: text(name), id: answer.topic_id, leaders, lagging }
     }
 }
 
@@ -135,7 +139,7 @@ impl Cluster {
         .await
     }
 
-    fn learn(&self, response: &MetadataResponse) -> Result<()> {
+    pub fn learn(&self, response: &MetadataResponse) -> Result<()> {
         if response.brokers.is_empty() {
             return Err(Error::transient("the Kafka broker has not joined its cluster yet"));
         }
@@ -162,6 +166,13 @@ impl Cluster {
             known.insert(name.to_owned(), Rc::new(topic));
         }
         Ok(())
+    }
+
+    /// All partitions of those of the topics that exist, in order.
+    pub async fn partitions_of(&self, names: &[String]) -> Result<Vec<Split>> {
+        self.retrying(async || self.refresh(names.iter().map(String::as_str)).await).await?;
+        let topics = BTreeSet::from_iter(names).into_iter().filter_map(|name| self.topics.get(name));
+        Ok(topics.flat_map(|topic| (0..topic.leaders.len() as i32).map(move |it| split_of(&topic.name, it))).collect())
     }
 
     /// Asks about the partitions' topics, and sorts the partitions by their leaders.

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
-use grete_connector::system::Patience;
+use grete_connector::system::{Holdup, HoldupKind, Patience};
 use grete_core::{Error, ErrorKind, Result};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
@@ -18,7 +18,8 @@ const BRIEF_REACHED: Duration = Duration::from_secs(30);
 
 struct Outage {
     since: Instant,
-    cause: String,
+    kind: HoldupKind,
+    cause: Error,
     logged: bool,
 }
 
@@ -38,22 +39,37 @@ impl Outages {
         self.limit.update(|limit| limit.and(Some(BRIEF_REACHED)));
     }
 
-    /// The longest one, in words.
-    pub fn describe(&self) -> Option<String> {
-        let outage = self.current.borrow().iter().find_map(Weak::upgrade)?;
-        let Outage { since, cause, .. } = &*outage.borrow();
-        (since.elapsed() >= NOTEWORTHY)
-            .then(|| format!("waiting for Kafka for {} s: {cause}", since.elapsed().as_secs()))
+    /// The longest of the most pressing kind.
+    pub fn describe(&self) -> Option<Holdup> {
+        let holdup = |outage: Rc<RefCell<Outage>>| {
+            let Outage { since, kind, cause, .. } = &*outage.borrow();
+            let waited = since.elapsed();
+            let error = cause.clone().context(format!("waiting for Kafka for {} s", waited.as_secs()));
+            (waited >= NOTEWORTHY).then_some(Holdup { kind: *kind, error })
+        };
+        self.current.borrow().iter().filter_map(Weak::upgrade).filter_map(holdup).min_by_key(|holdup| holdup.kind)
     }
 }
 
 /// A run of failures. It ends when this is dropped or replaced.
-#[derive(Default)]
-pub struct Retry(Option<Rc<RefCell<Outage>>>);
+pub struct Retry {
+    kind: HoldupKind,
+    outage: Option<Rc<RefCell<Outage>>>,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self::of(HoldupKind::Unreachable)
+    }
+}
 
 impl Retry {
+    pub fn of(kind: HoldupKind) -> Self {
+        Self { kind, outage: None }
+    }
+
     pub fn is_running(&self) -> bool {
-        self.0.is_some()
+        self.outage.is_some()
     }
 
     /// How long to pause before the next attempt; or the error, if there should be none.
@@ -61,8 +77,13 @@ impl Retry {
         if error.kind() != ErrorKind::Transient {
             return Err(error);
         }
-        let outage = self.0.get_or_insert_with(|| {
-            let outage = Rc::new(RefCell::new(Outage { since: Instant::now(), cause: String::new(), logged: false }));
+        let outage = self.outage.get_or_insert_with(|| {
+            let outage = Rc::new(RefCell::new(Outage {
+                since: Instant::now(),
+                kind: self.kind,
+                cause: error.clone(),
+                logged: false,
+            }));
             let mut current = outages.current.borrow_mut();
             current.retain(|other| other.strong_count() > 0);
             current.push(Rc::downgrade(&outage));
@@ -73,11 +94,11 @@ impl Retry {
         if outages.limit.get().is_some_and(|limit| waited >= limit) {
             return Err(error.with_kind(ErrorKind::Permanent).remedy("check the cluster's health, and try again"));
         }
-        outage.cause = error.message().to_owned();
-        tracing::debug!("{}", outage.cause);
+        tracing::debug!("{}", error.message());
         if waited >= NOTEWORTHY && !std::mem::replace(&mut outage.logged, true) {
-            tracing::warn!("{}; trying again", outage.cause);
+            tracing::warn!("{}; trying again", error.message());
         }
+        outage.cause = error;
         Ok((waited / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use grete_connector::system::{Patience, StreamSettings};
 use grete_core::config::{Setting, Value};
+use grete_core::settings::{JOB_ID, JOB_NAME};
 use grete_core::{Config, Error, Result, setting};
 
 use crate::compression::Codec;
@@ -17,8 +18,8 @@ setting! {
     /// Some of the cluster's brokers.
     pub BOOTSTRAP: Vec<Address> =
         ["systems.*.producer.bootstrap.servers", "systems.*.consumer.bootstrap.servers", "systems.*.bootstrap.servers"];
-    /// The name by which brokers log and throttle us.
-    CLIENT_ID: String = ["systems.*.producer.client.id", "systems.*.consumer.client.id"], default "grete";
+    /// The name by which brokers log and throttle us. Jobs that shared one would share its quota.
+    CLIENT_ID: String = ["systems.*.producer.client.id", "systems.*.consumer.client.id"];
     /// How long a broker may take over a request.
     REQUEST_TIMEOUT: NonZeroU64 =
         ["systems.*.producer.request.timeout.ms", "systems.*.consumer.request.timeout.ms"], default "30000";
@@ -107,7 +108,7 @@ impl Settings {
         Ok(Self {
             bootstrap,
             security: Security::read(&mut read)?,
-            client_id: read.get(&CLIENT_ID)?,
+            client_id: read.optional(&CLIENT_ID)?.map_or_else(|| own_client_id(config), Ok)?,
             connect_timeout: Duration::from_secs(if patience == Patience::Brief { 5 } else { 10 }),
             request_timeout,
             compression: read.get(&COMPRESSION)?,
@@ -130,6 +131,11 @@ impl Settings {
     pub fn timeout_ms(&self) -> i32 {
         self.request_timeout.as_millis() as i32
     }
+}
+
+fn own_client_id(config: &Config) -> Result<String> {
+    let Some(job) = config.optional(&JOB_NAME)? else { return Ok("grete".into()) };
+    Ok(format!("grete.{}.{}", job.trim(), config.get(&JOB_ID)?.trim()))
 }
 
 impl Value for Address {

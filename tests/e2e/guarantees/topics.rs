@@ -91,3 +91,19 @@ fn plan_names_the_client_settings_that_mean_nothing() {
     let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert!(said.contains("producer.linger.ms") && !said.contains("client.id"), "{said}");
 }
+
+#[test]
+#[ignore = "needs Kafka"]
+fn under_a_quota_a_job_commits_and_says_why_it_is_slow() {
+    let (job, brokers) = (Obey::kafka(), Brokers::shared());
+    job.order(format!("add {}\n", "k".repeat(1000)).repeat(20_000));
+    let client = format!("grete.{}.1", job.name);
+    brokers.grid(&format!(
+        "configs --alter --entity-type clients --entity-name {client} --add-config producer_byte_rate=200000"
+    ));
+    let running = job.sandbox.start(&job.line("run"));
+    until("status names the quota", || job.sandbox.status(&job.name)["trouble"].to_string().contains(&client));
+    // A broker lets about 2 MB pass before it throttles.
+    until("it commits all the same", || brokers.read(&format!("{}-answers", job.name), "%o").len() > 4000);
+    assert!(!running.said().contains("going back"), "a transaction timed out");
+}

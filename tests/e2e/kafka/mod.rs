@@ -1,7 +1,9 @@
 //! What only the Kafka system has to get right.
 
+mod hanging;
 mod interop;
 mod mishaps;
+mod other_brokers;
 mod refusals;
 mod replicated;
 mod secured;

@@ -65,6 +65,11 @@ impl Brokers {
         output(&mut self.script(&Vec::from_iter(line.split_whitespace())), input)
     }
 
+    /// The process of a broker, counted from 1.
+    pub fn pid(&self, broker: usize) -> u32 {
+        self.grid(&format!("pid {broker}")).trim().parse().unwrap()
+    }
+
     /// Creates a topic with a name of its own, by the stock tool.
     pub fn topic(&self, options: &str) -> String {
         let name = unique("topic");

@@ -14,6 +14,7 @@ pub const FIND_COORDINATOR: i16 = 10;
 pub const API_VERSIONS: i16 = 18;
 pub const INIT_PRODUCER_ID: i16 = 22;
 pub const END_TXN: i16 = 26;
+pub const WRITE_TXN_MARKERS: i16 = 27;
 
 /// What becomes of a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +38,8 @@ struct Shared {
     ports: Vec<(u16, u16)>,
     rule: Mutex<Box<Rule>>,
     hides_v2: AtomicBool,
+    /// The newest version that brokers seem to speak of each request.
+    caps: Mutex<Vec<(i16, i16)>>,
     closed: AtomicBool,
     /// Shared by the requests that haunt, until they are answered.
     ghosts: RwLock<()>,
@@ -55,6 +58,7 @@ impl Proxy {
                 .collect(),
             rule: Mutex::new(Box::new(|_, _| Fate::Pass)),
             hides_v2: AtomicBool::new(false),
+            caps: Mutex::default(),
             closed: AtomicBool::new(false),
             ghosts: RwLock::default(),
         });
@@ -81,6 +85,12 @@ impl Proxy {
     /// Waits until the brokers have answered every request that haunts them.
     pub fn await_ghosts(&self) {
         drop(self.0.ghosts.write());
+    }
+
+    /// Makes the brokers seem to speak these requests up to these versions only. -1 hides a request.
+    pub fn cap_versions(self, caps: &[(i16, i16)]) -> Self {
+        *self.0.caps.lock().unwrap() = caps.to_vec();
+        self
     }
 
     /// Makes the brokers seem to know only the first transaction protocol.
@@ -132,8 +142,19 @@ impl Shared {
             METADATA | FIND_COORDINATOR => {
                 self.ports.iter().for_each(|(real, ours)| replace(response, &address(*real), &address(*ours)));
             }
-            API_VERSIONS if self.hides_v2.load(Ordering::Relaxed) => {
-                replace(response, b"transaction.version", b"transaction.unknown");
+            API_VERSIONS => {
+                if self.hides_v2.load(Ordering::Relaxed) {
+                    replace(response, b"transaction.version", b"transaction.unknown");
+                }
+                // After length, id and error code come a count, and for each request its key, versions and tags.
+                let count = usize::from(response[10]).saturating_sub(1);
+                for entry in response[11..].chunks_exact_mut(7).take(count) {
+                    for (api, newest) in self.caps.lock().unwrap().iter() {
+                        if entry[..2] == api.to_be_bytes() {
+                            entry[4..6].copy_from_slice(&newest.to_be_bytes());
+                        }
+                    }
+                }
             }
             _ => {}
         }

@@ -3,6 +3,8 @@
 mod create;
 mod recipe;
 
+use std::collections::BTreeSet;
+
 use grete_connector::refusals;
 use grete_connector::system::{DELETIONS_KEPT, Purpose, StreamSettings, StreamSpec};
 use grete_core::{Error, Result};
@@ -114,6 +116,21 @@ impl Cluster {
         let limits =
             ["max.message.bytes", "segment.bytes"].into_iter().filter_map(|name| settings.get(name)?.parse().ok());
         limits.min().unwrap_or(USUAL_BATCH_LIMIT)
+    }
+
+    /// Names a partition of these topics that takes neither records nor markers, for want of replicas.
+    pub async fn check_replicas(&self, names: &BTreeSet<&str>) -> Result<()> {
+        self.refresh(names.iter().copied()).await?;
+        for topic in names.iter().filter_map(|name| self.topics.get(name)) {
+            let Some((partition, in_sync)) = topic.lagging.iter().min_by_key(|(_, in_sync)| *in_sync) else { continue };
+            let needed =
+                self.visible_settings(&topic.name).await.get("min.insync.replicas").and_then(|it| it.parse().ok());
+            if needed.is_some_and(|needed: usize| *in_sync < needed) {
+                let split = metadata::split_of(&topic.name, *partition as i32);
+                check(ResponseError::NotEnoughReplicas.code(), None, "Write", format_args!("write {split}"))?;
+            }
+        }
+        Ok(())
     }
 
     /// None, without the right to ask.

@@ -32,6 +32,8 @@ spoken! {
     DeleteRecords: DeleteRecordsRequest => DeleteRecordsResponse, 1..=2;
     DeleteTopics: DeleteTopicsRequest => DeleteTopicsResponse, 4..=5;
     DescribeConfigs: DescribeConfigsRequest => DescribeConfigsResponse, 2..=4;
+    DescribeProducers: DescribeProducersRequest => DescribeProducersResponse, 0..=0;
+    DescribeTransactions: DescribeTransactionsRequest => DescribeTransactionsResponse, 0..=0;
     EndTxn: EndTxnRequest => EndTxnResponse, 1..=5;
     Fetch: FetchRequest => FetchResponse, 11..=13;
     FindCoordinator: FindCoordinatorRequest => FindCoordinatorResponse, 3..=3;
@@ -44,6 +46,7 @@ spoken! {
     Produce: ProduceRequest => ProduceResponse, 7..=12;
     SaslAuthenticate: SaslAuthenticateRequest => SaslAuthenticateResponse, 1..=2;
     SaslHandshake: SaslHandshakeRequest => SaslHandshakeResponse, 1..=1;
+    WriteTxnMarkers: WriteTxnMarkersRequest => WriteTxnMarkersResponse, 1..=1;
 }
 
 /// Any of the protocol's kinds of string.
@@ -73,6 +76,10 @@ pub fn check(code: i16, detail: Option<&str>, right: &str, doing: impl Display) 
         CorruptMessage => "give every record of a compacted topic a key; otherwise check the network and the disks",
         ConcurrentTransactions | OperationNotAttempted | BrokerNotAvailable | RebootstrapRequired => {
             return Err(Error::transient(message));
+        }
+        NotEnoughReplicas | NotEnoughReplicasAfterAppend => {
+            return Err(Error::transient(format!("{message}: fewer replicas are in sync than min.insync.replicas"))
+                .remedy("start the brokers that are down, or lower the topic's min.insync.replicas"));
         }
         _ if error.is_retriable() => return Err(Error::transient(message)),
         // A broker that is shutting down gives this too, so a restart is worth its cost.

@@ -110,6 +110,10 @@ impl Connection {
         }
     }
 
+    pub fn speaks<R: Api>(&self) -> bool {
+        self.version::<R>(i16::MAX).is_ok()
+    }
+
     fn mismatch<R: Api>(&self) -> Error {
         let name = R::KEY;
         Error::permanent(format!("the Kafka broker at {} speaks no version of {name:?} that Grete does", self.address))
@@ -134,6 +138,11 @@ impl Connection {
             self.wire.mute(pause);
         }
         pause
+    }
+
+    /// Whether the broker reads nothing from it for now, because of a quota.
+    pub fn is_muted(&self) -> bool {
+        self.wire.is_muted()
     }
 
     pub async fn call<R: Api>(&mut self, request: &R) -> Result<R::Response> {

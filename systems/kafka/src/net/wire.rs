@@ -57,6 +57,10 @@ impl Wire {
         self.restart_timer();
     }
 
+    pub fn is_muted(&self) -> bool {
+        Instant::now() < self.muted_until
+    }
+
     pub fn restart_timer(&mut self) {
         self.timer.as_mut().reset(self.muted_until.max(Instant::now()) + self.timeout);
     }

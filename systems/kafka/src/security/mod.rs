@@ -1,5 +1,6 @@
 //! TLS and SASL, set up by the properties of Java's clients.
 
+mod aws;
 mod gssapi;
 pub mod jaas;
 pub mod jks;

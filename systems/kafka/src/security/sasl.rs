@@ -8,6 +8,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 
 use super::Shipped;
+use super::aws::Iam;
 use super::gssapi::Kerberos;
 use super::jaas::Jaas;
 use super::oauth::OAuth;
@@ -28,6 +29,7 @@ choices! {
         Scram512 = "SCRAM-SHA-512",
         OAuth = "OAUTHBEARER",
         Kerberos = "GSSAPI",
+        Iam = "AWS_MSK_IAM",
     }
 }
 
@@ -41,6 +43,7 @@ enum Login {
     Scram(Scram),
     OAuth(OAuth),
     Kerberos(Kerberos),
+    Iam(Iam),
 }
 
 impl Sasl {
@@ -64,6 +67,7 @@ impl Sasl {
             }
             Mechanism::OAuth => Login::OAuth(OAuth::read(read, &jaas)?),
             Mechanism::Kerberos => Login::Kerberos(Kerberos::read(read, &jaas)?),
+            Mechanism::Iam => Login::Iam(Iam::read(&jaas)?),
         };
         Ok(Self { mechanism, login })
     }
@@ -100,6 +104,7 @@ impl Sasl {
             Login::Scram(scram) => scram.log_in(&mut talk).await,
             Login::OAuth(oauth) => oauth.log_in(&mut talk).await,
             Login::Kerberos(kerberos) => kerberos.log_in(&mut talk).await,
+            Login::Iam(iam) => iam.log_in(&mut talk).await,
         }?;
         Ok(talk.lifetime)
     }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
 use grete_core::{Error, Result, Split};
@@ -19,11 +20,13 @@ pub struct Link {
     pub connection: Connection,
     /// Each request's partitions, in order.
     requests: VecDeque<Vec<Split>>,
+    /// The pause that the broker has asked for, until the writer takes note of it.
+    pub pause: Option<Duration>,
 }
 
 impl Link {
     pub fn new(connection: Connection) -> Self {
-        Self { connection, requests: VecDeque::new() }
+        Self { connection, requests: VecDeque::new(), pause: None }
     }
 
     pub fn in_flight(&self) -> usize {
@@ -44,7 +47,8 @@ impl Link {
         }
         Poll::Ready(match ready!(self.connection.poll_response::<ProduceRequest>(context)) {
             Ok(response) => {
-                self.connection.throttle(response.throttle_time_ms);
+                let pause = self.connection.throttle(response.throttle_time_ms);
+                self.pause = self.pause.max(Some(pause).filter(|pause| !pause.is_zero()));
                 answers(self.requests.pop_front().unwrap_or_default(), &response)
             }
             Err(error) => self.requests.drain(..).flatten().map(|split| (split, Err(error.clone()))).collect(),

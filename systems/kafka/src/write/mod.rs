@@ -3,9 +3,11 @@
 //! It works only inside its own calls. After a failure it waits for every answer that is still due, finds the leaders
 //! again, and goes on from each partition's oldest batch.
 
+mod hanging;
 mod link;
 mod producer;
 mod queue;
+mod quota;
 mod request;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,17 +20,18 @@ use grete_connector::system::{Writer, async_trait};
 use grete_core::batch::OutBatch;
 use grete_core::{Error, ErrorKind, Result, Split};
 
+use self::hanging::Ended;
 use self::link::Link;
+use self::producer::Outcome;
 pub use self::producer::Producer;
 use self::queue::Queue;
+pub use self::quota::Quota;
 use crate::cluster::{Cluster, Node};
 use crate::retry::Retry;
 
 /// Less than this waits for more, or for the flush, so that many small batches share a request.
 const SEND_FROM_BYTES: usize = 256 << 10;
 const REQUEST_BYTES: usize = 2 << 20;
-/// With more than this unacknowledged, a write waits.
-const WINDOW_BYTES: usize = 4 << 20;
 
 pub struct KafkaWriter {
     cluster: Rc<Cluster>,
@@ -38,6 +41,8 @@ pub struct KafkaWriter {
     unacknowledged_bytes: usize,
     /// What was written since the last attempt to send.
     fresh_bytes: usize,
+    /// What the open transaction has written.
+    transaction_bytes: usize,
     /// Counts transactions from 1.
     transaction: u64,
     /// A failure that has not been recovered from.
@@ -54,6 +59,7 @@ impl KafkaWriter {
             links: BTreeMap::new(),
             unacknowledged_bytes: 0,
             fresh_bytes: 0,
+            transaction_bytes: 0,
             transaction: 1,
             failure: None,
             retry: Retry::default(),
@@ -144,17 +150,25 @@ impl KafkaWriter {
     /// Whether any answer has come.
     fn poll_answers(&mut self, context: &mut Context<'_>) -> Result<bool> {
         let mut answers = Vec::new();
+        let mut pause = None;
         for link in self.links.values_mut() {
             while let Poll::Ready(more) = link.poll_answers(context) {
                 answers.extend(more);
             }
+            pause = pause.max(link.pause.take());
         }
         let (answered, now) = (!answers.is_empty(), Instant::now());
         for (split, offset) in answers {
             match self.queues.get_mut(&split).map_or(Ok(0), |queue| queue.answer(offset, now)) {
-                Ok(bytes) => self.unacknowledged_bytes -= bytes,
+                Ok(bytes) => {
+                    self.unacknowledged_bytes -= bytes;
+                    self.cluster.quota.borrow_mut().acknowledged(bytes, now);
+                }
                 Err(error) => self.note(error)?,
             }
+        }
+        if let Some(pause) = pause {
+            self.cluster.quota.borrow_mut().throttled(pause, now);
         }
         if answered && self.failure.is_none() && self.queues.values().all(|queue| !queue.is_retrying()) {
             self.retry = Retry::default();
@@ -186,21 +200,63 @@ impl KafkaWriter {
         Ok(())
     }
 
-    /// The pool notices a connection that the broker has closed while it was idle.
+    /// The pool notices a connection that the broker has closed while it was idle. One that is muted stays here, where
+    /// it holds up further writes, and no commit.
     fn release_links(&mut self) {
-        std::mem::take(&mut self.links).into_values().for_each(|link| self.cluster.release(link.connection));
+        let is_free = |_: &Node, link: &mut Link| !link.connection.is_muted() || !link.connection.is_reusable();
+        self.links.extract_if(.., is_free).for_each(|(_, link)| self.cluster.release(link.connection));
+    }
+
+    /// Makes sure that each partition of a committed transaction has its marker. One can lack it only if it has been
+    /// without a leader.
+    async fn confirm_markers(&mut self, producer_id: i64, written: &[Split]) -> Result<()> {
+        let Some(smooth) = self.producer.await_markers(&self.cluster, written).await? else { return Ok(()) };
+        let mut suspects = Vec::new();
+        for (split, queue) in self.queues.iter_mut().filter(|(split, _)| written.binary_search(split).is_ok()) {
+            let epoch = self.cluster.topics.route(split).ok().map(|route| route.leader.epoch);
+            let before = std::mem::replace(&mut queue.leader_epoch, epoch);
+            if !smooth || epoch.is_none() || epoch != before {
+                suspects.push(split.clone());
+            }
+        }
+        if suspects.is_empty() {
+            return Ok(());
+        }
+        Ended { producer_id, outcome: Some(Outcome::Commit) }.finish(&self.cluster, &mut self.producer, &suspects).await
     }
 }
 
 #[async_trait(?Send)]
 impl Writer for KafkaWriter {
     async fn write(&mut self, to: &Split, batch: OutBatch) -> Result<()> {
+        if self.transaction_bytes == 0 {
+            // Inside the transaction, the pause would count towards its timeout.
+            let resumes_at = self.cluster.quota.borrow().resumes_at().filter(|at| *at > Instant::now());
+            if let Some(at) = resumes_at {
+                tokio::time::sleep_until(at.into()).await;
+            }
+        }
         let queue = self.queues.entry(to.clone()).or_default();
         queue.shelter.admit(&self.cluster, to, batch.header().max_timestamp).await?;
         self.fresh_bytes += batch.as_ref().len();
-        self.unacknowledged_bytes += queue.push(batch, &self.producer, self.cluster.settings.compression)?;
+        let bytes = queue.push(batch, &self.producer, self.cluster.settings.compression)?;
         queue.written_in = self.transaction;
-        if self.fresh_bytes >= SEND_FROM_BYTES { self.drive(WINDOW_BYTES).await } else { Ok(()) }
+        self.unacknowledged_bytes += bytes;
+        self.transaction_bytes += bytes;
+        if self.fresh_bytes < SEND_FROM_BYTES {
+            return Ok(());
+        }
+        let window = self.cluster.quota.borrow().window(Instant::now());
+        self.drive(window).await
+    }
+
+    fn room(&self) -> Option<usize> {
+        let allowance = self.cluster.quota.borrow().allowance(self.producer.transaction_timeout()?, Instant::now())?;
+        Some(allowance.saturating_sub(self.transaction_bytes))
+    }
+
+    fn is_full(&self) -> bool {
+        self.transaction_bytes > 0 && self.room() == Some(0)
     }
 
     async fn flush(&mut self) -> Result<()> {
@@ -215,13 +271,18 @@ impl Writer for KafkaWriter {
 
     async fn commit(&mut self) -> Result<()> {
         self.flush().await?;
-        if self.queues.values().any(|queue| queue.written_in == self.transaction) {
-            let (id, epoch) = (self.producer.id, self.producer.epoch);
-            self.producer.commit(&self.cluster).await?;
-            self.transaction += 1;
-            let (new_id, new_epoch) = (self.producer.id != id, self.producer.epoch != epoch);
-            self.queues.values_mut().for_each(|queue| queue.end_transaction(new_id, new_epoch));
+        self.transaction_bytes = 0;
+        let written = self.queues.iter().filter(|(_, queue)| queue.written_in == self.transaction);
+        let written = Vec::from_iter(written.map(|(split, _)| split.clone()));
+        if written.is_empty() {
+            return Ok(());
         }
+        let (id, epoch) = (self.producer.id, self.producer.epoch);
+        self.producer.end(&self.cluster, Outcome::Commit).await?;
+        self.confirm_markers(id, &written).await?;
+        self.transaction += 1;
+        let (new_id, new_epoch) = (self.producer.id != id, self.producer.epoch != epoch);
+        self.queues.values_mut().for_each(|queue| queue.end_transaction(new_id, new_epoch));
         Ok(())
     }
 }

@@ -28,6 +28,8 @@ pub struct Queue {
     /// The number of the last transaction that wrote here.
     pub written_in: u64,
     pub end_offset: Option<i64>,
+    /// The leader's epoch at a time before the open transaction wrote here.
+    pub leader_epoch: Option<i32>,
     pub shelter: Shelter,
     topic_id: Uuid,
     /// Sealed batches and their record counts, the oldest first. They are sent again byte for byte.
@@ -59,6 +61,7 @@ impl Queue {
             return Err(refusals::recreated(split));
         }
         (self.leader, self.topic_id) = (Some(route.leader.node), route.topic.id);
+        self.leader_epoch.get_or_insert(route.leader.epoch);
         Ok(())
     }
 

@@ -23,8 +23,8 @@ use registry::Registry;
 /// A serde type with an Avro schema, in Confluent's wire format. People are shown JSON. Needs the `avro` feature.
 ///
 /// `schema.registry.url` names the registry. Records are read with the schema that wrote them, and resolved to the
-/// type's. Before the first write, the type's schema is registered as `TOPIC-value` or `TOPIC-key` for each output
-/// that has it, or else under its full name.
+/// type's. Before the first write, the type's schema is looked up, and registered if it is new, as `TOPIC-value` or
+/// `TOPIC-key` for each output that has it, or else under its full name.
 pub struct Avro<T>(PhantomData<T>);
 
 /// What one thread knows of its job's registry and types.

@@ -1,4 +1,4 @@
-//! A client for the two calls of the schema registry's API that a codec needs.
+//! A client for the calls of the schema registry's API that a codec needs.
 
 use std::time::Duration;
 
@@ -50,10 +50,16 @@ impl Registry {
         schema.map(Some).map_err(|error| Error::permanent(format!("schema {id} is not a whole Avro schema: {error}")))
     }
 
+    /// Looks the schema up first, because registering needs the right to write even if there is nothing new.
     pub fn register(&self, subject: &str, schema: &Schema) -> Result<u32> {
         let Some(url) = &self.url else { return Ok(0) };
         let body = json!({ "schema": serde_json::to_string(schema)? });
-        let answer = self.call(below(url, &["subjects", subject, "versions"]), Some(body));
+        let answer = match self.call(below(url, &["subjects", subject]), Some(body.clone())) {
+            Err(error) if error.kind() != ErrorKind::Unavailable => {
+                self.call(below(url, &["subjects", subject, "versions"]), Some(body))
+            }
+            known => known,
+        };
         let answer = answer.map_err(|error| error.context(format!("cannot register the schema of {subject}")))?;
         let id = answer["id"].as_u64().and_then(|id| id.try_into().ok());
         id.ok_or_else(|| Error::config(format!("the registry gave the schema of {subject} no id")))

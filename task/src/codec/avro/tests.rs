@@ -38,7 +38,14 @@ fn start_registry() -> (String, Schemas) {
         schemas.push((subject, body["schema"].as_str().unwrap().into()));
         Json(json!({ "id": schemas.len() - 1 }))
     };
-    let routes = Router::new().route("/schemas/ids/{id}", get(fetch));
+    let look_up = async |State(schemas): State<Schemas>, Path(subject): Path<String>, Json(body): Json<Value>| {
+        let wanted = (subject, body["schema"].as_str().unwrap().to_owned());
+        match schemas.lock().unwrap().iter().position(|known| *known == wanted) {
+            Some(id) => (StatusCode::OK, Json(json!({ "id": id }))),
+            None => (StatusCode::NOT_FOUND, Json(json!({ "error_code": 40401, "message": "Subject not found" }))),
+        }
+    };
+    let routes = Router::new().route("/schemas/ids/{id}", get(fetch)).route("/subjects/{subject}", post(look_up));
     let routes = routes.route("/subjects/{subject}/versions", post(register)).with_state(schemas.clone());
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
@@ -68,6 +75,16 @@ fn a_schema_is_registered_once_under_its_topic_and_its_id_leads_the_datum() {
     }
     assert_eq!(Vec::from_iter(schemas.lock().unwrap().iter().map(|(subject, _)| subject)), ["old", "visits-value"]);
     assert_eq!(decode(bytes), Ok(visit));
+}
+
+#[test]
+fn a_schema_that_is_known_needs_no_right_to_register() {
+    let (url, schemas) = start_registry();
+    schemas.lock().unwrap().push(("visits-value".into(), serde_json::to_string(&Visit::get_schema()).unwrap()));
+    prepare(&url).unwrap();
+    let visit = Visit { page: String::new(), seconds: 0 };
+    assert_eq!(encode::<Avro<Visit>>(&visit, &mut Vec::new()), Ok(Some(&b"\0\0\0\0\x01\0\0"[..])));
+    assert_eq!(schemas.lock().unwrap().len(), 2);
 }
 
 #[test]

@@ -34,11 +34,18 @@ enum Fault {
     /// For a second, so is a fifth of all requests.
     BadNetwork,
     Rescale,
+    /// With one broker, its partitions are left without a leader in mid-transaction.
     KillBroker,
+    /// A broker is paused until the others have given it up.
+    FreezeBroker,
+    /// All brokers die at a request of a commit, and come back.
+    KillCluster,
+    /// For some seconds, the job may write less than it has to.
+    Quota,
 }
 
 /// Each kind, and how often it comes in a round.
-const ROUND: [(Fault, usize); 9] = [
+const ROUND: [(Fault, usize); 12] = [
     (Fault::KillContainer, 4),
     (Fault::KillInCommit, 4),
     (Fault::KillAndLoseDisk, 1),
@@ -48,6 +55,9 @@ const ROUND: [(Fault, usize); 9] = [
     (Fault::BadNetwork, 2),
     (Fault::Rescale, 1),
     (Fault::KillBroker, 1),
+    (Fault::FreezeBroker, 1),
+    (Fault::KillCluster, 1),
+    (Fault::Quota, 1),
 ];
 
 fn bad_fate(random: &mut StdRng) -> Fate {
@@ -97,6 +107,32 @@ impl Rig<'_> {
                 let scale = format!("scale {} {}", self.name, random.random_range(1..=3));
                 until("it is rescaled", || self.sandbox.output(&scale, "").status.success());
             }
+            Fault::FreezeBroker => {
+                self.await_progress();
+                self.brokers.await_replicas();
+                let broker = self.brokers.pid(random.random_range(1..=self.brokers.ports.len()));
+                signal(broker, Signal::SIGSTOP);
+                sleep(Duration::from_secs(6));
+                signal(broker, Signal::SIGCONT);
+            }
+            Fault::KillCluster => {
+                self.await_progress();
+                self.brokers.await_replicas();
+                let brokers = Vec::from_iter((1..=self.brokers.ports.len()).map(|broker| self.brokers.pid(broker)));
+                self.at_next(*[PRODUCE, END_TXN].choose(random).unwrap(), move || {
+                    brokers.iter().for_each(|pid| signal(*pid, Signal::SIGKILL));
+                    Fate::Lose
+                });
+                (1..=self.brokers.ports.len()).for_each(|broker| drop(self.brokers.grid(&format!("kill {broker}"))));
+                self.brokers.grid("up");
+            }
+            Fault::Quota => {
+                let client = format!("configs --alter --entity-type clients --entity-name grete.{}.1", self.name);
+                self.await_progress();
+                self.brokers.grid(&format!("{client} --add-config producer_byte_rate=50000"));
+                until("status explains the delay", || self.trouble().contains("quota"));
+                self.brokers.grid(&format!("{client} --delete-config producer_byte_rate"));
+            }
             Fault::KillBroker if self.brokers.ports.len() == 1 => self.outage(Duration::ZERO),
             Fault::KillBroker => {
                 self.await_progress();
@@ -145,22 +181,19 @@ impl Rig<'_> {
         });
     }
 
+    fn trouble(&self) -> String {
+        self.sandbox.status(&self.name)["trouble"].to_string()
+    }
+
     /// Takes the only broker away for at least so long.
     fn outage(&mut self, length: Duration) {
         self.await_progress();
-        // A lone Kafka 4.4 that is restarting may end an open transaction without its markers, so that it hangs for good.
-        self.quieten();
         self.brokers.grid("kill");
-        let is_explained = || {
-            self.sandbox.status(&self.name)["trouble"]
-                .as_str()
-                .is_some_and(|trouble| trouble.contains("waiting for Kafka"))
-        };
+        let is_explained = || self.trouble().contains("waiting for Kafka");
         until("status explains the pause", is_explained);
         sleep(length);
         assert!(is_explained());
         self.brokers.grid("up");
-        self.holding.store(false, Relaxed);
     }
 }
 
@@ -258,7 +291,9 @@ mod long {
         let brokers = Brokers::start(1, &[]);
         let mut rig = Rig::start(&brokers, Proxy::new(&brokers.ports));
         let containers = rig.containers();
+        rig.holding.store(true, Relaxed);
         rig.outage(Duration::from_secs(180));
+        rig.holding.store(false, Relaxed);
         rig.await_progress();
         assert_eq!(rig.containers(), containers);
         rig.finish().unwrap();

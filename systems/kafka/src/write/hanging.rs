@@ -1,0 +1,150 @@
+//! Finds and ends transactions that their coordinator has decided without telling all their partitions.
+//!
+//! A KRaft coordinator takes a partition without a leader for deleted, and skips its marker. The records then stay
+//! open, until the producer's next marker gives them the outcome of another transaction. So a producer makes sure of its
+//! markers before it writes again, and only its last transaction can hang. The coordinator knows how that one ended.
+
+use grete_connector::system::HoldupKind;
+use grete_core::{Error, ErrorKind, Result, Split};
+use kafka_protocol::ResponseError::{ClusterAuthorizationFailed, TopicAuthorizationFailed};
+use kafka_protocol::messages::describe_producers_request::TopicRequest;
+use kafka_protocol::messages::describe_producers_response::ProducerState;
+use kafka_protocol::messages::write_txn_markers_request::{WritableTxnMarker, WritableTxnMarkerTopic};
+use kafka_protocol::messages::{DescribeProducersRequest, WriteTxnMarkersRequest};
+
+use super::producer::{Outcome, Producer};
+use crate::cluster::Cluster;
+use crate::metadata::{by_topic, split_of};
+use crate::net::{check, text};
+use crate::retry::Retry;
+
+/// A producer's last transaction, which is over for its coordinator.
+#[derive(Clone, Copy)]
+pub struct Ended {
+    pub producer_id: i64,
+    /// Unknown once the id has been taken again.
+    pub outcome: Option<Outcome>,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    /// The partitions in which the producer has a transaction open.
+    open: Vec<(Split, ProducerState)>,
+    /// Those that we may not ask about, because that takes the right to read.
+    hidden: Vec<Split>,
+}
+
+impl Ended {
+    /// Asks the partitions' leaders, and so waits until each has one.
+    pub async fn inspect(&self, cluster: &Cluster, splits: &[Split]) -> Result<Findings> {
+        let attempt = async || {
+            let mut findings = Findings::default();
+            for (node, led) in cluster.by_leader(splits.iter()).await? {
+                let topics = by_topic(
+                    &led,
+                    |(split, _)| split,
+                    |(split, _)| split.partition as i32,
+                    |(split, _), all| {
+                        TopicRequest::default().with_name(text(&split.stream)).with_partition_indexes(all)
+                    },
+                );
+                let request = DescribeProducersRequest::default().with_topics(topics);
+                for topic in cluster.call(&cluster.address_of(node)?, &request).await?.topics {
+                    for partition in topic.partitions {
+                        let split = split_of(&topic.name, partition.partition_index);
+                        if partition.error_code == TopicAuthorizationFailed.code() {
+                            findings.hidden.push(split);
+                            continue;
+                        }
+                        check(partition.error_code, None, "Read", format_args!("describe the producers of {split}"))?;
+                        let is_open = |state: &ProducerState| {
+                            state.producer_id.0 == self.producer_id && state.current_txn_start_offset >= 0
+                        };
+                        findings
+                            .open
+                            .extend(partition.active_producers.into_iter().find(is_open).map(|it| (split, it)));
+                    }
+                }
+            }
+            Ok(findings)
+        };
+        cluster.retrying(attempt).await
+    }
+
+    /// Returns once it hangs in none of the partitions. `successor` holds its id, and has written nothing since.
+    pub async fn finish(&self, cluster: &Cluster, successor: &mut Producer, splits: &[Split]) -> Result<()> {
+        let Findings { mut open, hidden } = self.inspect(cluster, splits).await?;
+        let is_same_producer = successor.id == self.producer_id;
+        if let Some(outcome) = self.outcome.filter(|_| is_same_producer && !hidden.is_empty()) {
+            // A second marker does no harm.
+            successor.end_empty_transaction(cluster, &hidden, outcome).await?;
+        }
+        let mut retry = Retry::of(HoldupKind::HangingTransaction);
+        while let Some((split, state)) = open.first() {
+            if let Some(outcome) = self.outcome {
+                tracing::warn!("Kafka has skipped the marker of a transaction in {split}; writing it now: {outcome:?}");
+                if !write_markers(cluster, &open, outcome).await? && successor.id == self.producer_id {
+                    let splits = Vec::from_iter(open.iter().map(|(split, _)| split.clone()));
+                    successor.end_empty_transaction(cluster, &splits, outcome).await?;
+                }
+            }
+            tokio::time::sleep(retry.after(self.explain(split, state), &cluster.outages)?).await;
+            open = self.inspect(cluster, splits).await?.open;
+        }
+        Ok(())
+    }
+
+    fn explain(&self, split: &Split, state: &ProducerState) -> Error {
+        let Split { stream, partition } = split;
+        let start = state.current_txn_start_offset;
+        let facts = format!("a transaction of producer {} hangs in {split} from offset {start}", self.producer_id);
+        let abort =
+            format!("`kafka-transactions.sh abort --topic {stream} --partition {partition} --start-offset {start}`");
+        Error::transient(facts).remedy(match self.outcome {
+            Some(Outcome::Abort) => format!("it was aborted, so end it with {abort}"),
+            Some(Outcome::Commit) => {
+                "it was committed, so do not abort it; allow the job Alter on the cluster, and it ends it".to_owned()
+            }
+            None => format!(
+                "Kafka no longer knows how it ended. If `kafka-dump-log.sh` shows no COMMIT marker of that producer, as \
+                 late as these records, in the job's checkpoint topic, end it with {abort}. Otherwise abort it too, and \
+                 then rewind the job to before it with `grete checkpoint`"
+            ),
+        })
+    }
+}
+
+/// Writes markers as a coordinator does, which no crash can turn into the other outcome. Gives whether we may.
+async fn write_markers(cluster: &Cluster, open: &[(Split, ProducerState)], outcome: Outcome) -> Result<bool> {
+    for (split, state) in open {
+        let topic = WritableTxnMarkerTopic::default().with_name(text(&split.stream));
+        let marker = WritableTxnMarker::default()
+            .with_producer_id(state.producer_id)
+            .with_producer_epoch(state.producer_epoch as i16)
+            .with_coordinator_epoch(state.coordinator_epoch.max(0))
+            .with_transaction_result(outcome == Outcome::Commit)
+            .with_topics(vec![topic.with_partition_indexes(vec![split.partition as i32])]);
+        let request = WriteTxnMarkersRequest::default().with_markers(vec![marker]);
+        let attempt = async || {
+            cluster.refresh([&*split.stream]).await?;
+            let mut connection =
+                cluster.connect(&cluster.address_of(cluster.topics.route(split)?.leader.node)?).await?;
+            if !connection.speaks::<WriteTxnMarkersRequest>() {
+                return Ok(false);
+            }
+            // It may still arrive, and would end the next transaction unless that has a new epoch.
+            let response = connection.call(&request).await.map_err(|error| error.with_kind(ErrorKind::Fenced))?;
+            cluster.release(connection);
+            let mut results = response.markers.iter().flat_map(|marker| &marker.topics).flat_map(|it| &it.partitions);
+            let code = results.next().map_or(0, |result| result.error_code);
+            if code == ClusterAuthorizationFailed.code() {
+                return Ok(false);
+            }
+            check(code, None, "Alter", format_args!("end a transaction in {split}")).map(|()| true)
+        };
+        if !cluster.retrying(attempt).await? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
