@@ -37,11 +37,30 @@ pub enum Framing {
     /// Each line is a value, without its line ending.
     #[default]
     Lines,
-    /// The same, without blank lines.
+    /// The same, but a very long line is cut into several values, at white space.
+    Words,
+    /// Each line that is not blank is a value. So is each object of an array, or one that spreads over several lines.
     JsonLines,
+    /// Each line that is not blank is a value, although it may be an array of objects.
+    JsonArrayLines,
     /// Each row below the header row is a value, written with commas as in RFC 4180, without its line ending.
     /// The header row, written the same way, is in each record's [`CSV_COLUMNS`] header.
     CsvRows,
+}
+
+impl Framing {
+    /// Whether its values are JSON.
+    pub fn is_json(self) -> bool {
+        matches!(self, Self::JsonLines | Self::JsonArrayLines)
+    }
+}
+
+/// How programs write "no value" in a CSV column that holds no text, besides leaving the cell empty.
+pub const MISSING_CELLS: [&str; 8] = ["NA", "N/A", "#N/A", "<NA>", "NaN", "NULL", "None", "\\N"];
+
+/// A column's name as it is compared: without letter case, spaces and punctuation.
+pub fn plain_column_name(name: &[u8]) -> String {
+    String::from_utf8_lossy(name).to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "")
 }
 
 /// The record header that names a CSV row's columns.

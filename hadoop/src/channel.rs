@@ -26,10 +26,32 @@ pub(crate) struct Channel {
     principal: Option<KerberosServerPrincipal>,
     /// Used from the next connection on.
     pub token: Option<Token>,
+    /// For a NameNode, which finds its token among those of the process.
+    hdfs: Option<HdfsLogin>,
     connection: Option<RpcConnection<()>>,
 }
 
+struct HdfsLogin {
+    /// What its token is for, if that is not the address.
+    nameservice: Option<String>,
+    user: Option<String>,
+}
+
 impl Channel {
+    pub fn to_name_node(site: &Site, authority: &str, user: &str) -> Result<Self> {
+        let members = site.ha_members(authority);
+        let nameservice = (!members.is_empty()).then(|| format!("ha-hdfs:{authority}"));
+        let addresses = if members.is_empty() { vec![site.name_node(authority)] } else { members };
+        let principal = site.get("dfs.namenode.kerberos.principal").map(KerberosServerPrincipal::Configured);
+        let pattern = site.get("dfs.namenode.kerberos.principal.pattern").unwrap_or_else(|| "*".into());
+        Ok(Self {
+            protocol: "org.apache.hadoop.hdfs.protocol.ClientProtocol".into(),
+            principal: principal.or(Some(KerberosServerPrincipal::Pattern(pattern))),
+            hdfs: Some(HdfsLogin { nameservice, user: (!site.is_secure()).then(|| user.to_owned()) }),
+            ..Self::new("NameNode", "", addresses, site)?
+        })
+    }
+
     pub fn new(service: &'static str, protocol: &str, addresses: Vec<String>, site: &Site) -> Result<Self> {
         let mut settings: HashMap<_, _> = site.entries().collect();
         // Hadoop's defaults would hide a dead host for minutes.
@@ -41,7 +63,17 @@ impl Channel {
         let pattern = site.get("yarn.resourcemanager.principal.pattern").map(KerberosServerPrincipal::Pattern);
         let principal = pattern.or(site.get("yarn.resourcemanager.principal").map(KerberosServerPrincipal::Configured));
         let protocol = format!("org.apache.hadoop.yarn.api.{protocol}");
-        Ok(Self { service, protocol, addresses, current: 0, configuration, principal, token: None, connection: None })
+        Ok(Self {
+            service,
+            protocol,
+            addresses,
+            current: 0,
+            configuration,
+            principal,
+            token: None,
+            hdfs: None,
+            connection: None,
+        })
     }
 
     pub async fn call<R: Message + Default>(&mut self, method: &str, request: &impl Message) -> Result<R> {
@@ -52,7 +84,7 @@ impl Channel {
             let cause = match self.call_once(method, &request).await {
                 Ok(response) => {
                     return R::decode_length_delimited(response)
-                        .map_err(|cause| Error::Protocol(format!("cannot decode YARN's answer to {method}: {cause}")));
+                        .map_err(|cause| Error::Protocol(format!("cannot decode the answer to {method}: {cause}")));
                 }
                 Err(HadoopError::IOError(cause)) => cause.to_string(),
                 Err(HadoopError::RPCError(class, message) | HadoopError::FatalRPCError(class, message)) => {
@@ -97,17 +129,21 @@ impl Channel {
     }
 
     async fn connect(&self) -> Result<RpcConnection<()>, HadoopError> {
+        let address = &self.addresses[self.current];
+        let service =
+            |login: &HdfsLogin| login.nameservice.clone().unwrap_or_else(|| self.configuration.token_service(address));
+        let token_service = self.hdfs.as_ref().map(service).unwrap_or_default();
         let settings = RpcConnectionSettings {
             protocol: &self.protocol,
-            token_kind: "",
-            token_service: "",
+            token_kind: if self.hdfs.is_some() { crate::kerberos::HDFS_TOKEN } else { "" },
+            token_service: &token_service,
             token_service_aliases: &[],
-            effective_user: None,
+            effective_user: self.hdfs.as_ref().and_then(|login| login.user.clone()),
             auth: None,
             token: self.token.clone(),
             server_principal: self.principal.clone().filter(|_| self.token.is_none()),
         };
         let runtime = tokio::runtime::Handle::current();
-        RpcConnection::connect(&self.addresses[self.current], settings, None, &self.configuration, &runtime).await
+        RpcConnection::connect(address, settings, None, &self.configuration, &runtime).await
     }
 }

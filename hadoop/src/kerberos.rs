@@ -9,7 +9,7 @@ use hadoop_native::security::user::SerializedFormat;
 use crate::launch::token_file;
 use crate::{Credentials, Error, Result, Site, inherited_credentials};
 
-const HDFS_TOKEN: &str = "HDFS_DELEGATION_TOKEN";
+pub(crate) const HDFS_TOKEN: &str = "HDFS_DELEGATION_TOKEN";
 const KEYTAB_VERSION: &[u8] = &[5, 2];
 /// The client library would try a NameNode that is down for minutes.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -18,7 +18,8 @@ impl Site {
     /// A delegation token from each of these file systems, which takes a Kerberos ticket or a keytab.
     pub async fn delegation_tokens(&self, roots: &BTreeSet<String>, renewer: &str) -> Result<Credentials> {
         let mut credentials = Credentials::new();
-        for root in roots {
+        let mounts = roots.iter().map(|root| self.mounts(root)).collect::<Result<Vec<_>>>()?;
+        for root in BTreeSet::from_iter(mounts.iter().flatten().map(|mount| &mount.root)) {
             let fetch = async { self.hdfs(root).build()?.get_delegation_tokens(renewer).await };
             let failed = |cause: &dyn std::fmt::Display| {
                 Error::Protocol(format!("cannot get a delegation token from {root}: {cause}"))
@@ -28,25 +29,65 @@ impl Site {
         }
         Ok(credentials)
     }
+
+    /// Keeps tokens of which this process is the renewer valid for another day, up to their greatest age.
+    pub async fn renew_tokens(&self, root: &str, credentials: &Credentials) -> Result<()> {
+        let renew = async {
+            let client = self.hdfs(root).build()?;
+            for token in credentials.tokens() {
+                client.renew_delegation_token(token).await?;
+            }
+            hdfs_native::Result::Ok(())
+        };
+        let failed =
+            |cause: &dyn std::fmt::Display| Error::Protocol(format!("cannot renew a token of {root}: {cause}"));
+        tokio::time::timeout(PATIENCE, renew).await.map_err(|cause| failed(&cause))?.map_err(|cause| failed(&cause))
+    }
+
+    /// The name by which a file system knows this process's user, and so that of the user's home.
+    pub async fn short_user(&self, root: &str) -> Result<String> {
+        let plain = self.user().unwrap_or_default();
+        if !self.is_secure() || self.get("hadoop.security.auth_to_local").is_none() {
+            return Ok(plain);
+        }
+        // A token names its owner in full, and its renewer as the NameNode's own rules shorten it.
+        let roots = BTreeSet::from_iter(self.mounts(root)?.pop().map(|mount| mount.root));
+        let names = async |renewer: &str| {
+            let credentials = self.delegation_tokens(&roots, renewer).await?;
+            let found = credentials.tokens().iter().find(|token| token.kind() == HDFS_TOKEN);
+            found
+                .and_then(|token| Identifier::parse(token.identifier()))
+                .ok_or_else(|| Error::missing("delegation token"))
+        };
+        Ok(names(&names("").await?.owner).await?.renewer)
+    }
+}
+
+/// What a delegation token says of itself.
+struct Identifier {
+    owner: String,
+    renewer: String,
+    expiry_ms: i64,
+}
+
+impl Identifier {
+    /// After its version come owner, renewer and real user, each behind its length, then the dates of issue and expiry.
+    fn parse(bytes: &[u8]) -> Option<Self> {
+        let mut rest = bytes.get(1..)?;
+        let mut text = || {
+            let length = usize::try_from(natural(&mut rest)?).ok()?;
+            Some(String::from_utf8_lossy(rest.split_off(..length)?).into_owned())
+        };
+        let [owner, renewer, _real_user] = [text()?, text()?, text()?];
+        let _issued = natural(&mut rest)?;
+        Some(Self { owner, renewer, expiry_ms: natural(&mut rest)? })
+    }
 }
 
 /// When the first of the HDFS tokens can no longer be renewed, in epoch milliseconds.
 pub fn last_expiry_ms(credentials: &Credentials) -> Option<i64> {
-    // After its version come owner, renewer and real user, each behind its length, then the dates of issue and expiry.
-    let expiry = |identifier: &[u8]| {
-        let mut rest = identifier.get(1..)?;
-        for _ in 0..3 {
-            let length = natural(&mut rest)?;
-            rest = rest.get(usize::try_from(length).ok()?..)?;
-        }
-        natural(&mut rest).and_then(|_issued| natural(&mut rest))
-    };
-    credentials
-        .tokens()
-        .iter()
-        .filter(|token| token.kind() == HDFS_TOKEN)
-        .filter_map(|token| expiry(token.identifier()))
-        .min()
+    let tokens = credentials.tokens().iter().filter(|token| token.kind() == HDFS_TOKEN);
+    tokens.filter_map(|token| Some(Identifier::parse(token.identifier())?.expiry_ms)).min()
 }
 
 /// One of Hadoop's variable-length numbers that is not negative.

@@ -76,12 +76,6 @@ impl Site {
         self.entries().filter(|(key, _)| is_needed(key)).collect()
     }
 
-    /// The start of a client for the HDFS at `hdfs://AUTHORITY`.
-    pub fn hdfs(&self, root: &str) -> hdfs_native::ClientBuilder {
-        // The files have been read already, so the library is given a folder that cannot hold any.
-        hdfs_native::ClientBuilder::new().with_url(root).with_config_dir("/dev/null").with_config(self.entries())
-    }
-
     /// Whether the cluster demands Kerberos.
     pub fn is_secure(&self) -> bool {
         self.get("hadoop.security.authentication").is_some_and(|method| !method.eq_ignore_ascii_case("simple"))

@@ -1,15 +1,17 @@
 //! Counts words: runs of bytes that are not ASCII whitespace, with their case kept.
 
 use grete_core::Result;
-use grete_task::codec::{Raw, Text, U64, Unit};
+use grete_task::codec::{Codec, Format, Framing, Raw, RecordFormat, Text, U64, Unit};
 use grete_task::{Context, Input, Job, Output, Record, Step, Store, Task, Topic};
 
-const LINES: Topic<Unit, Option<Raw>> = Topic::new("lines");
 const BY_WORD: Topic<Raw, U64> = Topic::repartition("by-word");
 const COUNTS: Topic<Raw, Text<u64>> = Topic::new("counts");
 
 pub(crate) fn word_count(job: &Job) {
-    job.task(Input::new(LINES).unordered(), |stage| Split { seen: stage.buffer(), by_word: stage.output(BY_WORD) });
+    // A task takes a record at a time, so one huge line would otherwise decide how much memory it needs.
+    let format = RecordFormat { key: Unit::format(), value: Format { framing: Framing::Words, ..Raw::format() } };
+    let lines = Topic::<Unit, Option<Raw>>::new("lines").with_format(format);
+    job.task(Input::new(lines).unordered(), |stage| Split { seen: stage.buffer(), by_word: stage.output(BY_WORD) });
     job.task(BY_WORD, |stage| Sum { totals: stage.store("totals"), counts: stage.output(COUNTS) });
 }
 

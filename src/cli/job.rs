@@ -86,6 +86,7 @@ impl JobArguments {
         bind(&mut config, "--output", &self.output, &graph.outputs())?;
         samza::bind_task_inputs(&mut config, &graph)?;
         split_unordered(&mut config, &graph)?;
+        name_columns(&mut config, &graph)?;
         if config.optional(&JOB_NAME)?.is_none() {
             let name = if app.is_builtin() {
                 name_after_bindings(&definition, &graph, &config)?
@@ -135,6 +136,17 @@ fn split_unordered(config: &mut Config, graph: &Graph) -> Result<()> {
             && config.optional(&setting)?.is_none()
         {
             config.set(&setting, USUAL_BLOCK);
+        }
+    }
+    Ok(())
+}
+
+/// Tells the readers of files which columns the job expects, so that they can tell a header from a record.
+fn name_columns(config: &mut Config, graph: &Graph) -> Result<()> {
+    for input in graph.stages.iter().flat_map(|stage| &stage.inputs) {
+        let setting = grete_files::CSV_COLUMNS.of(&input.stream.id);
+        if let (Some(columns), None) = (&input.columns, config.optional(&setting)?) {
+            config.set(&setting, columns);
         }
     }
     Ok(())

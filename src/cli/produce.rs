@@ -7,6 +7,7 @@ use grete_connector::Systems;
 use grete_connector::system::{At, Chunk, Framing, Patience, Purpose, Sink, StreamSpec, Writer};
 use grete_core::batch::{BATCH_BYTES, BatchBuilder, OutBatch, RawRecord, partition_for};
 use grete_core::{Error, Result, Split};
+use grete_files::Compression;
 use tokio::time::{Instant, timeout_at};
 
 use super::config::ConfigArguments;
@@ -29,7 +30,7 @@ Examples:
 pub struct Produce {
     /// kafka://HOST:PORT/TOPIC, embedded:TOPIC, or a folder
     url: String,
-    /// A file, folder or glob, plain or compressed with gzip or zstd
+    /// A file, folder or glob, plain or compressed
     #[arg(default_value = "-")]
     file: String,
     /// Takes each line, up to the first of these, for the record's key
@@ -49,7 +50,7 @@ pub struct Produce {
 enum Format {
     /// Every line
     Lines,
-    /// Every row below the header, which travels with it in the record header csv.columns
+    /// Every row. A header row travels with each in the record header csv.columns
     Csv,
 }
 
@@ -103,7 +104,8 @@ impl Produce {
 
     fn framing(&self) -> Result<Framing> {
         let name = self.file.to_ascii_lowercase();
-        let named_csv = name.trim_end_matches(".gz").trim_end_matches(".zst").ends_with(".csv");
+        let suffix = Compression::of_name(&name).map_or("", Compression::suffix);
+        let named_csv = name.strip_suffix(suffix).is_some_and(|name| name.ends_with(".csv"));
         match self.format.unwrap_or(if named_csv { Format::Csv } else { Format::Lines }) {
             Format::Lines => Ok(Framing::Lines),
             Format::Csv if self.key_separator.is_none() => Ok(Framing::CsvRows),

@@ -8,12 +8,13 @@ use spdx::{Expression, LicenseReq, ParseMode};
 use crate::support::kafka::output;
 
 const CRATES_IO: &str = "registry+https://github.com/rust-lang/crates.io-index";
-const ALLOWED: [&str; 12] = [
+const ALLOWED: [&str; 13] = [
     "0BSD",
     "Apache-2.0",
     "BSD-2-Clause",
     "BSD-3-Clause",
     "BSL-1.0",
+    "bzip2-1.0.6",
     "CC0-1.0",
     "CDLA-Permissive-2.0",
     "ISC",

@@ -1,5 +1,9 @@
 //! Whole jobs over files, here and on HDFS.
 
+mod hdfs;
+mod long;
+mod ordinary;
+
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::process::{Command, Stdio};

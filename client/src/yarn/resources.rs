@@ -77,7 +77,7 @@ pub async fn credentials(launch_context: &LaunchContext, plan: &Plan, site: &Sit
     }
     let mut roots = launch_context.hdfs_roots();
     // A bounded job may keep its own streams on the default file system, and the nodes aggregate logs there.
-    roots.extend(staging::default_root(site).map(String::from));
+    roots.extend(site.default_root());
     for stream in plan.streams.values() {
         let named = launch_context.config.text(&format!("systems.{}.namenode", stream.system));
         roots.extend(named.and_then(|root| Url::parse(root).ok()?.join("/").ok()).map(String::from));
@@ -102,10 +102,10 @@ async fn locate(location: &str, site: &Site) -> Result<LocalResource> {
     };
     let described = match url.scheme() {
         "file" => describe_file(&local_path(location)).map(|found| (url.clone(), found)),
-        "hdfs" => async { Hdfs::open(&url, site)?.describe(&url).await }.await,
+        "hdfs" | "viewfs" => Hdfs::describe(&url, site).await,
         "http" | "https" => check_served(&url).await.map(|()| (url.clone(), (None, 0))),
         other => Err(Error::config(format!("Grete does not know the scheme {other}"))
-            .remedy("use http, https, hdfs, file or a path")),
+            .remedy("use http, https, hdfs, viewfs, file or a path")),
     };
     let (url, (size, modified_ms)) = described.map_err(|error| {
         let shown = &url[..url::Position::AfterPath];

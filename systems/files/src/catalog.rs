@@ -1,4 +1,4 @@
-//! Which file, or which split of one, is which partition.
+//! Which files, or which split of one, are which partition.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -11,7 +11,8 @@ use grete_connector::refusals;
 use grete_connector::system::{Framing, Position, StreamInfo};
 use grete_core::{Error, Result, Split, setting};
 
-use crate::file_system::{Entry, FileSystem, Kind, failed};
+use crate::file_system::{Entry, FileSystem, Kind, aside, failed};
+use crate::pieces::{Partitions, Piece};
 use crate::read::{Feed, Input, Inputs, Watch, cut};
 use crate::{StreamSettings, console, listing};
 
@@ -25,104 +26,154 @@ setting! {
     WATCH: bool = ["streams.*.watch"];
 }
 
-/// The lines of a file that start within some bytes.
-#[derive(Clone)]
-struct Piece {
-    file: Entry,
-    bytes: std::ops::Range<u64>,
-}
-
-impl Piece {
-    fn is_whole(&self) -> bool {
-        self.bytes == (0..self.file.bytes)
-    }
-
-    fn identity(&self) -> String {
-        let file = listing::identity(std::slice::from_ref(&self.file));
-        if self.is_whole() { file } else { format!("{file}:{:?}", self.bytes) }
-    }
-}
-
 /// A stream is listed once, however many of its files are opened.
 pub struct Catalog {
     disk: Arc<dyn FileSystem>,
     settings: StreamSettings,
-    listings: RefCell<HashMap<String, Rc<[Piece]>>>,
+    /// By stream, the listing whose partitions must stay.
+    kept: RefCell<HashMap<String, String>>,
+    listed: RefCell<HashMap<String, Rc<Partitions>>>,
 }
 
 impl Catalog {
     pub fn new(disk: Arc<dyn FileSystem>, settings: StreamSettings) -> Self {
-        Self { disk, settings, listings: RefCell::default() }
+        Self { disk, settings, kept: RefCell::default(), listed: RefCell::default() }
     }
 
     pub fn is_watched(&self, stream: &str) -> bool {
         self.settings.of(stream, &WATCH) == Ok(Some(true))
     }
 
-    pub fn describe(&self, stream: &str) -> Result<Option<StreamInfo>> {
+    pub async fn describe(&self, stream: &str) -> Result<Option<StreamInfo>> {
+        let name = stream.to_owned();
         if self.is_watched(stream) {
-            let folder = Path::new(stream).ancestors().find(|path| !listing::is_glob(&path.to_string_lossy()));
-            let folder = folder.unwrap_or(Path::new(""));
-            let found = self.disk.entry(folder).map_err(|error| failed("read", folder, error))?;
-            return Ok(found.map(|_| StreamInfo { partitions: 1, identity: None }));
+            let find = move |disk: &dyn FileSystem| {
+                let folder = Path::new(&name).ancestors().find(|path| !listing::is_glob(&path.to_string_lossy()));
+                let folder = folder.unwrap_or(Path::new(""));
+                disk.entry(folder).map_err(|error| failed("read", folder, error))
+            };
+            return Ok(aside(&self.disk, find).await?.map(|_| StreamInfo { partitions: 1, identity: None }));
         }
-        let files = listing::files(&*self.disk, stream)?;
-        if files.is_empty() && matches!(self.disk.entry(Path::new(stream)), Ok(Some(_))) {
-            return Err(Error::config(format!("the folder {stream} holds no files"))
-                .remedy("check the path; names that start with a dot or an underscore do not count"));
+        let list = move |disk: &dyn FileSystem| {
+            let files = listing::find(disk, &name)?.files;
+            if files.is_empty() && matches!(disk.entry(Path::new(&name)), Ok(Some(_))) {
+                return Err(Error::config(format!("the folder {name} holds no files"))
+                    .remedy("check the path; names that start with a dot or an underscore do not count"));
+            }
+            Ok(files)
+        };
+        let files = aside(&self.disk, list).await?;
+        let partitions = self.number(stream, &files)?;
+        let mut identity = listing::identity(&files);
+        if let Some(size) = self.settings.of(stream, &SPLIT_BYTES)? {
+            let is_gathered = partitions.pieces.iter().flatten().any(|pieces| pieces.len() > 1);
+            identity += &format!("/{size}{}", if is_gathered { "/gathered" } else { "" });
         }
-        let size = self.settings.of(stream, &SPLIT_BYTES)?;
-        let pieces: Rc<[Piece]> = files.iter().flat_map(|file| pieces(file, size)).collect();
-        let identity = listing::identity(&files) + &size.map(|size| format!("/{size}")).unwrap_or_default();
-        let info = StreamInfo { partitions: pieces.len() as u32, identity: Some(identity) };
-        self.listings.borrow_mut().insert(stream.to_owned(), pieces);
+        let info = StreamInfo { partitions: partitions.pieces.len() as u32, identity: Some(identity) };
         Ok(Some(info).filter(|info| info.partitions > 0))
     }
 
-    fn pieces(&self, stream: &str) -> Result<Rc<[Piece]>> {
-        if !self.listings.borrow().contains_key(stream) {
-            self.describe(stream)?;
+    fn number(&self, stream: &str, files: &[Entry]) -> Result<Rc<Partitions>> {
+        let size = self.settings.of(stream, &SPLIT_BYTES)?;
+        let partitions =
+            Rc::new(Partitions::new(files, size, self.kept.borrow().get(stream).map_or("", String::as_str)));
+        self.listed.borrow_mut().insert(stream.to_owned(), partitions.clone());
+        Ok(partitions)
+    }
+
+    pub fn listing(&self, stream: &str) -> Option<String> {
+        Some(self.listed.borrow().get(stream)?.listing.clone())
+    }
+
+    pub fn keep(&self, stream: &str, listing: &str) {
+        self.kept.borrow_mut().insert(stream.to_owned(), listing.to_owned());
+        self.listed.borrow_mut().remove(stream);
+    }
+
+    /// Lists a stream without blocking, unless that has been done.
+    pub async fn prepare(&self, stream: &str) -> Result<()> {
+        if self.listed.borrow().contains_key(stream) { Ok(()) } else { self.describe(stream).await.map(drop) }
+    }
+
+    fn partitions(&self, stream: &str) -> Result<Rc<Partitions>> {
+        let listed = self.listed.borrow().get(stream).cloned();
+        listed.map_or_else(|| self.number(stream, &listing::find(&*self.disk, stream)?.files), Ok)
+    }
+
+    fn pieces(&self, split: &Split) -> Result<Vec<Piece>> {
+        let partitions = self.partitions(&split.stream)?;
+        let pieces = partitions.pieces.get(split.partition as usize).ok_or_else(|| refusals::missing(split))?;
+        pieces.clone().ok_or_else(|| changed().context(format!("cannot read a file of {}", split.stream)))
+    }
+
+    pub fn url(&self, split: &Split) -> Option<String> {
+        match &(!self.is_watched(&split.stream)).then(|| self.pieces(split))?.ok()?[..] {
+            [only] => Some(self.disk.url(&only.file.path)),
+            _ => None,
         }
-        Ok(self.listings.borrow().get(stream).cloned().unwrap_or_default())
-    }
-
-    fn piece(&self, split: &Split) -> Result<Piece> {
-        self.pieces(&split.stream)?.get(split.partition as usize).cloned().ok_or_else(|| refusals::missing(split))
-    }
-
-    pub fn path(&self, split: &Split) -> Option<String> {
-        Some(self.piece(split).ok()?.file.path.display().to_string())
     }
 
     pub fn start(&self, split: &Split) -> Result<Position> {
-        let identity = (!self.is_watched(&split.stream)).then(|| self.piece(split)).transpose()?;
-        Ok(Position { identity: identity.as_ref().map(Piece::identity), ..Position::default() })
+        let pieces = (!self.is_watched(&split.stream)).then(|| self.pieces(split)).transpose()?;
+        Ok(Position { identity: pieces.as_deref().map(identity), ..Position::default() })
     }
 
-    /// By partition, the hosts that store its middle.
-    pub fn hosts(&self, stream: &str) -> Result<Vec<Vec<String>>> {
-        let mut hosts = Vec::new();
-        for pieces in self.pieces(stream)?.chunk_by(|a, b| a.file.path == b.file.path) {
-            let file = &pieces[0].file;
-            let blocks = if file.bytes >= WORTH_A_HOST { self.disk.block_hosts(&file.path) } else { Vec::new() };
-            for Piece { bytes, .. } in pieces {
-                let before = blocks.partition_point(|(start, _)| *start <= bytes.start.midpoint(bytes.end));
-                hosts.push(blocks[..before].last().map(|(_, hosts)| hosts.clone()).unwrap_or_default());
+    /// By partition, the hosts that store the middle of its first piece.
+    pub async fn hosts(&self, stream: &str) -> Result<Vec<Vec<String>>> {
+        self.prepare(stream).await?;
+        let firsts =
+            Vec::from_iter(self.partitions(stream)?.pieces.iter().map(|pieces| pieces.as_ref()?.first().cloned()));
+        aside(&self.disk, move |disk| {
+            let file_of = |piece: &Option<Piece>| piece.as_ref().map(|piece| piece.file.clone());
+            let mut hosts = Vec::new();
+            for pieces in firsts.chunk_by(|a, b| file_of(a) == file_of(b)) {
+                let file = file_of(&pieces[0]).filter(|file| file.bytes >= WORTH_A_HOST);
+                let blocks = file.map(|file| disk.block_hosts(&file.path)).unwrap_or_default();
+                for piece in pieces {
+                    let middle = piece.as_ref().map_or(0, |piece| piece.bytes.start.midpoint(piece.bytes.end));
+                    let before = blocks.partition_point(|(start, _)| *start <= middle);
+                    hosts.push(blocks[..before].last().map(|(_, hosts)| hosts.clone()).unwrap_or_default());
+                }
             }
-        }
-        Ok(if hosts.iter().all(Vec::is_empty) { Vec::new() } else { hosts })
+            Ok(if hosts.iter().all(Vec::is_empty) { Vec::new() } else { hosts })
+        })
+        .await
+    }
+
+    fn input(&self, piece: Piece, from: &Position, is_as_begun: bool, framing: Framing) -> Input {
+        let path = piece.file.path.display();
+        let starts_file = piece.bytes.start == 0;
+        let name = if starts_file { path.to_string() } else { format!("{path} from byte {} on", piece.bytes.start) };
+        let disk = self.disk.clone();
+        let is_resumed = from.offset > 0;
+        let open = move || {
+            let path = &piece.file.path;
+            let unreadable = |error| failed("open", path, error);
+            if !is_as_begun || disk.entry(path).map_err(unreadable)?.as_ref() != Some(&piece.file) {
+                return Err(changed());
+            } else if piece.file.kind == Kind::Pipe && is_resumed {
+                return Err(console::read_twice());
+            } else if disk.is_being_written(path).map_err(unreadable)? {
+                return Err(Error::permanent("it is still open for writing, so its last block cannot be read")
+                    .remedy("wait for its writer; if that has died, close it with `hdfs debug recoverLease -path`"));
+            }
+            if piece.is_whole() { disk.open(path, 0) } else { cut::open(&*disk, path, piece.bytes.clone(), framing) }
+                .map_err(unreadable)
+        };
+        Input { name, starts_file, open: Box::new(open) }
     }
 }
 
-/// The last piece takes in a rest of up to a tenth.
-fn pieces(file: &Entry, size: Option<NonZeroU64>) -> impl Iterator<Item = Piece> {
-    let is_packed = [".gz", ".zst"].iter().any(|ending| file.name().to_ascii_lowercase().ends_with(ending));
-    let size = size.filter(|_| !is_packed).map_or(u64::MAX, u64::from);
-    let count = file.bytes.saturating_sub(size / 10).div_ceil(size).max(1);
-    (0..count).map(move |index| Piece {
-        file: file.clone(),
-        bytes: index * size..if index + 1 == count { file.bytes } else { (index + 1) * size },
-    })
+fn identity(pieces: &[Piece]) -> String {
+    match pieces {
+        [only] => only.identity(),
+        _ => format!("{:016x}", listing::hash(pieces.iter().flat_map(|piece| piece.identity().into_bytes()))),
+    }
+}
+
+fn changed() -> Error {
+    Error::permanent("it has changed since the job began to read it")
+        .remedy("put the old file back, or start afresh with `grete reset`")
 }
 
 impl Inputs for Catalog {
@@ -130,24 +181,11 @@ impl Inputs for Catalog {
         if self.is_watched(&split.stream) {
             return Ok(Feed::Folder(Box::new(Watch::new(self.disk.clone(), &split.stream, from)?)));
         }
-        let (listed, disk, from) = (self.piece(split)?, self.disk.clone(), from.clone());
-        let (path, starts_file) = (listed.file.path.display(), listed.bytes.start == 0);
-        let name = if starts_file { path.to_string() } else { format!("{path} from byte {} on", listed.bytes.start) };
-        let open = move || {
-            let path = &listed.file.path;
-            let unreadable = |error| failed("open", path, error);
-            let now = disk.entry(path).map_err(unreadable)?.map(|file| Piece { file, ..listed.clone() });
-            let Some(piece) = now.filter(|now| from.identity.as_ref().is_none_or(|then| *then == now.identity()))
-            else {
-                return Err(Error::permanent("it has changed since the job began to read it")
-                    .remedy("put the old file back, or start afresh with `grete reset`"));
-            };
-            if piece.file.kind == Kind::Pipe && from.offset > 0 {
-                return Err(console::read_twice());
-            }
-            if listed.is_whole() { disk.open(path, 0) } else { cut::open(&*disk, path, piece.bytes, framing) }
-                .map_err(unreadable)
-        };
-        Ok(Feed::File(Input { name, starts_file, open: Box::new(open) }))
+        let pieces = self.pieces(split)?;
+        let is_as_begun = from.identity.as_ref().is_none_or(|then| *then == identity(&pieces));
+        if !is_as_begun && pieces.len() > 1 {
+            return Err(changed().context(format!("cannot read a file of {}", split.stream)));
+        }
+        Ok(Feed::Files(pieces.into_iter().map(|piece| self.input(piece, from, is_as_begun, framing)).collect()))
     }
 }

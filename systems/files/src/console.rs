@@ -11,6 +11,7 @@ use grete_connector::system::{
 use grete_core::batch::OutBatch;
 use grete_core::{Config, Error, Result, Split, inventory};
 
+use crate::StreamSettings;
 use crate::read::{CsvSettings, Feed, FileReader, Input, Inputs};
 
 pub const URL: &str = "-";
@@ -25,7 +26,7 @@ fn locate(url: &str) -> Result<Option<Location>> {
 }
 
 fn open(name: &str, config: &Config, _: Patience) -> Result<Rc<dyn System>> {
-    Ok(Rc::new(Console { csv: CsvSettings::of(name, config)? }))
+    Ok(Rc::new(Console { csv: CsvSettings::of(name, config)?, settings: StreamSettings::new(config) }))
 }
 
 /// Whether an error only says that the reader of the standard output has had enough, as `head` does.
@@ -47,6 +48,7 @@ pub fn read_twice() -> Error {
 
 struct Console {
     csv: CsvSettings,
+    settings: StreamSettings,
 }
 
 struct Stdin;
@@ -60,7 +62,7 @@ impl Inputs for Stdin {
             }
             Ok(Box::new(io::stdin()) as Box<dyn Read + Send>)
         };
-        Ok(Feed::File(Input { name: "the standard input".into(), starts_file: true, open: Box::new(open) }))
+        Ok(Feed::Files(vec![Input { name: "the standard input".into(), starts_file: true, open: Box::new(open) }]))
     }
 }
 
@@ -94,7 +96,7 @@ impl Source for Console {
     }
 
     fn reader(&self) -> Box<dyn Reader> {
-        Box::new(FileReader::new(Rc::new(Stdin), self.csv))
+        Box::new(FileReader::new(Rc::new(Stdin), self.csv.clone(), self.settings.clone()))
     }
 }
 

@@ -4,20 +4,22 @@
 //! `-`; and `folder-log`, which keeps a bounded job's own streams in a folder.
 
 mod catalog;
+mod compression;
 mod console;
 mod file_system;
 mod listing;
 mod log;
+mod pieces;
 mod read;
 mod write;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use grete_connector::system::{
-    At, Extent, Location, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider, Target,
-    Writer, async_trait,
+    At, Extent, Holdup, Location, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider,
+    Target, Writer, async_trait,
 };
 use grete_core::config::{Setting, Value};
 use grete_core::settings::STREAM_NAME;
@@ -25,9 +27,11 @@ use grete_core::{Config, Error, Result, Split, inventory, setting};
 
 use crate::catalog::Catalog;
 pub use crate::catalog::SPLIT_BYTES;
+pub use crate::compression::{COMPRESSION, Compression};
 pub use crate::console::{is_closed_pipe, print};
 use crate::file_system::hdfs::{self, Hdfs};
-use crate::file_system::{Entry, FileSystem, Kind, LocalDisk};
+use crate::file_system::{Entry, FileSystem, Kind, LocalDisk, aside};
+pub use crate::read::COLUMNS as CSV_COLUMNS;
 use crate::read::{CsvSettings, FileReader};
 use crate::write::{PartWriter, Rolling};
 
@@ -54,18 +58,24 @@ inventory::submit!(SystemProvider {
 });
 
 fn locate_here(url: &str) -> Result<Option<Location>> {
-    let path = match url.strip_prefix("file://") {
+    let path = match url.strip_prefix("file://").or(url.strip_prefix("file:").filter(|path| path.starts_with('/'))) {
         Some(path) => path,
-        None if url.contains("://")
-            || url.starts_with("embedded:")
-            || url.starts_with("hdfs:")
-            || url == console::URL =>
-        {
-            return Ok(None);
-        }
+        None if url == console::URL || url.contains("://") || is_like_a_url(url) => return Ok(None),
         None => url,
     };
     Ok((!path.is_empty()).then(|| Location { settings: Vec::new(), stream: path.to_owned() }))
+}
+
+/// Whether a path that is not there begins with a scheme or an address, rightly written or not.
+fn is_like_a_url(path: &str) -> bool {
+    let (first, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
+    let is_word = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let is_port = |text: &str| text.len() > 2 && text.parse::<u16>().is_ok();
+    let has_start = match first.split_once(':') {
+        Some((before, after)) => is_word(before) || is_port(after),
+        None => rest.starts_with("//") && ["kafka", "hdfs", "file", "viewfs"].contains(&first.trim_end_matches(';')),
+    };
+    has_start && (path.starts_with("embedded:") || path.starts_with("hdfs:") || !Path::new(path).exists())
 }
 
 fn locate_on_hdfs(url: &str) -> Result<Option<Location>> {
@@ -79,9 +89,13 @@ fn locate_on_hdfs(url: &str) -> Result<Option<Location>> {
 struct StreamSettings(Rc<Config>);
 
 impl StreamSettings {
+    fn new(config: &Config) -> Self {
+        Self(Rc::new(config.clone()))
+    }
+
     fn of<T: Value>(&self, stream: &str, setting: &Setting<T>) -> Result<Option<T>> {
         let ids = self.0.under("streams.").filter_map(|(key, _)| key.split('.').next());
-        let mut ids = ids.filter(|id| self.0.text(&STREAM_NAME.of(id).key()).unwrap_or(id) == stream);
+        let mut ids = ids.filter(|id| self.0.text(&STREAM_NAME.of(id).key()).map_or(*id, str::trim) == stream);
         ids.find_map(|id| self.0.optional(&setting.of(id)).transpose()).transpose()
     }
 }
@@ -96,7 +110,7 @@ struct Files {
 
 impl Files {
     fn open(disk: Arc<dyn FileSystem>, name: &str, config: &Config) -> Result<Rc<dyn System>> {
-        let settings = StreamSettings(Rc::new(config.clone()));
+        let settings = StreamSettings::new(config);
         let catalog = Rc::new(Catalog::new(disk.clone(), settings.clone()));
         Ok(Rc::new(Self {
             disk,
@@ -130,6 +144,10 @@ impl System for Files {
         self.disk.is_shared()
     }
 
+    fn trouble(&self) -> Option<Holdup> {
+        self.disk.trouble()
+    }
+
     fn log_for_bounded_jobs(&self) -> Option<&'static str> {
         self.disk.is_shared().then_some(log::NAME)
     }
@@ -147,24 +165,35 @@ impl Source for Files {
     }
 
     async fn describe(&self, stream: &str) -> Result<Option<StreamInfo>> {
-        self.catalog.describe(stream)
+        self.catalog.describe(stream).await
+    }
+
+    fn listing(&self, stream: &str) -> Option<String> {
+        self.catalog.listing(stream)
+    }
+
+    fn keep_listing(&self, stream: &str, listing: &str) {
+        self.catalog.keep(stream, listing);
     }
 
     fn file_of(&self, split: &Split) -> Option<String> {
-        self.catalog.path(split)
+        self.catalog.url(split)
     }
 
     async fn hosts(&self, stream: &str) -> Result<Vec<Vec<String>>> {
-        self.catalog.hosts(stream)
+        self.catalog.hosts(stream).await
     }
 
     async fn locate(&self, splits: &[Split], at: At) -> Result<Vec<Position>> {
         only_oldest(at)?;
+        for splits in splits.chunk_by(|a, b| a.stream == b.stream) {
+            self.catalog.prepare(&splits[0].stream).await?;
+        }
         splits.iter().map(|split| self.catalog.start(split)).collect()
     }
 
     fn reader(&self) -> Box<dyn Reader> {
-        Box::new(FileReader::new(self.catalog.clone(), self.csv))
+        Box::new(FileReader::new(self.catalog.clone(), self.csv.clone(), self.settings.clone()))
     }
 }
 
@@ -183,11 +212,17 @@ impl Sink for Files {
     }
 
     async fn check_unused(&self, stream: &str) -> Result<()> {
-        write::check_unused(&*self.disk, Path::new(stream))
+        if is_like_a_url(stream) {
+            return Err(Error::config(format!("the output {stream} looks like a URL, but is bound as a folder"))
+                .remedy("bind it with --output; to name a folder so, put ./ before it"));
+        }
+        let folder = PathBuf::from(stream);
+        aside(&self.disk, move |disk| write::check_unused(disk, &folder)).await
     }
 
     async fn create(&self, streams: &[StreamSpec]) -> Result<()> {
-        streams.iter().try_for_each(|spec| write::make_folder(&*self.disk, Path::new(&spec.name)))
+        let folders = Vec::from_iter(streams.iter().map(|spec| PathBuf::from(&spec.name)));
+        aside(&self.disk, move |disk| folders.iter().try_for_each(|folder| write::make_folder(disk, folder))).await
     }
 
     async fn writer(&self) -> Result<Box<dyn Writer>> {
@@ -195,6 +230,7 @@ impl Sink for Files {
     }
 
     async fn complete(&self, stream: &str) -> Result<()> {
-        write::complete(&*self.disk, Path::new(stream))
+        let folder = PathBuf::from(stream);
+        aside(&self.disk, move |disk| write::complete(disk, &folder)).await
     }
 }

@@ -1,4 +1,4 @@
-//! Turns a path, folder or glob into its files, in an order that every container agrees on.
+//! Turns a path, folder or glob into its files.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -20,34 +20,52 @@ pub fn is_glob(text: &str) -> bool {
     text.contains(['*', '?', '[', '{'])
 }
 
-/// The files of a stream, by path. A path that exists is never taken for a glob.
-pub fn files(disk: &dyn FileSystem, stream: &str) -> Result<Vec<Entry>> {
-    let mut files = Vec::new();
+#[derive(Default)]
+pub struct Found {
+    /// By path.
+    pub files: Vec<Entry>,
+    /// The folders in which a new file would appear, as they were before they were listed.
+    pub folders: Vec<Entry>,
+}
+
+/// The files of a stream. A path that exists is never taken for a glob.
+pub fn find(disk: &dyn FileSystem, stream: &str) -> Result<Found> {
+    let mut all = Found::default();
     match entry(disk, Path::new(stream))? {
-        Some(found) if found.kind != Kind::Folder => files.push(found),
-        Some(folder) => collect(disk, folder, 0, &mut files)?,
+        Some(found) if found.kind != Kind::Folder => all.files.push(found),
+        Some(folder) => collect(disk, folder, 0, &mut all)?,
         None => {
             for glob in choices(stream)? {
-                expand(disk, Path::new(&glob))?
-                    .into_iter()
-                    .try_for_each(|found| collect(disk, found, 0, &mut files))?;
+                for found in expand(disk, Path::new(&glob), &mut all.folders)? {
+                    collect(disk, found, 0, &mut all)?;
+                }
             }
         }
     }
-    files.sort_by(|a, b| a.path.cmp(&b.path));
-    files.dedup_by(|a, b| a.path == b.path);
-    Ok(files)
+    all.files.sort_by(|a, b| a.path.cmp(&b.path));
+    all.files.dedup_by(|a, b| a.path == b.path);
+    Ok(all)
 }
 
 /// Changes when a file is added, removed, renamed or written to.
+pub fn version(files: &[Entry]) -> u64 {
+    let facts = |file: &Entry| format!("{}\0{}\0{}\0", file.path.display(), file.bytes, file.modified_ns);
+    hash(files.iter().map(facts).flat_map(String::into_bytes))
+}
+
+/// Their [`version`], as it is stored.
 pub fn identity(files: &[Entry]) -> String {
-    hash(files.iter().map(|file| format!("{}\0{}\0{}\0", file.path.display(), file.bytes, file.modified_ns)))
+    format!("{:016x}", version(files))
 }
 
 /// It is 64-bit FNV-1a, because it is stored.
-pub fn hash(texts: impl IntoIterator<Item = String>) -> String {
-    let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
-    format!("{:016x}", texts.into_iter().flat_map(String::into_bytes).fold(0xcbf2_9ce4_8422_2325, mix))
+pub fn hash(bytes: impl IntoIterator<Item = u8>) -> u64 {
+    bytes.into_iter().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3))
+}
+
+/// A hash in fewer bytes, on each of which all its bits bear.
+pub fn shortened(hash: u64, bytes: usize) -> u64 {
+    hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - 8 * bytes)
 }
 
 fn entry(disk: &dyn FileSystem, path: &Path) -> Result<Option<Entry>> {
@@ -58,17 +76,18 @@ fn list(disk: &dyn FileSystem, folder: &Path) -> Result<Vec<Entry>> {
     disk.list(folder).map_err(|error| failed("list", folder, error))
 }
 
-fn collect(disk: &dyn FileSystem, found: Entry, depth: usize, files: &mut Vec<Entry>) -> Result<()> {
+fn collect(disk: &dyn FileSystem, found: Entry, depth: usize, all: &mut Found) -> Result<()> {
     match found.kind {
-        Kind::File => files.push(found),
+        Kind::File => all.files.push(found),
         Kind::Folder if depth == DEEPEST => {
             return Err(Error::config(format!("{} is more than {DEEPEST} folders deep", found.path.display()))
                 .remedy("look for a symbolic link to a folder above it"));
         }
         Kind::Folder => {
             for inner in list(disk, &found.path)?.into_iter().filter(|inner| !is_hidden(inner.name())) {
-                collect(disk, inner, depth + 1, files)?;
+                collect(disk, inner, depth + 1, all)?;
             }
+            all.folders.push(found);
         }
         Kind::Pipe => {}
     }
@@ -99,9 +118,17 @@ fn choices(glob: &str) -> Result<Vec<String>> {
 }
 
 /// What a glob stands for. Each wildcard stays within one name.
-fn expand(disk: &dyn FileSystem, glob: &Path) -> Result<Vec<Entry>> {
+fn expand(disk: &dyn FileSystem, glob: &Path, listed: &mut Vec<Entry>) -> Result<Vec<Entry>> {
     let Some((folder, name)) = glob.parent().zip(glob.file_name()).filter(|_| is_glob(&glob.to_string_lossy())) else {
-        return Ok(Vec::from_iter(entry(disk, glob)?));
+        let found = entry(disk, glob)?;
+        // No folder's time tells when this appears.
+        listed.extend(found.is_none().then(|| Entry {
+            path: glob.to_owned(),
+            kind: Kind::Folder,
+            bytes: 0,
+            modified_ns: 0,
+        }));
+        return Ok(Vec::from_iter(found));
     };
     let name = name.to_string_lossy();
     if name == "**" {
@@ -110,8 +137,9 @@ fn expand(disk: &dyn FileSystem, glob: &Path) -> Result<Vec<Entry>> {
     let pattern = glob::Pattern::new(&name).map_err(|error| invalid(glob.display(), error.msg))?;
     let wanted = |found: &Entry| pattern.matches(found.name()) && (is_hidden(&name) || !is_hidden(found.name()));
     let mut found = Vec::new();
-    for folder in expand(disk, folder)?.iter().filter(|folder| folder.kind == Kind::Folder) {
+    for folder in expand(disk, folder, listed)?.into_iter().filter(|folder| folder.kind == Kind::Folder) {
         found.extend(list(disk, &folder.path)?.into_iter().filter(wanted));
+        listed.push(folder);
     }
     Ok(found)
 }

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use grete_core::{Error, Result};
 
-use super::{Codec, Field, Framing, Usage};
+use super::{Codec, Field, Format, Framing, Usage};
 
 macro_rules! borrowed_codecs {
     ($($(#[$doc:meta])* $codec:ident: $view:ty = $name:literal, $decode:path;)+) => {$(
@@ -147,6 +147,10 @@ impl<C: Codec> Codec for Option<C> {
 
     fn name() -> String {
         C::name()
+    }
+
+    fn format() -> Format {
+        C::format()
     }
 
     fn prepare(usage: &Usage<'_>) -> Result<()> {

@@ -5,22 +5,21 @@ use std::collections::HashMap;
 use std::marker::PhantomData;
 
 use csv::ByteRecord;
-use grete_core::format::CSV_COLUMNS;
+use grete_core::format::{CSV_COLUMNS, MISSING_CELLS, plain_column_name};
 use grete_core::{Error, Result};
-use serde::de::{DeserializeOwned, Visitor};
-use serde::{Deserializer, Serialize, forward_to_deserialize_any};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
+use super::numbers::whole_number;
+use super::shape::Shape;
 use super::{Codec, Field, Framing};
-
-/// How people write "no value", besides leaving the cell empty.
-const MISSING: [&str; 5] = ["NA", "N/A", "#N/A", "NULL", "\\N"];
 
 /// A serde struct as one CSV row.
 ///
 /// Each field is read from the column of its name, whatever the letter case, spaces and punctuation; other columns
 /// are skipped. Names come from a file's header row or [`Input::columns`](crate::Input::columns). Without names, the
 /// row must hold exactly the fields, in order. Cells are trimmed. Where a number or the like is optional, an empty
-/// cell, `NA`, `N/A` or `NULL` is `None`. A whole number may be written as `7.0`.
+/// cell, `NA`, `NaN` or `NULL` is `None`; text stays text. A whole number may be written as `7.0` or `1e+05`.
 pub struct Csv<T>(PhantomData<T>);
 
 impl<T: Serialize + DeserializeOwned + 'static> Codec for Csv<T> {
@@ -66,7 +65,7 @@ struct Layout {
 
 impl Decoder {
     fn decode<T: DeserializeOwned>(&mut self, text: &[u8], header: Option<&[u8]>) -> Result<T> {
-        let fields = fields_of::<T>();
+        let fields = Shape::of::<T>().fields();
         self.wanted.clear();
         if let Some(header) = header.filter(|_| !fields.is_empty()) {
             let layout = self.layouts.entry(fields).or_default();
@@ -95,11 +94,10 @@ fn read_cells<T: DeserializeOwned>(cells: &ByteRecord, fields: &[&str]) -> Resul
     let csv::ErrorKind::Deserialize { err, .. } = error.kind() else { return Err(error.into()) };
     let Some(place) = err.field().map(|place| place as usize) else { return Err(Error::permanent(err.kind())) };
     let cell = String::from_utf8_lossy(cells.get(place).unwrap_or_default());
-    let missing = MISSING.iter().any(|missing| missing.eq_ignore_ascii_case(&cell)).then_some("");
-    // Three zeros could be thousands.
-    let whole =
-        [".0", ".00"].iter().find_map(|zeros| cell.strip_suffix(zeros)).filter(|whole| whole.parse::<i128>().is_ok());
-    if let Some(plain) = missing.or(whole) {
+    let missing = MISSING_CELLS.iter().any(|missing| missing.eq_ignore_ascii_case(&cell)).then_some("");
+    // Three zeros could be thousands, and Excel writes "E+" where it has dropped digits.
+    let whole = whole_number(&cell).filter(|_| !cell.ends_with(".000") && !cell.contains("E+"));
+    if let Some(plain) = missing.or(whole.as_deref()) {
         let mended = cells.iter().enumerate().map(|(at, cell)| if at == place { plain.as_bytes() } else { cell });
         return read_cells(&mended.collect(), fields);
     }
@@ -109,11 +107,10 @@ fn read_cells<T: DeserializeOwned>(cells: &ByteRecord, fields: &[&str]) -> Resul
 
 impl Layout {
     fn new(header: &[u8], fields: &[&str]) -> Result<Self> {
-        let plain = |name: &str| name.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
-        let names: Vec<String> =
-            Row::default().split(header).cells().map(|name| plain(&String::from_utf8_lossy(name))).collect();
+        let names = Vec::from_iter(Row::default().split(header).cells().map(plain_column_name));
         let place = |field: &&str| {
-            let mut matches = names.iter().enumerate().filter(|(_, name)| **name == plain(field));
+            let mut matches =
+                names.iter().enumerate().filter(|(_, name)| **name == plain_column_name(field.as_bytes()));
             let problem = match (matches.next(), matches.next()) {
                 (Some((place, _)), None) => return Ok(place),
                 (None, _) => "no column",
@@ -174,36 +171,4 @@ impl Row {
             cells => Err(Error::permanent(format!("the row has {cells} cells, but there are {expected} in {whose}"))),
         }
     }
-}
-
-/// The names of a struct's fields, which serde publishes only to a deserializer. Other types have none.
-fn fields_of<T: DeserializeOwned>() -> &'static [&'static str] {
-    struct Spy<'a>(&'a mut &'static [&'static str]);
-
-    impl<'de> Deserializer<'de> for Spy<'_> {
-        type Error = serde::de::value::Error;
-
-        fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {
-            Err(serde::de::Error::custom(""))
-        }
-
-        fn deserialize_struct<V: Visitor<'de>>(
-            self,
-            _: &'static str,
-            fields: &'static [&'static str],
-            visitor: V,
-        ) -> Result<V::Value, Self::Error> {
-            *self.0 = fields;
-            self.deserialize_any(visitor)
-        }
-
-        forward_to_deserialize_any! {
-            bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
-            newtype_struct seq tuple tuple_struct map enum identifier ignored_any
-        }
-    }
-
-    let mut fields: &'static [&'static str] = &[];
-    let _never_a_value = T::deserialize(Spy(&mut fields));
-    fields
 }

@@ -6,9 +6,14 @@ use grete_core::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Codec, Field, Framing};
+use super::numbers::whole_number;
+use super::shape::Shape;
+use super::{Codec, Field, Format, Framing};
 
-/// Any serde type as JSON, nested at most 128 deep. In a file, each line that is not blank is one value.
+/// Any serde type as JSON, nested at most 128 deep.
+///
+/// In a file, each line that is not blank is one value. A file may also hold an array of objects, or objects that spread
+/// over several lines. `NaN` is read as null, and `7.0` or `1e3` as a whole number where one is wanted.
 pub struct Json<T>(PhantomData<T>);
 
 impl<T: Serialize + DeserializeOwned + 'static> Codec for Json<T> {
@@ -18,6 +23,10 @@ impl<T: Serialize + DeserializeOwned + 'static> Codec for Json<T> {
 
     fn name() -> String {
         "json".into()
+    }
+
+    fn format() -> Format {
+        format_of::<T>()
     }
 
     #[inline]
@@ -69,6 +78,10 @@ impl<T: Borrowing> Codec for JsonRef<T> {
         Json::<()>::name()
     }
 
+    fn format() -> Format {
+        format_of::<T::From<'static>>()
+    }
+
     #[inline]
     fn decode(field: Field<'_>) -> Result<T::From<'_>> {
         parse(field)
@@ -80,18 +93,52 @@ impl<T: Borrowing> Codec for JsonRef<T> {
     }
 }
 
+fn format_of<'a, T: Deserialize<'a>>() -> Format {
+    let framing = if Shape::of::<T>() == Shape::Other { Framing::JsonArrayLines } else { Framing::JsonLines };
+    Format { name: Json::<()>::name(), framing, schema: None }
+}
+
 #[inline]
 fn parse<'a, T: Deserialize<'a>>(field: Field<'a>) -> Result<T> {
     let text = field.text()?;
-    serde_json::from_str(text).map_err(|error| explain(error, text))
+    serde_json::from_str(text).or_else(|error| parse_leniently(error, text))
 }
 
+/// Tries again with numbers as Python and Spark write them made plain.
 #[cold]
-fn explain(error: serde_json::Error, text: &str) -> Error {
-    let is_document = text.trim() == "{" || text.trim_start().starts_with('[');
-    if is_document {
-        Error::from(error).context("each line must be one whole record, as `jq -c` writes them")
-    } else {
-        error.into()
+fn parse_leniently<'a, T: Deserialize<'a>>(error: serde_json::Error, text: &str) -> Result<T> {
+    let plain = with_plain_numbers(text);
+    if plain != text {
+        // A reader lends nothing out, so the value outlives the text.
+        let mut deserializer = serde_json::Deserializer::from_reader(plain.as_bytes());
+        if let Ok(value) = T::deserialize(&mut deserializer).and_then(|value| deserializer.end().map(|()| value)) {
+            return Ok(value);
+        }
     }
+    match text.trim() == "{" || text.trim_start().starts_with('[') {
+        true => Err(Error::from(error).context("each record must be one whole value, as `jq -c` writes them")),
+        false => Err(error.into()),
+    }
+}
+
+/// An infinity becomes text, which a field that is not used skips, and a number refuses.
+fn with_plain_numbers(json: &str) -> String {
+    let mut plain = String::with_capacity(json.len());
+    let mut in_string = false;
+    let mut escaped = false;
+    let is_in_word = |letter: char| letter.is_ascii_alphanumeric() || "+-.".contains(letter);
+    for piece in json.split_inclusive(|letter| !is_in_word(letter)) {
+        let (word, end) = piece.split_at(piece.find(|letter| !is_in_word(letter)).unwrap_or(piece.len()));
+        match word {
+            _ if in_string => plain += word,
+            "NaN" => plain += "null",
+            "Infinity" | "-Infinity" => plain.extend(["\"", word, "\""]),
+            _ => plain += whole_number(word).as_deref().unwrap_or(word),
+        }
+        plain += end;
+        escaped &= word.is_empty();
+        in_string ^= end == "\"" && !escaped;
+        escaped = end == "\\" && !escaped;
+    }
+    plain
 }

@@ -5,8 +5,10 @@ mod avro;
 mod basic;
 mod csv;
 mod json;
+mod numbers;
 #[cfg(feature = "protobuf")]
 mod protobuf;
+mod shape;
 
 #[cfg(feature = "avro")]
 pub use avro::Avro;

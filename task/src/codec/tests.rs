@@ -65,3 +65,38 @@ fn csv_faults_name_their_cause() {
         assert!(error.message().contains(cause), "{error}");
     }
 }
+
+#[test]
+fn optional_text_stays_text_beside_a_missing_number() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Row(Option<String>, Option<i64>, Option<String>, Option<f64>, Option<String>);
+    let text = || Some("NA".to_owned());
+    assert_eq!(Csv::<Row>::decode(Field::of(b"NA,NA,NA,NA,NA")), Ok(Row(text(), None, text(), None, text())));
+}
+
+#[test]
+fn whole_numbers_are_read_as_r_python_and_spark_write_them() {
+    let people = |cell| town("country_code,people", &format!("NO,{cell}")).map(|town| town.people).ok();
+    for (cell, expected) in [("NaN", None), ("1e+05", Some(100_000)), ("1.25E7", Some(12_500_000)), ("-0.0", Some(0))] {
+        assert_eq!(people(cell), Some(expected), "{cell}");
+    }
+    for cell in ["1.5", "1e-1", "1.23457E+09", "1e99", "e5", ".", "1.-0"] {
+        assert_eq!(people(cell), None, "{cell}");
+    }
+}
+
+#[test]
+fn json_numbers_are_made_plain_and_text_is_left_alone() {
+    let read = |json: &str| Json::<Town>::decode(Field::of(json.as_bytes())).ok();
+    let town = |people| Some(Town { country_code: r#"\" NaN 1.0\"#.into(), people });
+    let code = r#""country_code":"\\\" NaN 1.0\\""#;
+    assert_eq!(read(&format!(r#"{{{code},"people":1000.0,"a":NaN,"b":[-Infinity]}}"#)), town(Some(1000)));
+    assert_eq!(read(&format!(r#"{{{code},"people":NaN}}"#)), town(None));
+    for people in ["Infinity", "1.5", "1.0}"] {
+        assert_eq!(read(&format!(r#"{{{code},"people":{people}}}"#)), None);
+    }
+    assert_eq!(
+        [Json::<Town>::format(), Json::<Vec<Town>>::format()].map(|it| it.framing),
+        [Framing::JsonLines, Framing::JsonArrayLines]
+    );
+}

@@ -51,6 +51,14 @@ impl HdfsFolder {
         .unwrap();
     }
 
+    /// Writes a file, and keeps it open during a call.
+    pub fn while_writing(&self, name: &str, contents: &'static str, during: impl FnOnce()) {
+        let mut file = self.wait(self.client.create(&self.whole(name), WriteOptions::default())).unwrap();
+        self.wait(file.write_bytes(contents.into())).unwrap();
+        during();
+        self.wait(file.close()).unwrap();
+    }
+
     pub fn read(&self, name: &str) -> String {
         let bytes = self.wait(async { self.client.read(&self.whole(name)).await?.read_bytes(usize::MAX).await });
         String::from_utf8(bytes.unwrap().into()).unwrap()

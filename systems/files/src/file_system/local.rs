@@ -30,6 +30,10 @@ impl FileSystem for LocalDisk {
         false
     }
 
+    fn url(&self, path: &Path) -> String {
+        format!("file:{}", std::path::absolute(path).as_deref().unwrap_or(path).display())
+    }
+
     fn entry(&self, path: &Path) -> io::Result<Option<Entry>> {
         let found = match fs::metadata(or_here(path)) {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
@@ -38,12 +42,12 @@ impl FileSystem for LocalDisk {
             found => found?,
         };
         let path = path.to_owned();
-        if !found.is_file() {
-            let kind = if found.is_dir() { Kind::Folder } else { Kind::Pipe };
-            return Ok(Some(Entry { path, kind, bytes: 0, modified_ns: 0 }));
-        }
         let modified_ns = found.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
-        Ok(Some(Entry { path, kind: Kind::File, bytes: found.len(), modified_ns }))
+        Ok(Some(match found.file_type() {
+            kind if kind.is_file() => Entry { path, kind: Kind::File, bytes: found.len(), modified_ns },
+            kind if kind.is_dir() => Entry { path, kind: Kind::Folder, bytes: 0, modified_ns },
+            _ => Entry { path, kind: Kind::Pipe, bytes: 0, modified_ns: 0 },
+        }))
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<Entry>> {

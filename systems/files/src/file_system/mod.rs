@@ -1,15 +1,16 @@
 //! The few file operations that the source, the sink and the log need.
 
-mod block_hosts;
 pub mod hdfs;
 mod local;
 
 use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bytes::Bytes;
-use grete_core::{Error, ErrorKind};
+use grete_connector::system::Holdup;
+use grete_core::{Error, ErrorKind, Result};
 
 pub use self::local::LocalDisk;
 
@@ -21,11 +22,12 @@ pub enum Kind {
     Pipe,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub path: PathBuf,
     pub kind: Kind,
     pub bytes: u64,
+    /// A folder's changes with the names in it, or is 0 where that is not so.
     pub modified_ns: u128,
 }
 
@@ -39,6 +41,8 @@ impl Entry {
 pub trait FileSystem: Send + Sync {
     /// Whether other hosts see the same files.
     fn is_shared(&self) -> bool;
+    /// A path as a URL, written as Hadoop writes it.
+    fn url(&self, path: &Path) -> String;
     fn entry(&self, path: &Path) -> io::Result<Option<Entry>>;
     /// What is in a folder, in any order.
     fn list(&self, folder: &Path) -> io::Result<Vec<Entry>>;
@@ -64,6 +68,16 @@ pub trait FileSystem: Send + Sync {
         Ok(())
     }
 
+    /// Whether a writer is known to have it open, so that its end cannot be read.
+    fn is_being_written(&self, _path: &Path) -> io::Result<bool> {
+        Ok(false)
+    }
+
+    /// The outage that calls are waiting out.
+    fn trouble(&self) -> Option<Holdup> {
+        None
+    }
+
     /// Where each of a file's blocks starts, and the hosts that store it, as far as that is known.
     fn block_hosts(&self, _path: &Path) -> Vec<(u64, Vec<String>)> {
         Vec::new()
@@ -77,6 +91,18 @@ pub trait NewFile: Write + Send {
     fn finish(self: Box<Self>) -> io::Result<()>;
 }
 
+/// Makes blocking calls on another thread, so that this one goes on while a file system is away.
+pub async fn aside<T: Send + 'static>(
+    disk: &Arc<dyn FileSystem>,
+    calls: impl FnOnce(&dyn FileSystem) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let disk = disk.clone();
+    tokio::task::spawn_blocking(move || calls(&*disk)).await?
+}
+
+/// The kind of error that ends a write which an outage has broken off. Going back to the last commit mends that.
+pub const BROKEN_OFF: io::ErrorKind = io::ErrorKind::ConnectionAborted;
+
 /// An error that names its path, and is permanent unless the disk may do better next time.
 pub fn failed(doing: &str, path: &Path, error: io::Error) -> Error {
     use io::ErrorKind::*;
@@ -86,7 +112,8 @@ pub fn failed(doing: &str, path: &Path, error: io::Error) -> Error {
         NotFound | NotADirectory | AlreadyExists | InvalidFilename => Some("check the path"),
         _ => None,
     };
-    let error = Error::from(error).context(format!("cannot {doing} {}", path.display()));
+    let kind = if error.kind() == BROKEN_OFF { ErrorKind::Fenced } else { ErrorKind::Transient };
+    let error = Error::from(error).with_kind(kind).context(format!("cannot {doing} {}", path.display()));
     match remedy {
         Some(remedy) => error.with_kind(ErrorKind::Permanent).remedy(remedy),
         None => error,

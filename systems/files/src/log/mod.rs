@@ -15,8 +15,8 @@ use std::time::Duration;
 
 use grete_connector::refusals;
 use grete_connector::system::{
-    At, Log, Patience, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider, Target, Writer,
-    async_trait,
+    At, Holdup, Log, Patience, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider, Target,
+    Writer, async_trait,
 };
 use grete_core::settings::{JOB_ID, JOB_NAME};
 use grete_core::{Config, Error, Result, Split, inventory, setting};
@@ -80,6 +80,10 @@ impl System for FolderLog {
 
     fn is_shared(&self) -> bool {
         self.0.disk.is_shared()
+    }
+
+    fn trouble(&self) -> Option<Holdup> {
+        self.0.disk.trouble()
     }
 }
 

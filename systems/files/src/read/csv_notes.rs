@@ -1,10 +1,13 @@
-//! Rows that look like a spreadsheet's notes on its table: units below the header, and totals at the end.
+//! Rows that look like a spreadsheet's notes on its table: units below the header, and totals and footnotes at the end.
 
 use csv::ByteRecord;
+use grete_core::format::MISSING_CELLS;
 use grete_core::{Error, Result, choices, setting};
 
+use super::csv_cells::span;
+
 const TOTALS: [&str; 5] = ["total", "totals", "grand total", "sum", "subtotal"];
-const MISSING: [&str; 5] = ["", "na", "n/a", "null", "\\n"];
+const FOOTNOTES: [&str; 4] = ["source", "sources", "note", "notes"];
 
 setting! {
     /// What becomes of such rows in a system's CSV files.
@@ -21,7 +24,7 @@ choices! {
 
 impl Notes {
     /// Whether a row that looks like `what` is a record.
-    pub fn keeps(self, line: u64, what: &str) -> Result<bool> {
+    pub fn keeps(self, line: usize, what: &str) -> Result<bool> {
         if self != Self::Stop {
             return Ok(self == Self::Keep);
         }
@@ -34,16 +37,27 @@ fn is_one_of(words: &[&str], cell: &[u8]) -> bool {
     words.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(cell))
 }
 
-pub fn is_totals(row: &ByteRecord) -> bool {
+/// What a row looks like if it may belong to a table's footer. Any lone cell goes on with one that has begun.
+pub fn footer_kind(row: &ByteRecord, has_begun: bool) -> Option<&'static str> {
     let label = row.iter().map(<[u8]>::trim_ascii).find(|cell| !cell.is_empty()).unwrap_or_default();
-    is_one_of(&TOTALS, label.strip_suffix(b":").unwrap_or(label))
+    if is_one_of(&TOTALS, label.strip_suffix(b":").unwrap_or(label)) {
+        return Some("the table's totals");
+    }
+    let is_labelled = || memchr::memchr(b':', label).is_some_and(|colon| is_one_of(&FOOTNOTES, &label[..colon]));
+    (span(row) == 1 && (has_begun || label.starts_with(b"* ") || is_labelled())).then_some("a footnote")
+}
+
+pub fn is_number(cell: &[u8]) -> bool {
+    cell.iter().any(u8::is_ascii_digit) && cell.iter().all(|byte| b"0123456789+-., ".contains(byte))
+}
+
+pub fn is_word(cell: &[u8]) -> bool {
+    let cell = cell.trim_ascii();
+    !cell.is_empty() && !is_number(cell) && !is_one_of(&MISSING_CELLS, cell)
 }
 
 /// Whether the first of the rows has no number, and words in two columns where the others have only numbers.
 pub fn starts_with_units(rows: &[ByteRecord]) -> bool {
-    let is_number =
-        |cell: &[u8]| cell.iter().any(u8::is_ascii_digit) && cell.iter().all(|byte| b"0123456789+-., ".contains(byte));
-    let is_word = |cell: &[u8]| !is_number(cell) && !is_one_of(&MISSING, cell.trim_ascii());
     let Some((first, others)) = rows.split_first() else { return false };
     let is_numeric = |column| {
         let cells = others.iter().filter_map(|row| row.get(column));

@@ -1,99 +1,78 @@
 //! Cuts CSV text into rows, and writes each in one dialect: that of RFC 4180.
 
-use std::io::{self, Read, Take};
+use std::io::Read;
 
 use csv::ByteRecord;
 use grete_connector::system::CSV_COLUMNS;
 use grete_core::batch::HeaderList;
 use grete_core::{Error, Result};
 
-use super::csv_layout::{CsvSettings, Layout, SAMPLE_ROWS, line_at, parser, span};
-use super::csv_notes::{Notes, is_totals, starts_with_units};
+use super::csv_cells::{Uncut, cut_last_row, cut_row, span};
+use super::csv_layout::{CsvSettings, Layout, header_row, line_at, rows};
+use super::csv_notes::{Notes, footer_kind, starts_with_units};
 use super::cursor::{CHUNK_BYTES, Framer, LONGEST_RECORD, Records, Text};
 
-const SAMPLE_BYTES: u64 = 128 << 10;
+const SAMPLE_BYTES: usize = 128 << 10;
+/// More rows than this are no footer.
+const LONGEST_FOOTER: usize = 20;
 
-/// Text that ends in a line feed, so the parser looks past the end for a row only if a quote is open.
-struct Watched {
-    text: Take<Text>,
+/// Text as rows that are not blank.
+struct Rows {
+    text: Text,
+    buffer: Vec<u8>,
+    /// So much of the buffer has been cut.
+    taken: usize,
+    /// Whether the buffer holds the rest of the text, and a line feed.
     ended: bool,
-}
-
-impl Read for Watched {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        self.text.read(into).inspect(|bytes| self.ended = *bytes == 0)
-    }
-}
-
-pub struct CsvRows {
-    parser: csv::Reader<Watched>,
-    lines_above: u64,
+    separator: u8,
     row: ByteRecord,
-    header: ByteRecord,
-    headers: HeaderList,
-    line: Vec<u8>,
-    notes: Notes,
-    /// The number of the line at hand, if it holds totals unless another row follows.
-    held: Option<u64>,
+    /// Where the row starts.
+    line: usize,
+    next_line: usize,
 }
 
-impl CsvRows {
-    pub fn new(mut text: Text, settings: CsvSettings, name: &str) -> Result<Self> {
-        let mut sample = Vec::new();
-        text.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample)?;
-        let Layout { separator, header_at } = Layout::find(&sample, settings)?;
-        let lines_above = line_at(&sample, header_at) as u64 - 1;
-        if lines_above > 0 {
-            tracing::info!("{name}: line {} is taken for the header, and what is above it skipped", lines_above + 1);
+impl Rows {
+    /// Reads at least so many bytes, unless the text ends.
+    fn fill(&mut self, least: usize) -> Result<()> {
+        self.buffer.drain(..std::mem::take(&mut self.taken));
+        let mut filled = self.buffer.len();
+        let wanted = filled + least;
+        self.buffer.resize(filled + least.max(SAMPLE_BYTES), 0);
+        while filled < wanted && !self.ended {
+            let read = self.text.read(&mut self.buffer[filled..])?;
+            self.ended = read == 0;
+            filled += read;
         }
-        let sampled = parser(&sample[header_at..], separator)
-            .into_byte_records()
-            .map_while(Result::ok)
-            .filter(|row| span(row) > 0);
-        let has_units = starts_with_units(&Vec::from_iter(sampled.skip(1).take(SAMPLE_ROWS)));
-        let text: Text = Box::new(io::Cursor::new(sample.split_off(header_at)).chain(text).chain(&b"\n"[..]));
-        let mut rows = Self {
-            parser: parser(Watched { text: text.take(0), ended: false }, separator),
-            lines_above,
-            row: ByteRecord::new(),
-            header: ByteRecord::new(),
-            headers: HeaderList::default(),
-            line: Vec::new(),
-            notes: settings.notes,
-            held: None,
-        };
-        if rows.read_row()? {
-            rows.header = rows.row.clone();
-            rows.row.trim();
-            write_row(&rows.row, 0, &mut rows.line);
-            rows.headers.push(CSV_COLUMNS, Some(&rows.line));
-        }
-        if has_units && rows.notes != Notes::Keep && rows.read_row()? {
-            rows.notes.keeps(rows.line_number(), "the columns' units")?;
-        }
-        Ok(rows)
+        self.buffer.truncate(filled);
+        self.buffer.extend(self.ended.then_some(b'\n'));
+        Ok(())
     }
 
-    fn line_number(&self) -> u64 {
-        self.lines_above + self.row.position().map_or(0, csv::Position::line)
-    }
-
-    /// Reads the next row that is not blank.
-    fn read_row(&mut self) -> Result<bool> {
+    fn next(&mut self) -> Result<bool> {
         loop {
-            self.parser.get_mut().text.set_limit(LONGEST_RECORD as u64);
-            if !self.parser.read_byte_record(&mut self.row)? {
-                return Ok(false);
-            }
-            if self.parser.get_ref().ended {
-                let line = self.line_number();
-                let problem = match self.parser.get_ref().text.limit() {
-                    0 => format!("is longer than {} MiB", LONGEST_RECORD >> 20),
-                    _ => "opens a quote that is never closed".into(),
+            let rest = &self.buffer[self.taken..];
+            self.line = self.next_line;
+            let cut = match cut_row(rest, self.separator, &mut self.row) {
+                Err(Uncut::Incomplete) if self.ended && rest.is_empty() => return Ok(false),
+                Err(Uncut::Incomplete) if self.ended => cut_last_row(rest, self.separator, &mut self.row),
+                Err(Uncut::Incomplete) if rest.len() <= LONGEST_RECORD => {
+                    // A long row is cut anew after each fill, so those must grow with it.
+                    self.fill(if rest.len() > SAMPLE_BYTES { rest.len() / 2 } else { 1 })?;
+                    continue;
+                }
+                cut => cut,
+            };
+            let length = cut.map_err(|uncut| {
+                let problem = match uncut {
+                    Uncut::Incomplete => format!("is longer than {} MiB", LONGEST_RECORD >> 20),
+                    Uncut::OpenQuote => "opens a quote that is never closed".into(),
                 };
-                return Err(Error::permanent(format!("the row at line {line} {problem}"))
-                    .remedy("close the quote; within a quoted cell, write a quote twice"));
-            }
+                Error::permanent(format!("the row at line {} {problem}", self.line))
+                    .remedy("close the quote; within a quoted cell, write a quote twice")
+            })?;
+            let length = length.min(rest.len());
+            self.next_line += memchr::memchr_iter(b'\n', &rest[..length]).count();
+            self.taken += length;
             if span(&self.row) > 0 {
                 return Ok(true);
             }
@@ -101,28 +80,95 @@ impl CsvRows {
     }
 }
 
+pub struct CsvRows {
+    rows: Rows,
+    /// The file's own, or else the job's. It is empty if there is neither.
+    header: ByteRecord,
+    headers: HeaderList,
+    /// How many columns the table has.
+    width: usize,
+    line: Vec<u8>,
+    settings: CsvSettings,
+    /// Rows that are notes on the table unless a record follows them.
+    footer: Vec<Vec<u8>>,
+    /// Where those start, and what the first looks like.
+    footer_start: (usize, &'static str),
+}
+
+impl CsvRows {
+    pub fn new(text: Text, settings: CsvSettings, name: &str) -> Result<Self> {
+        let row = ByteRecord::new();
+        let mut source =
+            Rows { text, buffer: Vec::new(), taken: 0, ended: false, separator: b',', row, line: 0, next_line: 0 };
+        source.fill(SAMPLE_BYTES)?;
+        let Layout { separator, start, has_header } = Layout::find(&source.buffer, &settings)?;
+        let sampled = Vec::from_iter(rows(&source.buffer, start, separator).into_iter().map(|row| row.cells));
+        source.separator = separator;
+        source.taken = start;
+        source.next_line = line_at(&source.buffer, start);
+        if source.next_line > 1 {
+            tracing::info!("{name}: the table starts at line {}, and what is above it is skipped", source.next_line);
+        }
+        let header = match has_header && source.next()? {
+            true => source.row.clone(),
+            false => settings.columns.as_deref().map(header_row).unwrap_or_default(),
+        };
+        let mut headers = HeaderList::default();
+        let mut line = Vec::new();
+        if !header.is_empty() {
+            write_row(&header.iter().map(<[u8]>::trim_ascii).collect(), 0, &mut line);
+            headers.push(CSV_COLUMNS, Some(&line));
+        }
+        let has_units = has_header && sampled.get(1..).is_some_and(starts_with_units);
+        if has_units && settings.notes != Notes::Keep && source.next()? {
+            settings.notes.keeps(source.line, "the columns' units")?;
+        }
+        let width = if header.is_empty() { sampled.first().map_or(0, ByteRecord::len) } else { span(&header) };
+        Ok(Self { rows: source, header, headers, width, line, settings, footer: Vec::new(), footer_start: (0, "") })
+    }
+
+    fn release_footer(&mut self, into: &mut Records) {
+        self.footer.drain(..).for_each(|line| into.push(&line, self.headers.as_headers()));
+    }
+
+    fn take_row(&mut self, into: &mut Records) {
+        let row = &mut self.rows.row;
+        let is_comment =
+            row[0].starts_with(b"#") && (row.len() < self.width || row[0].starts_with(b"# ") && span(row) == 1);
+        // Files that were joined end to end repeat their header.
+        if self.width > 1 && (is_comment || *row == self.header) {
+            return;
+        }
+        if !self.settings.nulls.is_empty() {
+            let is_null = |cell: &[u8]| self.settings.nulls.iter().any(|null| null.as_bytes() == cell.trim_ascii());
+            *row = row.iter().map(|cell| if is_null(cell) { &[] } else { cell }).collect();
+        }
+        write_row(row, self.width, &mut self.line);
+        let kind = footer_kind(row, !self.footer.is_empty()).filter(|_| self.width > 1);
+        if kind.is_none() || self.footer.len() == LONGEST_FOOTER {
+            self.release_footer(into);
+        }
+        let Some(kind) = kind else { return into.push(&self.line, self.headers.as_headers()) };
+        if self.footer.is_empty() {
+            self.footer_start = (self.rows.line, kind);
+        }
+        self.footer.push(self.line.clone());
+    }
+}
+
 impl Framer for CsvRows {
     fn cut(&mut self, into: &mut Records) -> Result<bool> {
-        let (columns, mut bytes) = (span(&self.header), 0);
+        let mut bytes = 0;
         while bytes < CHUNK_BYTES {
-            let more = self.read_row()?;
-            if let Some(line) = self.held.take()
-                && (more || self.notes.keeps(line, "the table's totals")?)
-            {
-                into.push(&self.line, self.headers.as_headers());
-            }
-            if !more {
+            if !self.rows.next()? {
+                let (line, kind) = self.footer_start;
+                if !self.footer.is_empty() && self.settings.notes.keeps(line, kind)? {
+                    self.release_footer(into);
+                }
                 return Ok(false);
             }
-            // Files that were joined end to end repeat their header.
-            if columns == 1 || self.row != self.header {
-                write_row(&self.row, columns, &mut self.line);
-                match columns > 1 && is_totals(&self.row) {
-                    true => self.held = Some(self.line_number()),
-                    false => into.push(&self.line, self.headers.as_headers()),
-                }
-            }
-            bytes += self.line.len() + self.header.as_slice().len();
+            self.take_row(into);
+            bytes += self.rows.row.as_slice().len() + self.rows.row.len() + self.header.as_slice().len();
         }
         Ok(true)
     }
@@ -144,4 +190,8 @@ fn write_row(row: &ByteRecord, columns: usize, line: &mut Vec<u8>) {
         line.push(b',');
     }
     line.pop();
+    // A lone cell that has been emptied would be no row at all.
+    if line.is_empty() {
+        line.extend_from_slice(b"\"\"");
+    }
 }

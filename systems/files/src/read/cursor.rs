@@ -1,25 +1,24 @@
-//! One open file: from its bytes, through decompression and framing, to numbered records in batches.
+//! One partition's files: from their bytes, through decompression and framing, to numbered records in batches.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::Read;
 use std::ops::Range;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use grete_connector::system::{Chunk, Framing, Subscription};
 use grete_core::batch::{BATCH_BYTES, Batch, BatchBuilder, Headers, OutBatch, RawRecord};
 use grete_core::{Error, ErrorKind, Result, now_ms};
 
 use super::csv_rows::CsvRows;
+use super::json_document::{JsonDocument, is_document};
 use super::lines::Lines;
+use super::unpack::{look_ahead, text_of};
 use super::{CsvSettings, Input};
-use crate::file_system::hdfs::HDFS_AT;
 
 /// The longest line or row.
 pub const LONGEST_RECORD: usize = 64 << 20;
 /// About how much text makes one chunk.
 pub const CHUNK_BYTES: usize = 256 << 10;
 
-const GZIP: &[u8] = b"\x1f\x8b";
-const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
+pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 pub type Text = Box<dyn Read + Send>;
 
@@ -60,48 +59,60 @@ impl Records {
     }
 }
 
+/// How a stream's text is cut into records.
+#[derive(Clone)]
+pub struct Cutting {
+    pub framing: Framing,
+    pub csv: CsvSettings,
+}
+
+impl Cutting {
+    fn framer(&self, Input { name, starts_file, open }: Input) -> Result<Box<dyn Framer>> {
+        let text = if starts_file { text_of(&name, open()?)? } else { open()? };
+        Ok(match self.framing {
+            Framing::CsvRows => Box::new(CsvRows::new(text, self.csv.clone(), &name)?),
+            Framing::JsonLines if starts_file => match look_ahead(text, is_document)? {
+                (true, text) => Box::new(JsonDocument::new(text)),
+                (false, text) => Box::new(Lines::new(text, self.framing)?),
+            },
+            _ => Box::new(Lines::new(text, self.framing)?),
+        })
+    }
+}
+
 pub struct Cursor {
     subscription: Subscription,
+    cutting: Cutting,
+    /// The file that was opened last.
     name: String,
-    framer: Box<dyn Framer>,
+    framer: Option<Box<dyn Framer>>,
+    unopened: std::vec::IntoIter<Input>,
     records: Records,
 }
 
 impl Cursor {
-    /// Records are numbered from the start of `skipped`, and given from its end.
-    pub fn open(
-        subscription: Subscription,
-        input: Input,
-        skipped: Range<i64>,
-        framing: Framing,
-        csv: CsvSettings,
-    ) -> Result<Self> {
-        let Input { name, starts_file, open } = input;
-        let framer = || -> Result<Box<dyn Framer>> {
-            let text = if starts_file { text_of(open()?)? } else { open()? };
-            Ok(match framing {
-                Framing::Lines | Framing::JsonLines => Box::new(Lines::new(text, framing == Framing::JsonLines)),
-                Framing::CsvRows => Box::new(CsvRows::new(text, csv, &name)?),
-            })
-        };
-        let framer = framer().map_err(|error| unreadable(&name, error))?;
-        Ok(Self {
-            subscription,
-            name,
-            framer,
-            records: Records { next: skipped.start, from: skipped.end, ..Records::default() },
-        })
+    /// Records are numbered from the start of `skipped`, through all the inputs, and given from its end.
+    pub fn new(subscription: Subscription, inputs: Vec<Input>, skipped: Range<i64>, cutting: Cutting) -> Self {
+        let records = Records { next: skipped.start, from: skipped.end, ..Records::default() };
+        Self { subscription, cutting, name: String::new(), framer: None, unopened: inputs.into_iter(), records }
     }
 
     pub fn read(&mut self) -> Result<Chunk> {
-        let records = &mut self.records;
-        let start = records.next.max(records.from);
-        let mut more = true;
-        while more && records.next <= start {
-            records.timestamp = now_ms();
-            more = self.framer.cut(records).map_err(|error| unreadable(&self.name, error))?;
+        let start = self.records.next.max(self.records.from);
+        let is_enough = |cursor: &Self| {
+            let Records { next, builder, batches, .. } = &cursor.records;
+            // A small file makes no chunk by itself.
+            let is_small = cursor.unopened.len() > 0 && batches.is_empty() && builder.bytes() < CHUNK_BYTES;
+            *next > start && !is_small
+        };
+        while !self.has_ended() && !is_enough(self) {
+            self.cut().map_err(|error| {
+                // A file system waits out its own outages, and a damaged file will not do better next time.
+                (error.context(format!("cannot read {}", self.name)).with_kind(ErrorKind::Permanent))
+                    .remedy("check that it is a whole text file, and that you may read it")
+            })?;
         }
-        let (next, rest) = (records.next, records.builder.finish());
+        let next = self.records.next;
         if next < start {
             return Err(Error::permanent(format!(
                 "{} has {next} records, but is to be read from record {start}",
@@ -109,40 +120,27 @@ impl Cursor {
             ))
             .remedy("choose where to go on with `grete checkpoint`"));
         }
-        records.place(rest);
-        let batches = std::mem::take(&mut records.batches);
-        Ok(Chunk { subscription: self.subscription, batches, next, end: (!more).then_some(next), last: !more })
+        let rest = self.records.builder.finish();
+        self.records.place(rest);
+        let batches = std::mem::take(&mut self.records.batches);
+        let last = self.has_ended();
+        Ok(Chunk { subscription: self.subscription, batches, next, end: last.then_some(next), last })
     }
-}
 
-/// A network may do better next time, and a damaged file will not.
-fn unreadable(name: &str, error: Error) -> Error {
-    let kind = if error.message().contains(HDFS_AT) { error.kind() } else { ErrorKind::Permanent };
-    error
-        .context(format!("cannot read {name}"))
-        .with_kind(kind)
-        .remedy("check that the file is whole, and that you may read it")
-}
+    fn has_ended(&self) -> bool {
+        self.framer.is_none() && self.unopened.len() == 0
+    }
 
-/// Whether a file that starts like this is neither compressed nor in UTF-16.
-pub fn is_plain(start: &[u8]) -> bool {
-    [GZIP, ZSTD, b"\xfe\xff", b"\xff\xfe"].iter().all(|mark| !start.starts_with(mark))
-}
-
-/// Undoes compression, which is known by its first bytes, and drops a byte order mark. UTF-16 becomes UTF-8.
-fn text_of(file: Text) -> io::Result<Text> {
-    let mut file = BufReader::new(file);
-    let plain: Text = match file.fill_buf()? {
-        start if start.starts_with(GZIP) => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
-        start if start.starts_with(ZSTD) => Box::new(zstd::Decoder::with_buffer(file)?),
-        _ => Box::new(file),
-    };
-    // The decoder would hold back a pipe's first line until it has three bytes.
-    let mut plain = BufReader::new(plain);
-    Ok(match plain.fill_buf()? {
-        [0xef | 0xfe | 0xff, ..] => {
-            Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain))
+    fn cut(&mut self) -> Result<()> {
+        if let Some(framer) = &mut self.framer {
+            self.records.timestamp = now_ms();
+            if !framer.cut(&mut self.records)? {
+                self.framer = None;
+            }
+        } else if let Some(input) = self.unopened.next() {
+            self.name.clone_from(&input.name);
+            self.framer = Some(self.cutting.framer(input)?);
         }
-        _ => Box::new(plain),
-    })
+        Ok(())
+    }
 }

@@ -6,14 +6,18 @@ use std::path::Path;
 
 use grete_connector::system::Framing;
 
-use super::cursor::{Text, is_plain};
+use super::cursor::Text;
+use super::json_document::is_document;
+use super::unpack::{HEAD_BYTES, is_plain};
 use crate::file_system::FileSystem;
 
 /// The lines that start within some bytes.
 ///
-/// A line feed may end no record in CSV, in UTF-16 or in what is compressed. There the first split has everything.
+/// A line feed may end no record in CSV, in a JSON document, in UTF-16 or in what is compressed. There the first split has everything.
 pub fn open(disk: &dyn FileSystem, path: &Path, bytes: Range<u64>, framing: Framing) -> io::Result<Text> {
-    if framing == Framing::CsvRows || !is_plain(&disk.read(path, &|size| 0..size.min(4))?.1) {
+    let (_, head) = disk.read(path, &|size| 0..size.min(HEAD_BYTES as u64))?;
+    let is_json_document = framing == Framing::JsonLines && is_document(&head) == Some(true);
+    if framing == Framing::CsvRows || is_json_document || !is_plain(&path.to_string_lossy(), &head) {
         return if bytes.start == 0 { disk.open(path, 0) } else { Ok(Box::new(io::empty())) };
     }
     // A line starts at a byte if the one before it is a line feed.

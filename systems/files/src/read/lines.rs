@@ -1,62 +1,113 @@
-//! Cuts text at line feeds. A carriage return before one goes with it, and in JSON Lines ends a line by itself.
+//! Cuts text at line feeds. A carriage return before one goes with it.
 
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 
+use grete_connector::system::Framing;
 use grete_core::batch::Headers;
 use grete_core::{Error, Result};
 
-use super::cursor::{CHUNK_BYTES, Framer, LONGEST_RECORD, Records, Text};
+use super::cursor::{BYTE_ORDER_MARK, CHUNK_BYTES, Framer, LONGEST_RECORD, Records, Text};
+use super::unpack::look_ahead;
+
+/// From this length on, a line of words is cut at its next space. No read is as long, so reads do not move the cuts.
+const FRAGMENT_BYTES: usize = 2 * CHUNK_BYTES;
 
 pub struct Lines {
     text: BufReader<Text>,
-    skip_blank: bool,
+    framing: Framing,
     /// The start of a line whose end has not been read yet.
     unfinished: Vec<u8>,
+    /// So much of that has no place to cut it.
+    searched: usize,
     finished: u64,
 }
 
 impl Lines {
-    pub fn new(text: Text, skip_blank: bool) -> Self {
-        Self { text: BufReader::with_capacity(CHUNK_BYTES, text), skip_blank, unfinished: Vec::new(), finished: 0 }
+    /// Carriage returns end lines by themselves in JSON, and in text whose first line ends so.
+    pub fn new(text: Text, framing: Framing) -> io::Result<Self> {
+        let (has_returns, text) = if framing.is_json() { (true, text) } else { look_ahead(text, ends_with_return)? };
+        let text = if has_returns { Box::new(ReturnsAsFeeds { text, after_return: false }) } else { text };
+        let text = BufReader::with_capacity(CHUNK_BYTES, text);
+        Ok(Self { text, framing, unfinished: Vec::new(), searched: 0, finished: 0 })
     }
+}
+
+/// Whether the first line ends with a carriage return alone.
+fn ends_with_return(head: &[u8]) -> Option<bool> {
+    let end = &head[memchr::memchr2(b'\r', b'\n', head)?..];
+    Some(*end.iter().find(|byte| **byte != b'\r')? != b'\n')
 }
 
 impl Framer for Lines {
     fn cut(&mut self, into: &mut Records) -> Result<bool> {
+        let skips_blank = self.framing.is_json();
         let mut push = |line: &[u8]| {
-            if !(self.skip_blank && line.trim_ascii_start().is_empty()) {
+            // Files that were joined end to end have a mark each.
+            let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
+            if !(skips_blank && line.trim_ascii_start().is_empty()) {
                 into.push(line.strip_suffix(b"\r").unwrap_or(line), Headers::default());
             }
         };
-        let (text, other_end) = (self.text.fill_buf()?, if self.skip_blank { b'\r' } else { b'\n' });
-        if text.is_empty() {
-            if !self.unfinished.is_empty() {
-                push(&self.unfinished);
+        let text = self.text.fill_buf()?;
+        let first_end = memchr::memchr(b'\n', text);
+        self.unfinished.extend_from_slice(&text[..first_end.unwrap_or(text.len())]);
+        while self.framing == Framing::Words && self.unfinished.len() > FRAGMENT_BYTES.max(self.searched) {
+            let from = FRAGMENT_BYTES.max(self.searched);
+            self.searched = self.unfinished.len();
+            if let Some(space) = self.unfinished[from..].iter().position(u8::is_ascii_whitespace) {
+                push(self.unfinished.drain(..from + space).as_slice());
+                self.searched = 0;
             }
-            return Ok(false);
         }
-        if self.unfinished.len() + memchr::memchr2(b'\n', other_end, text).unwrap_or(text.len()) > LONGEST_RECORD {
-            return Err(Error::permanent(format!(
-                "line {} is longer than {} MiB",
-                self.finished + 1,
-                LONGEST_RECORD >> 20
-            ))
-            .remedy("check that it is text, with one record per line"));
+        if self.unfinished.len() > LONGEST_RECORD {
+            let line = self.finished + 1;
+            return Err(Error::permanent(format!("line {line} is longer than {} MiB", LONGEST_RECORD >> 20))
+                .remedy("check that it is text, with one record per line"));
         }
-        let mut start = 0;
-        for end in memchr::memchr2_iter(b'\n', other_end, text) {
-            if self.unfinished.is_empty() {
-                push(&text[start..end]);
-            } else {
-                self.unfinished.extend_from_slice(&text[..end]);
-                push(&std::mem::take(&mut self.unfinished));
+        if first_end.is_some() || text.is_empty() && !self.unfinished.is_empty() {
+            push(&std::mem::take(&mut self.unfinished));
+            self.searched = 0;
+            self.finished += 1;
+        }
+        if let Some(first_end) = first_end {
+            let rest = &text[first_end + 1..];
+            let mut start = 0;
+            for end in memchr::memchr_iter(b'\n', rest) {
+                push(&rest[start..end]);
+                self.finished += 1;
+                start = end + 1;
             }
-            self.finished += u64::from(text[end] == b'\n');
-            start = end + 1;
+            self.unfinished.extend_from_slice(&rest[start..]);
         }
-        self.unfinished.extend_from_slice(&text[start..]);
         let read = text.len();
         self.text.consume(read);
-        Ok(true)
+        Ok(read > 0)
+    }
+}
+
+/// Makes a line feed of each carriage return, and of each that a line feed follows.
+struct ReturnsAsFeeds {
+    text: Text,
+    after_return: bool,
+}
+
+impl Read for ReturnsAsFeeds {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let read = self.text.read(into)?;
+            if read == 0 || !self.after_return && memchr::memchr(b'\r', &into[..read]).is_none() {
+                return Ok(read);
+            }
+            let mut kept = 0;
+            for index in 0..read {
+                let byte = into[index];
+                into[kept] = if byte == b'\r' { b'\n' } else { byte };
+                kept += usize::from(!(self.after_return && byte == b'\n'));
+                self.after_return = byte == b'\r';
+            }
+            if kept > 0 {
+                return Ok(kept);
+            }
+        }
     }
 }

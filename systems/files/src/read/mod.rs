@@ -1,13 +1,17 @@
 //! Reads many files, a few at a time. Each chunk is cut on a helper thread while the caller works on the last.
 
+mod bookmark;
+mod csv_cells;
 mod csv_layout;
 mod csv_notes;
 mod csv_rows;
 mod cursor;
 pub mod cut;
+mod json_document;
 mod lines;
 #[cfg(test)]
 mod tests;
+mod unpack;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -19,10 +23,11 @@ use grete_connector::system::{Chunk, Framing, Position, Reader, Subscription, as
 use grete_core::{Result, Split};
 use tokio::task::{JoinHandle, spawn_blocking};
 
-pub use self::csv_layout::CsvSettings;
-use self::cursor::Cursor;
-use self::watch::Trail;
+use self::bookmark::Trail;
+pub use self::csv_layout::{COLUMNS, CsvSettings};
+use self::cursor::{Cursor, Cutting};
 pub use self::watch::Watch;
+use crate::StreamSettings;
 
 /// How many files are read at once, apart from paused ones. The others wait, unopened.
 const MOST_OPEN: usize = 8;
@@ -38,7 +43,8 @@ pub struct Input {
 
 /// What a partition is read from.
 pub enum Feed {
-    File(Input),
+    /// One after the other.
+    Files(Vec<Input>),
     Folder(Box<Watch>),
 }
 
@@ -57,6 +63,7 @@ fn read_next(mut chunks: Chunks) -> Result<(Chunks, Chunk)> {
 pub struct FileReader {
     inputs: Rc<dyn Inputs>,
     csv: CsvSettings,
+    settings: StreamSettings,
     waiting: BTreeMap<Subscription, (Split, Position, Framing)>,
     /// Waiting subscriptions that have had no chunk yet.
     unannounced: BTreeSet<Subscription>,
@@ -67,10 +74,11 @@ pub struct FileReader {
 }
 
 impl FileReader {
-    pub fn new(inputs: Rc<dyn Inputs>, csv: CsvSettings) -> Self {
+    pub fn new(inputs: Rc<dyn Inputs>, csv: CsvSettings, settings: StreamSettings) -> Self {
         Self {
             inputs,
             csv,
+            settings,
             waiting: BTreeMap::new(),
             unannounced: BTreeSet::new(),
             reading: VecDeque::new(),
@@ -85,16 +93,18 @@ impl FileReader {
             !self.paused.contains(subscription) && !self.trails.contains_key(subscription)
         };
         let open = self.reading.iter().filter(|(subscription, _)| takes_room(subscription)).count();
-        let (due, csv) = (self.waiting.extract_if(.., |subscription, _| !self.paused.contains(subscription)), self.csv);
+        let due = self.waiting.extract_if(.., |subscription, _| !self.paused.contains(subscription));
         for (subscription, (split, from, framing)) in due.take(MOST_OPEN.saturating_sub(open)) {
+            let csv = CsvSettings { columns: self.settings.of(&split.stream, &COLUMNS)?, ..self.csv.clone() };
+            let cutting = Cutting { framing, csv };
             let first = match self.inputs.find(&split, &from, framing)? {
-                Feed::File(input) => spawn_blocking(move || {
-                    let mut cursor = Cursor::open(subscription, input, 0..from.offset, framing, csv)?;
+                Feed::Files(inputs) => spawn_blocking(move || {
+                    let mut cursor = Cursor::new(subscription, inputs, 0..from.offset, cutting);
                     read_next(Box::new(move || cursor.read()))
                 }),
                 Feed::Folder(mut watch) => {
                     self.trails.insert(subscription, watch.trail.clone());
-                    spawn_blocking(move || read_next(Box::new(move || watch.read(subscription, framing, csv))))
+                    spawn_blocking(move || read_next(Box::new(move || watch.read(subscription, &cutting))))
                 }
             };
             self.reading.push_back((subscription, first));

@@ -10,8 +10,10 @@ fn read_with(bytes: &[u8], framing: Framing, settings: &[(&str, &str)]) -> Resul
     let bytes = bytes.to_vec();
     let input =
         Input { name: "the file".into(), starts_file: true, open: Box::new(|| Ok(Box::new(Memory::new(bytes)))) };
-    let csv = CsvSettings::of("files", &Config::from_iter(settings.iter().copied()))?;
-    let (mut cursor, mut records) = (Cursor::open(0, input, 0..0, framing, csv)?, Vec::new());
+    let config = Config::from_iter(settings.iter().copied());
+    let csv = CsvSettings { columns: config.optional(&COLUMNS.of("in"))?, ..CsvSettings::of("files", &config)? };
+    let mut cursor = Cursor::new(0, vec![input], 0..0, Cutting { framing, csv });
+    let mut records = Vec::new();
     loop {
         let chunk = cursor.read()?;
         for record in chunk.batches.iter().flat_map(|batch| batch.records()) {
@@ -44,7 +46,14 @@ fn lines_are_the_same_however_they_were_saved() {
     let utf16: Vec<u8> = "\u{feff} é\r\n\r\nb\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let joined = [gzip(" é\n"), gzip("\nb\n")].concat();
     let zstd = zstd::encode_all(" é\n\nb".as_bytes(), 1).unwrap();
-    for saved in [" é\n\nb\n".as_bytes(), "\u{feff} é\r\n\r\nb".as_bytes(), &utf16, &joined, &zstd] {
+    for saved in [
+        " é\n\nb\n".as_bytes(),
+        "\u{feff} é\r\n\r\nb".as_bytes(),
+        &utf16,
+        &joined,
+        &zstd,
+        " é\r\r\u{feff}b\r\n".as_bytes(),
+    ] {
         assert_eq!(lines(saved).unwrap(), [" é", "", "b"], "{saved:?}");
     }
     assert_eq!(read_with(b"1\n \r\n\n2\r3", Framing::JsonLines, &[]).unwrap(), ["1", "2", "3"]);
@@ -76,6 +85,8 @@ fn csv_rows_are_the_same_however_they_were_saved() {
         "sep=|\r\nid|name|note\n1|Li, \"B\"|\n2|Al|x\n",
         "Staff list\n\nid, name ,note\n\n1,\"Li, \"\"B\"\"\",\n,,\n\"2\",\"Al\",\"x\"\n \n",
         "Staff list,,,,\r\n,,,,\r\nid,name,note,,\r\n1,\"Li, \"\"B\"\"\",,,\r\n2,Al,x,,\r\n",
+        "# made by a tool, version 2, today\nid,name,note\n# more\n1, \"Li, \"\"B\"\"\" ,\n\u{feff}id,name,note\n2,Al,x\n",
+        "id,name,note\n1,\"Li, \\\"B\\\"\",\n2,Al,x\n",
         "id,name,note\n1,\"Li, \"\"B\"\"\",\nid,name,note\n2,Al,x\n",
     ] {
         assert_eq!(csv(saved).unwrap(), ["id,name,note:1,\"Li, \"\"B\"\"\",", "id,name,note:2,Al,x"], "{saved:?}");
@@ -116,4 +127,74 @@ fn units_and_totals_are_not_taken_for_records_unasked() {
         csv(&text.replace(",pieces,kg\n", "")).unwrap_err().message().contains("line 6 looks like the table's totals")
     );
     assert_eq!(csv("shop,sold,weight\na,NA,NA\nb,1,2\nc,3,4\nd,4,5\n").unwrap().len(), 4);
+}
+
+#[test]
+fn totals_above_a_footnote_are_no_record() {
+    let text = "shop,sold\na,3\nb,4\nTotal,7\nCounted by hand,\n";
+    assert!(csv(text).unwrap_err().message().contains("line 4 looks like the table's totals"));
+    assert!(
+        csv("shop,sold\na,3\nSource: own count,\n").unwrap_err().message().contains("line 3 looks like a footnote")
+    );
+    assert_eq!(csv(&format!("{text}c,5\n")).unwrap().len(), 5);
+}
+
+#[test]
+fn a_stray_quote_between_tabs_is_text() {
+    let rows = csv("a\tb\n\"late\t3\nsnow 5\"\t4\n\"Al\" Y\t\"two\nlines\"\n5\t\"last").unwrap();
+    assert_eq!(
+        rows,
+        [r#"a,b:"""late",3"#, r#"a,b:"snow 5""",4"#, "a,b:\"\"\"Al\"\" Y\",\"two\nlines\"", r#"a,b:5,"""last""#]
+    );
+}
+
+#[test]
+fn a_first_row_that_is_a_record_is_kept() {
+    let named =
+        |text: &str| read_with(text.as_bytes(), Framing::CsvRows, &[("streams.in.csv.columns", "code,name")]).unwrap();
+    assert_eq!(named("UA,United"), ["code,name:UA,United"]);
+    assert_eq!(named("UA,\nAA,American\nDL,Delta\n").len(), 3);
+    assert_eq!(named("Name,Code\nUnited,UA\n"), ["Name,Code:United,UA"]);
+    assert_eq!(named("# name,code\nUnited,UA\n"), ["# name,code:United,UA"]);
+    assert_eq!(csv("1,2\n3,4\n").unwrap(), ["1,2", "3,4"]);
+    assert_eq!(csv("land,2019,2020\nNO,3,4\n").unwrap(), ["land,2019,2020:NO,3,4"]);
+    assert!(csv("0,1\n3,4\n").unwrap_err().message().contains("may number the columns"));
+    assert_eq!(read_with(b"a,b\n", Framing::CsvRows, &[("systems.files.csv.header.line", "0")]).unwrap(), ["a,b"]);
+}
+
+#[test]
+fn a_named_spelling_of_null_empties_its_cells() {
+    let rows = read_with(b"a,b\nNA,-\nNAB,x\n", Framing::CsvRows, &[("systems.files.csv.null", "NA, -")]);
+    assert_eq!(rows.unwrap(), ["a,b:,", "a,b:NAB,x"]);
+}
+
+#[test]
+fn json_records_are_the_same_however_they_were_saved() {
+    let json = |text: &str| read_with(text.as_bytes(), Framing::JsonLines, &[]);
+    let expected = [r#"{"a":["]\" }"]}"#, r#"{"b":{}}"#];
+    let values = expected.map(|text| serde_json::from_str::<serde_json::Value>(text).unwrap());
+    let array = serde_json::to_string(&values).unwrap();
+    let objects = values.each_ref().map(|value| format!("{value:#}\r\n")).concat();
+    for saved in [&array, &serde_json::to_string_pretty(&values).unwrap(), &objects] {
+        assert_eq!(json(saved).unwrap(), expected, "{saved}");
+    }
+    assert!(json("[]").unwrap().is_empty());
+    assert!(json(array.trim_end_matches(']')).unwrap_err().message().contains("breaks off"));
+    assert_eq!(json("{\"a\":\n{}\n").unwrap(), ["{\"a\":", "{}"]);
+    assert_eq!(read_with(array.as_bytes(), Framing::JsonArrayLines, &[]).unwrap(), [array]);
+}
+
+#[test]
+fn a_huge_line_of_words_comes_in_fragments() {
+    let line = "seven words of different lengths, again and ".repeat(100_000);
+    let fragments = read_with(format!("a\n{line}\nb").as_bytes(), Framing::Words, &[]).unwrap();
+    assert!(fragments.iter().all(|fragment| fragment.len() < 600_000));
+    assert!(fragments.join(" ").split_whitespace().eq(format!("a {line} b").split_whitespace()));
+}
+
+#[test]
+fn text_that_starts_like_a_binary_format_is_text() {
+    assert_eq!(lines(b"SEQUENCE\nBZh9\nPAR1\n").unwrap().len(), 3);
+    assert!(lines(b"SEQ\x06\x19org.apache.hadoop.io.Text\0\0").unwrap_err().message().contains("a SequenceFile"));
+    assert!(lines(b"a\0b\0c\0\n\0").unwrap_err().message().contains("UTF-16 without"));
 }

@@ -1,88 +1,30 @@
 //! A folder as one partition that never ends: its files one after the other, each once, as they appear.
-//!
-//! Names and times cannot tell which files are new, so a position lists those that have been read and are still there.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::io::{self, Read};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use grete_connector::system::{Chunk, Framing, Position, Subscription};
-use grete_core::stored::Stored;
+use grete_connector::system::{Chunk, Position, Subscription};
 use grete_core::{Error, Result};
-use serde::{Deserialize, Serialize};
 
-use super::cursor::Cursor;
-use super::{CsvSettings, Input};
+use super::Input;
+use super::bookmark::{Bookmark, Change, Mark, Trail};
+use super::cursor::{Cursor, Cutting};
 use crate::file_system::{Entry, FileSystem, failed};
 use crate::listing;
 
-/// How often the folder is listed. A file is read once two listings in a row show it unchanged.
+/// How often the folder is looked at. A file is read once two listings in a row show it unchanged.
 const INTERVAL: Duration = Duration::from_secs(1);
+/// Folders that have not changed are listed again only after so many times as long as that takes.
+const LISTING_RESTS: u32 = 200;
 /// So many fit into a checkpoint.
 const MOST_FILES: usize = 100_000;
-
-/// A file's path and its version, both as hashes.
-type Mark = (String, String);
-
-fn mark_of(file: &Entry) -> Mark {
-    (listing::hash([file.path.display().to_string()]), listing::identity(std::slice::from_ref(file)))
-}
-
-/// What a position holds beside its offset.
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct Bookmark {
-    done: BTreeMap<String, String>,
-    /// The file that is being read.
-    current: Option<Mark>,
-    /// The offset of its first record.
-    base: i64,
-}
-
-impl Stored for Bookmark {
-    const VERSION: u32 = 1;
-    const WHAT: &'static str = "position in a watched folder";
-}
-
-enum Change {
-    Began(Mark),
-    Ended,
-    Vanished(String),
-}
-
-impl Bookmark {
-    fn apply(&mut self, offset: i64, change: &Change) {
-        match change {
-            Change::Began(mark) => self.current = Some(mark.clone()),
-            Change::Ended => self.done.extend(self.current.take()),
-            Change::Vanished(path) => drop(self.done.remove(path)),
-        }
-        self.base = offset;
-    }
-}
-
-/// The bookmark as far as the caller has got, and the changes that the reading ahead has made since.
-#[derive(Clone)]
-pub struct Trail(Arc<Mutex<Behind>>);
-
-struct Behind {
-    bookmark: Bookmark,
-    changes: VecDeque<(i64, Change)>,
-}
-
-impl Trail {
-    fn lock(&self) -> MutexGuard<'_, Behind> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn update(&self, position: &mut Position) -> Result<()> {
-        let Behind { bookmark, changes } = &mut *self.lock();
-        while let Some((offset, change)) = changes.pop_front_if(|(offset, _)| *offset <= position.offset) {
-            bookmark.apply(offset, &change);
-        }
-        position.identity = Some(String::from_utf8(bookmark.to_stored()?)?);
-        Ok(())
-    }
-}
+/// So much of a file, with its size and its time, identifies it under another name.
+const TELLING_BYTES: u64 = 4 << 10;
+/// Programs write under names that end so, and rename the file when it is whole.
+const UNFINISHED: [&str; 8] =
+    ["._copying_", ".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".inprogress"];
 
 pub struct Watch {
     disk: Arc<dyn FileSystem>,
@@ -93,57 +35,48 @@ pub struct Watch {
     cursor: Option<Cursor>,
     /// The files to be read, oldest first.
     due: VecDeque<Entry>,
-    /// When the folder was last listed, and the versions that it had.
-    listed: Option<(Instant, HashMap<String, String>)>,
+    last: Option<Look>,
+}
+
+/// What a listing found.
+struct Look {
+    /// The version of each file, by its path.
+    versions: HashMap<u64, u32>,
+    folders: Vec<Entry>,
+    /// Whether the listing before found the same, and all of it has been read.
+    is_quiet: bool,
+    looked_at: Instant,
+    /// A file can change without its folder, so it is listed again at this time whatever happens.
+    stale_at: Instant,
 }
 
 impl Watch {
     pub fn new(disk: Arc<dyn FileSystem>, stream: &str, from: &Position) -> Result<Self> {
-        let ahead: Bookmark = match &from.identity {
-            Some(stored) => Bookmark::from_stored(stored.as_bytes())?,
+        let ahead = match &from.identity {
+            Some(stored) => Bookmark::parse(stored)?,
             None if from.offset == 0 => Bookmark::default(),
             None => {
                 return Err(Error::config("a watched folder has no fixed offsets").remedy("start at the oldest record"));
             }
         };
-        let trail = Trail(Arc::new(Mutex::new(Behind { bookmark: ahead.clone(), changes: VecDeque::new() })));
-        Ok(Self {
-            disk,
-            stream: stream.into(),
-            trail,
-            ahead,
-            next: from.offset,
-            cursor: None,
-            due: VecDeque::new(),
-            listed: None,
-        })
+        let trail = Trail::new(ahead.clone());
+        let stream = stream.into();
+        Ok(Self { disk, stream, trail, ahead, next: from.offset, cursor: None, due: VecDeque::new(), last: None })
     }
 
     /// The next chunk, which is empty if there is no new file. It blocks for a second at most.
-    pub fn read(&mut self, subscription: Subscription, framing: Framing, csv: CsvSettings) -> Result<Chunk> {
+    pub fn read(&mut self, subscription: Subscription, cutting: &Cutting) -> Result<Chunk> {
         if self.cursor.is_none() && self.due.is_empty() {
-            self.list()?;
+            self.look()?;
         }
-        if self.cursor.is_none()
+        while self.cursor.is_none()
             && let Some(file) = self.due.pop_front()
         {
-            if self.ahead.current.is_none() {
-                self.note(Change::Began(mark_of(&file)));
-            }
-            let (disk, name) = (self.disk.clone(), file.path.display().to_string());
-            let open = Box::new(move || disk.open(&file.path, 0).map_err(|error| failed("open", &file.path, error)));
-            let input = Input { name, starts_file: true, open };
-            self.cursor = Some(Cursor::open(subscription, input, self.ahead.base..self.next, framing, csv)?);
+            self.begin(subscription, file, cutting)?;
         }
         let Some(cursor) = &mut self.cursor else {
-            let is_all_read = self.listed.as_ref().is_some_and(|(_, files)| files.len() == self.ahead.done.len());
-            return Ok(Chunk {
-                subscription,
-                batches: Vec::new(),
-                next: self.next,
-                end: is_all_read.then_some(self.next),
-                last: false,
-            });
+            let end = self.is_all_read().then_some(self.next);
+            return Ok(Chunk { subscription, batches: Vec::new(), next: self.next, end, last: false });
         };
         let chunk = cursor.read()?;
         self.next = chunk.next;
@@ -154,15 +87,72 @@ impl Watch {
         Ok(Chunk { end: chunk.end.filter(|_| self.due.is_empty()), last: false, ..chunk })
     }
 
-    fn note(&mut self, change: Change) {
-        self.ahead.apply(self.next, &change);
-        self.trail.lock().changes.push_back((self.next, change));
+    fn is_all_read(&self) -> bool {
+        self.last
+            .as_ref()
+            .is_some_and(|last| last.is_quiet || last.versions.keys().all(|path| self.ahead.done.contains_key(path)))
     }
 
-    fn list(&mut self) -> Result<()> {
-        let (listed_at, before) = self.listed.take().unzip();
-        std::thread::sleep(listed_at.map_or(Duration::ZERO, |at| INTERVAL.saturating_sub(at.elapsed())));
-        let mut files = listing::files(&*self.disk, &self.stream)?;
+    /// Opens a file, unless it has been renamed or written to since it was listed. The next listing then tells.
+    fn begin(&mut self, subscription: Subscription, file: Entry, cutting: &Cutting) -> Result<()> {
+        let Some((mark, text)) = self.open(&file)? else {
+            if self.ahead.current.is_some() {
+                self.due.clear();
+            }
+            return Ok(());
+        };
+        if self.ahead.current.is_none() {
+            self.note(Change::Began(mark));
+        }
+        let input = Input { name: file.path.display().to_string(), starts_file: true, open: Box::new(|| Ok(text)) };
+        self.cursor = Some(Cursor::new(subscription, vec![input], self.ahead.base..self.next, cutting.clone()));
+        Ok(())
+    }
+
+    /// A file's whole mark and its bytes, if it is still as it was listed.
+    fn open(&self, file: &Entry) -> Result<Option<(Mark, Box<dyn Read + Send>)>> {
+        let open = || {
+            let mut rest = self.disk.open(&file.path, 0)?.take(file.bytes);
+            if self.disk.entry(&file.path)?.as_ref() != Some(file) || self.disk.is_being_written(&file.path)? {
+                return Ok(None);
+            }
+            let mut head = Vec::new();
+            rest.by_ref().take(TELLING_BYTES).read_to_end(&mut head)?;
+            let mark = Mark::of(file).with_contents(file, &head);
+            io::Result::Ok(Some((mark, Box::new(io::Cursor::new(head).chain(rest)) as Box<dyn Read + Send>)))
+        };
+        match open() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            opened => opened.map_err(|error| failed("open", &file.path, error)),
+        }
+    }
+
+    fn note(&mut self, change: Change) {
+        self.ahead.apply(self.next, change);
+        self.trail.note(self.next, change);
+    }
+
+    fn look(&mut self) -> Result<()> {
+        if let Some(last) = &mut self.last {
+            std::thread::sleep(INTERVAL.saturating_sub(last.looked_at.elapsed()));
+            last.looked_at = Instant::now();
+            // A store without real folders gives them no time.
+            let is_unchanged = |folder: &Entry| {
+                folder.modified_ns > 0 && self.disk.entry(&folder.path).is_ok_and(|now| now.as_ref() == Some(folder))
+            };
+            let is_fresh = last.is_quiet && last.looked_at < last.stale_at && !last.folders.is_empty();
+            if is_fresh && last.folders.iter().all(is_unchanged) {
+                return Ok(());
+            }
+        }
+        let began = Instant::now();
+        let listing::Found { mut files, folders } = listing::find(&*self.disk, &self.stream)?;
+        files.retain(|file| {
+            let name = file.name().to_ascii_lowercase();
+            !UNFINISHED
+                .iter()
+                .any(|ending| name.ends_with(ending) && !self.stream.to_ascii_lowercase().ends_with(ending))
+        });
         if files.len() > MOST_FILES {
             return Err(Error::permanent(format!(
                 "{} has more than {MOST_FILES} files, too many to watch",
@@ -171,44 +161,86 @@ impl Watch {
             .remedy("move those that have been read elsewhere"));
         }
         files.sort_by_key(|file| file.modified_ns);
-        let marks = Vec::from_iter(files.iter().map(mark_of));
-        let now: HashMap<String, String> = marks.iter().cloned().collect();
-        self.resume(&files, &marks)?;
-        for (file, (path, version)) in files.into_iter().zip(marks) {
-            match self.ahead.done.get(&path) {
-                Some(read) if *read != version => {
-                    return Err(Error::permanent(format!("{} has changed since it was read", file.path.display())).remedy(
-                        "put what is new into a new file, and move this one away; write files under a name that starts with a dot, and rename them when they are whole",
-                    ));
-                }
-                None if before.as_ref().is_some_and(|before| before.get(&path) == Some(&version)) => {
-                    self.due.push_back(file)
-                }
-                _ => {}
-            }
+        let files = Vec::from_iter(files.into_iter().map(|file| (Mark::of(&file), file)));
+        let versions = HashMap::from_iter(files.iter().map(|(mark, _)| (mark.path, mark.version)));
+        let before = self.last.take().map(|last| last.versions);
+        self.follow_renames(&files, &versions)?;
+        if let Some(before) = &before {
+            self.compare(files, &versions, before)?;
         }
-        if self.ahead.current.is_none() {
-            let gone = Vec::from_iter(self.ahead.done.keys().filter(|path| !now.contains_key(*path)).cloned());
-            gone.into_iter().for_each(|path| self.note(Change::Vanished(path)));
-        }
-        self.listed = Some((Instant::now(), now));
+        let is_quiet =
+            before.as_ref() == Some(&versions) && versions.len() == self.ahead.done.len() && self.due.is_empty();
+        let looked_at = Instant::now();
+        let stale_at = looked_at + began.elapsed() * LISTING_RESTS;
+        self.last = Some(Look { versions, folders, is_quiet, looked_at, stale_at });
         Ok(())
     }
 
-    /// In the first listing, finds the file that the position is in.
-    fn resume(&mut self, files: &[Entry], marks: &[Mark]) -> Result<()> {
-        let Some(current) = &self.ahead.current else { return Ok(()) };
-        match marks.iter().position(|mark| mark == current) {
-            Some(index) => self.due.push_back(files[index].clone()),
-            None if self.next == self.ahead.base => self.ahead.current = None,
-            None => {
+    /// Finds the files that were read under other names, as logs are once they have been rotated.
+    fn follow_renames(&mut self, files: &[(Mark, Entry)], versions: &HashMap<u64, u32>) -> Result<()> {
+        let known = || self.ahead.done.values().chain(&self.ahead.current);
+        let mut gone = HashMap::<u64, Vec<Mark>>::new();
+        for mark in known().filter(|mark| versions.get(&mark.path) != Some(&mark.version)) {
+            gone.entry(mark.contents).or_default().push(*mark);
+        }
+        if gone.is_empty() {
+            return Ok(());
+        }
+        let unmoved: HashSet<_> = known().map(|mark| (mark.path, mark.version)).collect();
+        let mut renames = Vec::new();
+        for (_, file) in files.iter().filter(|(mark, _)| !unmoved.contains(&(mark.path, mark.version))) {
+            let Some((new, _)) = self.open(file)? else { continue };
+            renames.extend(gone.get_mut(&new.contents).and_then(Vec::pop).map(|old| (old, new)));
+        }
+        // One may take the name that another has left, so all leave first.
+        let current = self.ahead.current;
+        for (old, _) in renames.iter().filter(|(old, _)| Some(*old) != current) {
+            self.note(Change::Vanished(old.path));
+        }
+        for (old, new) in renames {
+            self.note(if Some(old) == current { Change::Moved(new) } else { Change::Found(new) });
+        }
+        Ok(())
+    }
+
+    /// Acts on what two listings in a row agree on, since one alone may be taken in the middle of a rename.
+    fn compare(
+        &mut self,
+        files: Vec<(Mark, Entry)>,
+        now: &HashMap<u64, u32>,
+        before: &HashMap<u64, u32>,
+    ) -> Result<()> {
+        let current = self.ahead.current;
+        if let Some(current) = current.filter(|current| now.get(&current.path) != Some(&current.version)) {
+            if now.get(&current.path) != before.get(&current.path) {
+                return Ok(());
+            } else if self.next > self.ahead.base {
                 return Err(Error::permanent(format!(
                     "a file in {} that was read in part has changed or gone",
                     self.stream
                 ))
                 .remedy("put it back as it was, or read the folder again with `grete checkpoint --to oldest`"));
             }
+            self.note(Change::Abandoned);
         }
+        let is_changed = |mark: &Mark| self.ahead.done.get(&mark.path).is_some_and(|read| read.version != mark.version);
+        let was_changed =
+            |mark: &Mark| before.get(&mark.path).is_some_and(|&version| is_changed(&Mark { version, ..*mark }));
+        if let Some((_, file)) = files.iter().find(|(mark, _)| is_changed(mark) && was_changed(mark)) {
+            return Err(Error::permanent(format!("{} has changed since it was read", file.path.display())).remedy(
+                "put what is new into a new file, and move this one away; write files under a name that starts with a dot, and rename them when they are whole",
+            ));
+        }
+        for (mark, file) in files {
+            if self.ahead.current.is_some_and(|current| current.path == mark.path) {
+                self.due.push_front(file);
+            } else if !self.ahead.done.contains_key(&mark.path) && before.get(&mark.path) == Some(&mark.version) {
+                self.due.push_back(file);
+            }
+        }
+        let is_gone = |path: &&u64| !now.contains_key(path) && !before.contains_key(path);
+        let gone = Vec::from_iter(self.ahead.done.keys().filter(is_gone).copied());
+        gone.into_iter().for_each(|path| self.note(Change::Vanished(path)));
         Ok(())
     }
 }

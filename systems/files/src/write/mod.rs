@@ -3,24 +3,23 @@
 mod partition;
 mod time_folders;
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::rc::{Rc, Weak};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use grete_connector::system::{Writer, async_trait};
 use grete_core::batch::OutBatch;
 use grete_core::{Config, Error, Result, Split, setting};
+use tokio::sync::Mutex;
 
 use self::partition::{HIDDEN_PREFIX, Partition};
 use self::time_folders::{TIME_FOLDERS, TimeFolders};
-use crate::StreamSettings;
 use crate::file_system::{FileSystem, Kind, failed};
+use crate::{COMPRESSION, Compression, StreamSettings};
 
-const SUCCESS: &str = "_SUCCESS";
+pub const SUCCESS: &str = "_SUCCESS";
 
 setting! {
     /// The size from which a part file is published at the next commit.
@@ -67,97 +66,172 @@ pub fn check_unused(disk: &dyn FileSystem, folder: &Path) -> Result<()> {
     Err(Error::config(format!("the output {} {problem}", folder.display())).remedy("remove it, or choose another path"))
 }
 
-/// Every task has published its parts, so what is still hidden was left by a writer that died.
+/// Every task has published its parts, so what is still hidden is a receipt, or was left by a writer that died.
 pub fn complete(disk: &dyn FileSystem, folder: &Path) -> Result<()> {
     make_folder(disk, folder)?;
     let finish = || {
         let files = disk.list(folder)?;
-        files
-            .iter()
-            .filter(|file| file.name().starts_with(HIDDEN_PREFIX))
-            .try_for_each(|file| disk.remove(&file.path))?;
-        if files.iter().any(|file| file.name() == SUCCESS) {
-            Ok(())
-        } else {
-            disk.create(&folder.join(SUCCESS))?.finish()
+        if files.iter().all(|file| file.name() != SUCCESS) {
+            disk.create(&folder.join(SUCCESS))?.finish()?;
         }
+        files.iter().filter(|file| file.name().starts_with(HIDDEN_PREFIX)).try_for_each(|file| disk.remove(&file.path))
     };
     finish().map_err(|error| failed("complete", folder, error))
 }
 
-type Partitions = RefCell<BTreeMap<Split, Partition>>;
+type Partitions = BTreeMap<Split, Partition>;
 
+/// How a stream's records are laid out in files.
+struct Layout {
+    time_folders: Option<TimeFolders>,
+    compression: Option<Compression>,
+}
+
+/// Its files are written on other threads, so that the worker can report an outage.
 pub struct PartWriter {
     disk: Arc<dyn FileSystem>,
     settings: StreamSettings,
     rolling: Rolling,
-    partitions: Rc<Partitions>,
-    time_folders: BTreeMap<Arc<str>, Option<TimeFolders>>,
+    partitions: Arc<Mutex<Partitions>>,
+    layouts: BTreeMap<Arc<str>, Layout>,
+    /// As of each partition's last flush.
+    promises: BTreeMap<Split, String>,
+    /// The partitions that have been resumed, written or closed since the last flush.
+    touched: BTreeSet<Split>,
+    closing: BTreeSet<Split>,
+    is_full: bool,
     lines: Vec<u8>,
 }
 
 impl PartWriter {
     pub fn new(disk: Arc<dyn FileSystem>, settings: StreamSettings, rolling: Rolling) -> Self {
-        let partitions = Rc::default();
-        tokio::task::spawn_local(roll_while_idle(Rc::downgrade(&partitions), rolling));
-        Self { disk, settings, rolling, partitions, time_folders: BTreeMap::new(), lines: Vec::new() }
+        let partitions = Arc::default();
+        tokio::task::spawn_local(roll_while_idle(Arc::downgrade(&partitions), rolling));
+        Self {
+            disk,
+            settings,
+            rolling,
+            partitions,
+            layouts: BTreeMap::new(),
+            promises: BTreeMap::new(),
+            touched: BTreeSet::new(),
+            closing: BTreeSet::new(),
+            is_full: false,
+            lines: Vec::new(),
+        }
     }
 }
 
+async fn with_files<T: Send + 'static>(
+    partitions: &Arc<Mutex<Partitions>>,
+    work: impl FnOnce(&mut Partitions) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let mut partitions = partitions.clone().lock_owned().await;
+    tokio::task::spawn_blocking(move || work(&mut partitions)).await?
+}
+
 /// An idle job commits nothing, but its last records should not stay hidden for that.
-async fn roll_while_idle(partitions: Weak<Partitions>, rolling: Rolling) {
-    while let Some(partitions) = partitions.upgrade() {
-        if let Err(error) = partitions.borrow_mut().values_mut().try_for_each(|partition| partition.roll(rolling)) {
+async fn roll_while_idle(partitions: Weak<Mutex<Partitions>>, rolling: Rolling) {
+    loop {
+        tokio::time::sleep((rolling.age / 4).max(Duration::from_millis(10))).await;
+        let Some(partitions) = partitions.upgrade() else { return };
+        let roll = move |all: &mut Partitions| all.values_mut().try_for_each(|partition| partition.roll(rolling));
+        if let Err(error) = with_files(&partitions, roll).await {
             tracing::warn!("{error}");
         }
-        drop(partitions);
-        tokio::time::sleep((rolling.age / 4).max(Duration::from_millis(10))).await;
     }
 }
 
 #[async_trait(?Send)]
 impl Writer for PartWriter {
     async fn write(&mut self, to: &Split, batch: OutBatch) -> Result<()> {
-        let mut partitions = self.partitions.borrow_mut();
-        let partition = match partitions.entry(to.clone()) {
-            Entry::Occupied(partition) => partition.into_mut(),
-            Entry::Vacant(place) => place.insert(Partition::resume(self.disk.clone(), to, None)?),
+        let layout = match self.layouts.entry(to.stream.clone()) {
+            Entry::Occupied(layout) => layout.into_mut(),
+            Entry::Vacant(place) => place.insert(Layout {
+                time_folders: self.settings.of(&to.stream, &TIME_FOLDERS)?,
+                compression: self.settings.of(&to.stream, &COMPRESSION)?,
+            }),
         };
-        if !self.time_folders.contains_key(&to.stream) {
-            self.time_folders.insert(to.stream.clone(), self.settings.of(&to.stream, &TIME_FOLDERS)?);
-        }
-        match &self.time_folders[&to.stream] {
-            Some(folders) => {
-                folders.render(batch)?.iter().try_for_each(|(folder, lines)| partition.append(folder, lines))
+        let mut by_folder = match &layout.time_folders {
+            Some(folders) => folders.render(batch)?,
+            None => {
+                render(batch, &mut self.lines)?;
+                BTreeMap::from([(String::new(), std::mem::take(&mut self.lines))])
             }
-            None => render(batch, &mut self.lines).and_then(|()| partition.append("", &self.lines)),
-        }
+        };
+        self.touched.insert(to.clone());
+        let compression = layout.compression;
+        let disk = self.disk.clone();
+        let to = to.clone();
+        let append = move |all: &mut Partitions| {
+            let partition = match all.entry(to.clone()) {
+                Entry::Occupied(partition) => partition.into_mut(),
+                Entry::Vacant(place) => place.insert(Partition::resume(disk, &to, None)?),
+            };
+            by_folder.iter().try_for_each(|(folder, lines)| partition.append(folder, lines, compression))?;
+            Ok((partition.is_full(), by_folder.remove("").unwrap_or_default()))
+        };
+        let (is_full, buffer) = with_files(&self.partitions, append).await?;
+        self.is_full |= is_full;
+        self.lines = buffer;
+        Ok(())
     }
 
     fn is_full(&self) -> bool {
-        self.time_folders.values().any(Option::is_some) && self.partitions.borrow().values().any(Partition::is_full)
+        self.is_full
     }
 
     async fn flush(&mut self) -> Result<()> {
-        self.partitions.borrow_mut().values_mut().try_for_each(|partition| partition.sync(self.rolling))
+        if self.touched.is_empty() {
+            return Ok(());
+        }
+        let touched = std::mem::take(&mut self.touched);
+        let closing = std::mem::take(&mut self.closing);
+        let rolling = self.rolling;
+        let sync = move |all: &mut Partitions| {
+            let mut promises = Vec::new();
+            for split in touched {
+                let Some(partition) = all.get_mut(&split) else { continue };
+                if closing.contains(&split) {
+                    partition.close();
+                }
+                partition.sync(rolling)?;
+                promises.extend(partition.promise().map(|promise| (split, promise)));
+            }
+            Ok(promises)
+        };
+        self.promises.extend(with_files(&self.partitions, sync).await?);
+        Ok(())
     }
 
     async fn commit(&mut self) -> Result<()> {
         self.flush().await?;
-        self.partitions.borrow_mut().values_mut().try_for_each(|partition| partition.commit(self.rolling))
+        self.is_full = false;
+        let rolling = self.rolling;
+        with_files(&self.partitions, move |all| all.values_mut().try_for_each(|partition| partition.commit(rolling)))
+            .await
     }
 
     fn promise(&self, split: &Split) -> Option<String> {
-        self.partitions.borrow().get(split)?.promise()
+        self.promises.get(split).cloned()
     }
 
     async fn resume(&mut self, split: &Split, promise: Option<&str>) -> Result<()> {
-        let partition = Partition::resume(self.disk.clone(), split, promise)?;
-        self.partitions.borrow_mut().insert(split.clone(), partition);
-        Ok(())
+        self.promises.remove(split);
+        self.closing.remove(split);
+        self.touched.insert(split.clone());
+        let disk = self.disk.clone();
+        let split = split.clone();
+        let promise = promise.map(String::from);
+        let resume = move |all: &mut Partitions| {
+            all.insert(split.clone(), Partition::resume(disk, &split, promise.as_deref())?);
+            Ok(())
+        };
+        with_files(&self.partitions, resume).await
     }
 
     fn close(&mut self, split: &Split) {
-        self.partitions.borrow_mut().get_mut(split).into_iter().for_each(Partition::close);
+        self.touched.insert(split.clone());
+        self.closing.insert(split.clone());
     }
 }

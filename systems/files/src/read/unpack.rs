@@ -1,0 +1,84 @@
+//! From a file's bytes to its text: undoes compression, and refuses what is no text.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::cursor::Text;
+use crate::compression::Compression;
+
+/// So much of a file's start tells what it is.
+pub const HEAD_BYTES: usize = 8 << 10;
+
+/// Where each binary format has its mark, and what it is called.
+const BINARY: [(usize, &[u8], &str); 12] = [
+    (0, b"PK\x03\x04", "a zip archive or an Excel workbook"),
+    (0, b"PK\x05\x06", "a zip archive"),
+    (257, b"ustar", "a tar archive"),
+    (0, b"7z\xbc\xaf", "a 7z archive"),
+    (0, b"SEQ", "a SequenceFile"),
+    (0, b"PAR1", "a Parquet file"),
+    (0, b"ORC", "an ORC file"),
+    (0, b"Obj\x01", "an Avro file"),
+    (0, b"\x89LZO", "compressed with LZO"),
+    (0, b"\xd0\xcf\x11\xe0", "an Excel or Word document"),
+    (0, b"SQLite format 3", "an SQLite database"),
+    (0, b"\xff\xfe\0\0", "text in UTF-32"),
+];
+
+/// Whether a file of this name that starts like this is neither compressed nor in UTF-16.
+pub fn is_plain(name: &str, head: &[u8]) -> bool {
+    Compression::of_file(name, head).is_none() && !is_utf16(head)
+}
+
+fn is_utf16(head: &[u8]) -> bool {
+    matches!(head, [0xfe, 0xff, ..] | [0xff, 0xfe, ..]) && !head.starts_with(b"\xff\xfe\0\0")
+}
+
+/// Undoes compression, and drops a byte order mark. UTF-16 becomes UTF-8.
+pub fn text_of(name: &str, file: Text) -> io::Result<Text> {
+    let mut file = BufReader::with_capacity(HEAD_BYTES, file);
+    let mut plain = match Compression::of_file(name, file.fill_buf()?) {
+        Some(compression) => BufReader::with_capacity(HEAD_BYTES, compression.decoder(file)?),
+        None => file,
+    };
+    let head = plain.fill_buf()?;
+    if let Some(what) = binary_format(head).filter(|_| !is_utf16(head)) {
+        return Err(io::Error::new(io::ErrorKind::InvalidData, format!("it is {what}, and not text in UTF-8")));
+    }
+    // The decoder would hold back a pipe's first line until it has three bytes.
+    Ok(match head {
+        [0xef | 0xfe | 0xff, ..] => {
+            Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain))
+        }
+        _ => Box::new(plain),
+    })
+}
+
+/// A line of text may begin with a format's mark, and may hold a stray zero.
+fn binary_format(head: &[u8]) -> Option<&'static str> {
+    let is_marked = |(at, mark, _): &&(usize, &[u8], &str)| head.get(*at..).is_some_and(|rest| rest.starts_with(mark));
+    if let Some((.., what)) = BINARY.iter().find(is_marked).filter(|_| head.iter().any(|byte| *byte < b'\t')) {
+        return Some(what);
+    }
+    let zeros = memchr::memchr_iter(0, head).count();
+    let is_garbled = || str::from_utf8(head).is_err_and(|error| error.error_len().is_some());
+    (zeros > 0 && (zeros > 2 && zeros * 5 > head.len() || is_garbled()))
+        .then_some("binary data, or UTF-16 without a byte order mark")
+}
+
+/// Reads until the text's start answers a question, and gives the whole text back. No answer counts as no.
+pub fn look_ahead(mut text: Text, question: impl Fn(&[u8]) -> Option<bool>) -> io::Result<(bool, Text)> {
+    let mut head = vec![0; HEAD_BYTES];
+    let mut filled = 0;
+    let answer = loop {
+        let read = text.read(&mut head[filled..])?;
+        filled += read;
+        match question(&head[..filled]) {
+            None if read > 0 && filled < head.len() => {}
+            answer => break answer.unwrap_or(false),
+        }
+    };
+    head.truncate(filled);
+    Ok((answer, Box::new(io::Cursor::new(head).chain(text))))
+}

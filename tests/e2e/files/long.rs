@@ -1,0 +1,74 @@
+//! HDFS with several DataNodes, its special folders, and its outages.
+
+use super::words;
+use crate::support::hadoop::{self, OwnGrid, grid};
+use crate::support::hdfs::HdfsFolder;
+use crate::support::sandbox::{GRETE, Sandbox, sorted, until};
+
+#[test]
+#[ignore = "replaces the Hadoop cluster"]
+fn jobs_use_any_folder_and_wait_out_outages() {
+    let _grid = OwnGrid::start("--nodes 1 --datanodes 3 --kms --set dfs.namenode.safemode.extension=0");
+    let grete = hadoop::client(GRETE);
+    let hdfs = HdfsFolder::new();
+    let (text, counts) = words(100_000);
+    grete.write("text", text);
+    grid(&format!("hdfs dfs -mkdir -p {0}/coded {0}/secret {0}/plain", hdfs.path));
+    grid("hdfs ec -enablePolicy -policy XOR-2-1-1024k");
+    grid(&format!("hdfs ec -setPolicy -path {}/coded -policy XOR-2-1-1024k", hdfs.path));
+    grid("hdfs key create zone");
+    grid(&format!("hdfs crypto -createZone -keyName zone -path {}/secret", hdfs.path));
+    let count = |folder: &str, output: &str| {
+        let [input, logs, output] = ["text", "logs", output].map(|name| hdfs.url(&format!("{folder}/{name}")));
+        grete.run(&format!(
+            "run word-count --input {input} --output {output} --config systems.folder-log.folder={logs}"
+        ));
+        assert!(sorted(&grid(&format!("hdfs dfs -cat {output}/part-*"))) == sorted(&counts), "{folder}");
+    };
+    for folder in ["coded", "secret", "plain"] {
+        grid(&format!("hdfs dfs -put {} {}/{folder}", grete.path("text").display(), hdfs.path));
+        count(folder, "out");
+    }
+    a_stream_loses_nothing(&grete, &hdfs);
+    count("plain", "without-a-node");
+    count("coded", "without-a-node");
+}
+
+/// It leaves one DataNode dead.
+fn a_stream_loses_nothing(grete: &Sandbox, hdfs: &HdfsFolder) {
+    grete.run("produce embedded:in");
+    let mut job = grete.start(&format!(
+        "run copy --name copier --input embedded:in --output {} --config systems.hdfs.roll.ms=2000 \
+         --config cluster-manager.container.retry.count=0",
+        hdfs.url("coded/copy")
+    ));
+    let mut sent = String::new();
+    let mut send = |line: &str| {
+        grete.feed("produce embedded:in", line);
+        sent += line;
+        sent.clone()
+    };
+    let mut arrives = |all: String| {
+        until("all has arrived", || {
+            assert!(!job.has_ended());
+            grete.output(&format!("consume {}", hdfs.url("coded/copy")), "").stdout == all.as_bytes()
+        })
+    };
+    arrives(send("calm\n"));
+    for (harm, cure) in [("hdfs dfsadmin -safemode enter", "hdfs dfsadmin -safemode leave"), ("kill nn", "start nn")] {
+        send("before\n");
+        grid(harm);
+        let all = send(&format!("after {harm}\n"));
+        until("status names the outage", || {
+            let status = grete.output("status copier --check", "");
+            !status.status.success() && String::from_utf8_lossy(&status.stdout).contains("waiting for HDFS")
+        });
+        grid(cure);
+        arrives(all);
+        until("it is healthy", || grete.output("status copier --check", "").status.success());
+    }
+    grid("kill dn2");
+    for round in 0..4 {
+        arrives(send(&format!("without a DataNode, {round}\n")));
+    }
+}
