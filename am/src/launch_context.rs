@@ -17,7 +17,7 @@ use crate::state_dir::state_dir;
 setting! {
     MASTER_OPTIONS: String = ["yarn.am.opts"];
     CONTAINER_OPTIONS: String = ["task.opts"];
-    VIEW_ACL: String = ["yarn.job.view.acl"];
+    pub(crate) VIEW_ACL: String = ["yarn.job.view.acl"];
     MODIFY_ACL: String = ["yarn.job.modify.acl"];
 }
 

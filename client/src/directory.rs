@@ -20,13 +20,14 @@ pub async fn list_jobs() -> Result<Vec<JobStatus>> {
 
 /// The run that a job's name, its `name_id` or a run's name stands for: the one that is going, or else the latest.
 ///
-/// A local run that is going comes first, so that it can be controlled while the cluster cannot be reached.
+/// A local run that is going comes first, so that it can be controlled while the cluster cannot be reached. Then come
+/// the user's own applications.
 pub async fn find_job(name: &str) -> Result<Box<dyn StreamJob>> {
     let local = choose(name, NeighbourJob::all(), NeighbourJob::summary)?;
     let known = local.as_ref().map(NeighbourJob::summary);
     let site =
         if known.as_ref().is_some_and(|run| run.result().is_none() || run.run == name) { None } else { cluster()? };
-    let applications = if let Some(site) = &site { yarn::applications(site).await? } else { Vec::new() };
+    let applications = if let Some(site) = &site { candidates(site, name).await? } else { Vec::new() };
     let is_better =
         |it: &Application| !it.phase.is_final() || known.as_ref().is_none_or(|run| run.started_ms < it.started_ms);
     let missing = Error::permanent(format!("job {name} was not found"));
@@ -36,6 +37,16 @@ pub async fn find_job(name: &str) -> Result<Box<dyn StreamJob>> {
         (None, ..) => Err(missing.remedy("no local run has that name; to look on YARN, set HADOOP_CONF_DIR")),
         (Some(_), ..) => Err(missing.remedy("`grete list --all` shows the jobs that there are")),
     }
+}
+
+/// The applications of that name. While one of the user's own is going, those of others do not count.
+async fn candidates(site: &Site, name: &str) -> Result<Vec<Application>> {
+    let mut named = yarn::applications(site).await?;
+    named.retain(|application| yarn::summary(application).is_named(name));
+    if named.iter().any(|application| !application.phase.is_final() && YarnJob::is_own(site, application)) {
+        named.retain(|application| YarnJob::is_own(site, application));
+    }
+    Ok(named)
 }
 
 fn cluster() -> Result<Option<Site>> {

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use grete_control::{Command, Counters, Diagnosis, Outcome, State, Status, Trouble};
+use grete_control::{Command, Counters, Diagnosis, Outcome, Status, Totals, Trouble};
 use grete_core::query::{Findings, StateQuery};
 use grete_core::{Error, Result};
 
@@ -31,6 +31,11 @@ pub trait StreamJob {
 
     /// Ends it at once. What it has not committed is done again by the next run.
     async fn kill(&self) -> Result<()>;
+
+    /// Before it is ended: refuses if it is another user's, and was found by a name that anyone's job may have.
+    async fn require_meant(&self, _name: &str) -> Result<()> {
+        Ok(())
+    }
 
     /// Whether it goes on after this process has exited.
     fn is_detached(&self) -> bool {
@@ -77,8 +82,10 @@ pub struct JobStatus {
     pub master: Option<Status>,
     /// Why there is no such view of a run that has not ended.
     pub note: Option<Trouble>,
-    /// What it counted, once it has finished.
+    /// What it counted, once it has ended.
     pub counters: Counters,
+    /// What became of its records, once it has ended.
+    pub totals: Option<Totals>,
 }
 
 /// How far a run has come.
@@ -110,6 +117,7 @@ impl JobStatus {
             master: None,
             note: None,
             counters: Counters::new(),
+            totals: None,
         }
     }
 
@@ -135,7 +143,7 @@ impl JobStatus {
 
     /// Whether all its tasks run where they belong, and nothing is wrong.
     pub fn is_healthy(&self) -> bool {
-        self.master.as_ref().is_some_and(|master| master.state == State::Running && master.trouble.is_none())
+        self.master.as_ref().is_some_and(Status::is_healthy)
     }
 
     /// How it ended, if it has.

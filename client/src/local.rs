@@ -46,6 +46,7 @@ impl Entry {
             started_ms: self.started_ms,
             url: self.local.as_ref().map(|run| run.url.clone()).unwrap_or_default(),
             counters: self.counters.clone(),
+            totals: self.totals,
             ..JobStatus::new(self.job.clone(), self.run.clone(), standing)
         }
     }
@@ -88,6 +89,7 @@ impl StreamJob for OwnJob {
             started_ms: now_ms(),
             local: Some(run.run.clone()),
             counters: Counters::new(),
+            totals: None,
         };
         NeighbourJob::forget_the_oldest();
         entry.save();
@@ -100,8 +102,8 @@ impl StreamJob for OwnJob {
         Ok(match run.handle.status().await {
             Some(master) => JobStatus { master: Some(master), ..entry.status(Standing::Running) },
             None => {
-                let Ending { result, counters } = self.ending().await?;
-                JobStatus { counters, ..entry.status(result.into()) }
+                let Ending { result, counters, totals } = self.ending().await?;
+                JobStatus { counters, totals, ..entry.status(result.into()) }
             }
         })
     }
@@ -126,8 +128,8 @@ impl StreamJob for OwnJob {
 impl Drop for OwnJob {
     fn drop(&mut self) {
         let Some((LocalRun { run, ended, .. }, entry)) = self.started.take() else { return };
-        if let Some(Ending { result, counters }) = ended.borrow().clone() {
-            Entry { local: Some(Run { ended: Some(result), ..run }), counters, ..entry }.save();
+        if let Some(Ending { result, counters, totals }) = ended.borrow().clone() {
+            Entry { local: Some(Run { ended: Some(result), ..run }), counters, totals, ..entry }.save();
         }
     }
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use grete_control::coordinator::Run;
-use grete_control::{Counters, Secret};
+use grete_control::{Counters, Secret, Totals};
 use grete_core::stored::Stored;
 use grete_core::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -19,8 +19,11 @@ pub struct Entry {
     pub started_ms: i64,
     /// For a local run, where it is. YARN knows that of the others.
     pub local: Option<Run>,
-    /// What a local run counted, once it has finished.
+    /// What a local run counted, once it has ended.
     pub counters: Counters,
+    /// What became of its records, likewise.
+    #[serde(default)]
+    pub totals: Option<Totals>,
 }
 
 impl Stored for Entry {
@@ -34,15 +37,25 @@ fn directory() -> Result<PathBuf> {
     Ok(state.ok_or_else(|| Error::config("neither XDG_STATE_HOME nor HOME is set"))?.join("grete/runs"))
 }
 
+/// The file with a run's key and certificate, for other programs that call its AM.
+fn pem_of(run: &str) -> String {
+    format!("{run}.pem")
+}
+
 impl Entry {
     /// A run without its entry still runs, so a failure is only a warning.
     pub fn save(&self) {
         let save = || -> Result<()> {
             let directory = directory()?;
             std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&directory)?;
-            let mut file = tempfile::NamedTempFile::new_in(&directory)?;
-            file.write_all(&self.to_stored()?)?;
-            Ok(file.persist(directory.join(&self.run)).map(drop)?)
+            for (name, contents) in
+                [(pem_of(&self.run), self.secret.pem()?.into()), (self.run.clone(), self.to_stored()?)]
+            {
+                let mut file = tempfile::NamedTempFile::new_in(&directory)?;
+                file.write_all(&contents)?;
+                file.persist(directory.join(name))?;
+            }
+            Ok(())
         };
         if let Err(error) = save() {
             tracing::warn!(
@@ -63,5 +76,7 @@ pub fn all() -> Vec<Entry> {
 
 /// An entry that stays behind does no harm: its secret opens nothing.
 pub fn remove(run: &str) {
-    let _ = directory().map(|directory| std::fs::remove_file(directory.join(run)));
+    for name in [run, &pem_of(run)] {
+        let _ = directory().map(|directory| std::fs::remove_file(directory.join(name)));
+    }
 }

@@ -59,8 +59,11 @@ pub async fn run(setup: Setup, mut identity: Identity) -> Result<()> {
             };
             if let Some(exit) = heartbeat.exit.clone() {
                 let delivered = master.call(&heartbeat).await.is_ok();
-                // A local AM prints the failure itself, on the same terminal.
-                return if delivered && hosting != Hosting::Yarn { Ok(()) } else { exit };
+                if let Some(error) = exit.as_ref().err().filter(|_| delivered && hosting == Hosting::Yarn) {
+                    tracing::error!("{error}");
+                }
+                // The AM tells of the failure. If the process failed too, YARN would publish the end of its log.
+                return if delivered { Ok(()) } else { exit };
             }
             unanswered.push(async move { master.call(&heartbeat).await });
         }

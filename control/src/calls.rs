@@ -1,4 +1,4 @@
-//! What containers and commands say to the AM over HTTP, and how each side proves that it belongs to the run.
+//! What containers and commands say to the AM.
 
 use std::fmt::{self, Display};
 use std::path::PathBuf;
@@ -90,7 +90,7 @@ pub enum Outcome {
 pub struct Heartbeat {
     /// The container.
     pub allocation: AllocationId,
-    /// Rises with each heartbeat, so that late and replayed ones are ignored.
+    /// Rises with each heartbeat, so that late ones are ignored.
     pub sequence: u64,
     /// The highest version among the orders that it has.
     pub received: u64,
@@ -144,16 +144,7 @@ pub enum Command {
     Scale(u32),
 }
 
-/// A command that works once, so that whoever overhears it cannot repeat it.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct CommandCall {
-    /// The latest [`Status::turn`].
-    pub turn: u64,
-    /// The command.
-    pub command: Command,
-}
-
-impl Call for CommandCall {
+impl Call for Command {
     const PATH: &'static str = "/command";
     type Answer = Result<()>;
 }

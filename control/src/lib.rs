@@ -2,20 +2,26 @@
 
 mod calls;
 pub mod coordinator;
+mod diagnosis;
 pub mod discovery;
 mod endpoint;
 mod lookup;
 pub mod messages;
 pub mod reporter;
+mod secret;
+mod stages;
 mod status;
 pub mod streams;
 mod summary;
 
 pub use calls::{
-    AllocationId, Call, Command, CommandCall, HEARTBEAT_INTERVAL, Heartbeat, Hosting, Identity, Outcome, Reply,
-    StateDir, StatusQuery,
+    AllocationId, Call, Command, HEARTBEAT_INTERVAL, Heartbeat, Hosting, Identity, Outcome, Reply, StateDir,
+    StatusQuery,
 };
-pub use endpoint::{Endpoint, PROOF_HEADER, Secret};
+pub use diagnosis::{Diagnosis, Trouble};
+pub use endpoint::Endpoint;
 pub use lookup::{PendingQuery, QueryAnswer};
-pub use status::{ContainerStatus, Counters, Departure, Diagnosis, Happening, Role, State, Status, Trouble, Usage};
-pub use summary::{Load, StageStatus};
+pub use secret::Secret;
+pub use stages::{PartitionStatus, StageStatus};
+pub use status::{ContainerStatus, Counters, Departure, Happening, Role, State, Status, Usage};
+pub use summary::{Load, Totals};

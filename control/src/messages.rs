@@ -50,6 +50,8 @@ pub enum Mode {
 pub struct WorkerReport {
     /// The last orders carried out. Tasks that they leave out are committed and will not be written for again.
     pub obeyed: Option<u64>,
+    /// How long it had run when it took these counts. It takes them every second, unless it is stuck.
+    pub age: Option<Duration>,
     /// Its tasks.
     pub tasks: Vec<TaskReport>,
     /// Records processed.
@@ -58,6 +60,8 @@ pub struct WorkerReport {
     pub records_out: u64,
     /// Bad records that a policy skipped.
     pub records_skipped: u64,
+    /// Those of them that it kept as dead letters.
+    pub records_dead_lettered: u64,
     /// Records that came too late for a window or a join.
     pub records_late: u64,
     /// Records processed per second, lately.

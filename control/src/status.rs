@@ -5,12 +5,11 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 use std::time::Duration;
 
-use grete_connector::system::{Holdup, HoldupKind};
 use grete_core::Error;
 use grete_plan::JobModel;
 use serde::{Deserialize, Serialize};
 
-use super::{AllocationId, Load};
+use super::{AllocationId, Load, Trouble};
 use crate::messages::{Stall, WorkerReport};
 
 /// By name, what a job has counted.
@@ -23,6 +22,8 @@ pub struct Status {
     pub state: State,
     /// What it is waiting for, or what is wrong.
     pub trouble: Option<Trouble>,
+    /// What else is, the most pressing first.
+    pub other_troubles: Vec<Trouble>,
     /// The time now.
     pub uptime: Duration,
     /// Its stages and streams.
@@ -39,74 +40,29 @@ pub struct Status {
     pub departed: Load,
     /// The latest restarts, moves and rescales, oldest first.
     pub timeline: Vec<Happening>,
-    /// What the next command must quote.
-    pub turn: u64,
+    /// The job's own counters. They never fall, even while a container is down.
+    pub counters: Counters,
 }
 
-/// Why a job is not simply running.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Trouble {
-    /// Its kind.
-    pub diagnosis: Diagnosis,
-    /// The facts, and what to do.
-    pub error: Error,
-}
-
-grete_core::choices! {
-    /// The kinds of trouble, each of which has its entry in the runbook.
-    #[derive(Serialize, Deserialize)]
-    pub enum Diagnosis {
-        /// A broker or another system does not answer.
-        SystemUnreachable = "system-unreachable",
-        /// A service that a task calls does not answer.
-        ServiceAway = "service-away",
-        /// A transaction that does not end hides the records behind it.
-        HangingTransaction = "hanging-transaction",
-        /// A broker slows the job down to keep a quota.
-        Throttled = "throttled",
-        /// One container fails again and again.
-        CrashLoop = "crash-loop",
-        /// A callback does not return.
-        Stalled = "stalled",
-        /// The cluster has no room for a container or the AM.
-        NoRoom = "no-room",
-        /// Tasks are replaying their changelogs.
-        Restoring = "restoring",
-        /// The run is getting ready to replace another.
-        TakingOver = "taking-over",
-        /// Input comes faster than it is processed.
-        FallingBehind = "falling-behind",
-        /// The client cannot ask the AM.
-        MasterUnreachable = "am-unreachable",
-        /// The job has failed.
-        Failed = "failed",
+impl Status {
+    /// Whether all its tasks run where they belong, and nothing is wrong.
+    pub fn is_healthy(&self) -> bool {
+        self.state == State::Running && self.trouble.is_none()
     }
-}
 
-impl Diagnosis {
-    /// Trouble of this kind.
-    pub fn of(self, error: Error) -> Trouble {
-        Trouble { diagnosis: self, error }
+    /// All that is wrong, the most pressing first.
+    pub fn troubles(&self) -> impl Iterator<Item = &Trouble> {
+        self.trouble.iter().chain(&self.other_troubles)
     }
-}
 
-impl From<Holdup> for Trouble {
-    fn from(Holdup { kind, error }: Holdup) -> Self {
-        let (diagnosis, remedy) = match kind {
-            HoldupKind::Unreachable => (
-                Diagnosis::SystemUnreachable,
-                "the job waits and loses nothing; check those servers and the network to them",
-            ),
-            HoldupKind::ServiceAway => {
-                (Diagnosis::ServiceAway, "the job waits and loses nothing; check that service and the network to it")
-            }
-            HoldupKind::HangingTransaction => (
-                Diagnosis::HangingTransaction,
-                "find it with `kafka-transactions.sh find-hanging`, and end it with `kafka-transactions.sh abort`",
-            ),
-            HoldupKind::Throttled => (Diagnosis::Throttled, "raise the job's quota on the brokers"),
-        };
-        diagnosis.of(error.remedy(remedy))
+    /// Adds troubles, and keeps the first of each kind.
+    #[must_use]
+    pub fn diagnosed(self, more: impl IntoIterator<Item = Trouble>) -> Self {
+        let mut troubles = Vec::from_iter(self.troubles().cloned().chain(more));
+        troubles.sort_by_key(|trouble| trouble.diagnosis);
+        troubles.dedup_by_key(|trouble| trouble.diagnosis);
+        let mut troubles = troubles.into_iter();
+        Self { trouble: troubles.next(), other_troubles: troubles.collect(), ..self }
     }
 }
 

@@ -1,17 +1,36 @@
 //! Sums of workers' reports, which the page, the metrics and `status` all show.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use grete_core::StreamName;
 use grete_core::metrics::{CustomMetric, Latencies};
 use serde::{Deserialize, Serialize};
 
 use super::{Counters, Departure, Status};
-use crate::messages::{InputReport, TaskReport, WorkerReport};
+use crate::messages::{Phase, TaskReport, WorkerReport};
 
-/// Only a worker that is busier than this limits the job's speed.
-const SATURATED: f64 = 0.8;
+/// What became of a run's records, over all its stages. It includes work that a crash undid.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Totals {
+    /// Records processed.
+    pub records_in: u64,
+    /// Records sent to outputs and repartition streams.
+    pub records_out: u64,
+    /// Bad records that a policy skipped.
+    pub records_skipped: u64,
+    /// Those of them that it kept as dead letters.
+    pub records_dead_lettered: u64,
+    /// Records that came too late for a window or a join.
+    pub records_late: u64,
+}
+
+impl Totals {
+    /// Each count that is worth showing, with the words that follow it.
+    pub fn named(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+        let kept = Some(("of them dead-lettered", self.records_dead_lettered)).filter(|_| self.records_skipped > 0);
+        let first = [("in", self.records_in), ("out", self.records_out), ("skipped", self.records_skipped)];
+        first.into_iter().chain(kept).chain([("late", self.records_late)])
+    }
+}
 
 /// The work of some workers together.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -22,6 +41,10 @@ pub struct Load {
     pub records_out: u64,
     /// Bad records that a policy skipped.
     pub records_skipped: u64,
+    /// Those of them that it kept as dead letters.
+    pub records_dead_lettered: u64,
+    /// Records that came too late for a window or a join.
+    pub records_late: u64,
     /// Commits made.
     pub commits: u64,
     /// Records processed per second, lately.
@@ -43,7 +66,11 @@ pub struct Load {
 impl Load {
     /// Adds up reports. Percentiles come from the merged histograms.
     pub fn of<'a>(reports: impl IntoIterator<Item = &'a WorkerReport>) -> Self {
-        let mut load = Self::default();
+        Self::default().with(reports)
+    }
+
+    fn with<'a>(self, reports: impl IntoIterator<Item = &'a WorkerReport>) -> Self {
+        let mut load = self;
         for (count, report) in (1..).zip(reports) {
             load.count(report);
             load.rate_in += report.rate_in;
@@ -65,7 +92,15 @@ impl Load {
         self.records_in += report.records_in;
         self.records_out += report.records_out;
         self.records_skipped += report.records_skipped;
+        self.records_dead_lettered += report.records_dead_lettered;
+        self.records_late += report.records_late;
         self.commits += report.commits;
+    }
+
+    /// Its counts of records.
+    pub fn totals(&self) -> Totals {
+        let &Self { records_in, records_out, records_skipped, records_dead_lettered, records_late, .. } = self;
+        Totals { records_in, records_out, records_skipped, records_dead_lettered, records_late }
     }
 
     /// The job's own counters.
@@ -87,83 +122,30 @@ impl WorkerReport {
     }
 }
 
-/// How a stage is doing.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct StageStatus {
-    /// Its name.
-    pub name: Arc<str>,
-    /// How many tasks it has.
-    pub tasks: u32,
-    /// Records processed per second, lately.
-    pub rate: f64,
-    /// The offsets that it has yet to process.
-    pub lag: u64,
-    /// The greatest share of one worker's time that its callbacks lately took.
-    pub busy: f64,
-    /// Whether it takes most of the time of a worker that has none to spare.
-    pub is_bottleneck: bool,
-    /// The event time that all its tasks have reached.
-    pub watermark: Option<i64>,
-    /// By store, the memory and disk that it takes.
-    pub store_bytes: BTreeMap<String, u64>,
-}
-
 impl Status {
     /// The reports of all workers.
     pub fn workers(&self) -> impl Iterator<Item = &WorkerReport> + Clone {
         self.containers.iter().flat_map(|container| &container.workers)
     }
 
-    /// The work of the whole job. Its counts include containers that have ended.
+    /// How many tasks are running or have finished.
+    pub fn running_tasks(&self) -> usize {
+        let tasks = self.workers().flat_map(|worker| &worker.tasks);
+        tasks.filter(|task| matches!(task.phase, Phase::Running | Phase::Finished)).count()
+    }
+
+    /// The work of the whole job. Its counts include containers that have ended, and its lag is known only while all
+    /// tasks run.
     pub fn load(&self) -> Load {
-        let (mut load, departed) = (Load::of(self.workers()), &self.departed);
-        load.records_in += departed.records_in;
-        load.records_out += departed.records_out;
-        load.records_skipped += departed.records_skipped;
-        load.commits += departed.commits;
+        let mut load = self.departed.clone().with(self.workers());
+        load.lag = load.lag.filter(|_| self.running_tasks() >= self.model.tasks().count());
+        load.custom.retain(|_, metric| !matches!(metric, CustomMetric::Counter(_)));
+        load.custom.extend(self.counters.iter().map(|(name, count)| (name.clone(), CustomMetric::Counter(*count))));
         load
     }
 
     /// The latest containers to have ended without being told to, oldest first.
     pub fn failed(&self) -> impl DoubleEndedIterator<Item = &Departure> {
         self.departures.iter().filter(|departure| departure.cause.is_some())
-    }
-
-    /// By stream, the partitions that are being read, in order.
-    pub fn partitions(&self) -> BTreeMap<&StreamName, Vec<&InputReport>> {
-        let mut streams = BTreeMap::<_, Vec<_>>::new();
-        for input in self.workers().flat_map(WorkerReport::active_tasks).flat_map(|task| &task.inputs) {
-            streams.entry(&input.stream).or_default().push(input);
-        }
-        streams.values_mut().for_each(|inputs| inputs.sort_by_key(|input| input.partition));
-        streams
-    }
-
-    /// Each stage, in the plan's order.
-    pub fn stages(&self) -> Vec<StageStatus> {
-        let (mut stages, mut bottleneck) = (Vec::new(), (0.0, None));
-        for model in &self.model.stages {
-            let mut stage = StageStatus { name: model.name.clone(), tasks: model.tasks, ..StageStatus::default() };
-            let mut watermarks = Vec::new();
-            for worker in self.workers() {
-                let mut busy = 0.0;
-                for task in worker.active_tasks().filter(|task| task.id.stage == model.name) {
-                    busy += task.busy;
-                    stage.rate += task.rate;
-                    stage.lag += task.inputs.iter().filter_map(|input| input.lag).sum::<u64>();
-                    watermarks.push(task.watermark);
-                    for (store, bytes) in model.stores.iter().zip(&task.store_bytes) {
-                        *stage.store_bytes.entry(store.name.clone()).or_default() += bytes;
-                    }
-                }
-                stage.busy = stage.busy.max(busy);
-                if worker.busy > SATURATED && busy > bottleneck.0 {
-                    bottleneck = (busy, Some(stages.len()));
-                }
-            }
-            stages.push(StageStatus { watermark: watermarks.into_iter().min().flatten(), ..stage });
-        }
-        bottleneck.1.into_iter().for_each(|index| stages[index].is_bottleneck = true);
-        stages
     }
 }

@@ -35,13 +35,27 @@ struct Details {
     /// How many bytes at the end of the message may quote a record.
     #[serde(default)]
     private_bytes: usize,
+    /// Whether the remedy was added after those bytes were marked.
+    #[serde(default)]
+    is_remedy_plain: bool,
+    /// Whether all its words so far are known to quote nothing.
+    #[serde(default)]
+    is_plain: bool,
 }
 
 impl Error {
     /// An error of any kind.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), remedy: None, private_bytes: 0 }))
+        let message = message.to_string();
+        Self(Box::new(Details {
+            kind,
+            message,
+            remedy: None,
+            private_bytes: 0,
+            is_remedy_plain: false,
+            is_plain: false,
+        }))
     }
 
     /// The command line or the config is wrong.
@@ -67,7 +81,11 @@ impl Error {
     /// Says what the user can do, unless a more specific remedy was given earlier.
     #[must_use]
     pub fn remedy(mut self, remedy: impl Display) -> Self {
-        self.0.remedy.get_or_insert_with(|| remedy.to_string());
+        if self.0.remedy.is_none() {
+            self.0.remedy = Some(remedy.to_string());
+            self.0.is_remedy_plain = self.0.private_bytes > 0;
+            self.0.is_plain = false;
+        }
         self
     }
 
@@ -75,25 +93,38 @@ impl Error {
     #[must_use]
     pub fn context(mut self, context: impl Display) -> Self {
         self.0.message = format!("{context}: {}", self.0.message);
+        self.0.is_plain = false;
         self
     }
 
-    /// Marks what it says so far as perhaps quoting a record or a stored value, which pages must not show.
+    /// Vouches that what it says so far quotes no record, stored value or secret. The job's page then shows it, unless
+    /// a task adds words of its own.
+    #[must_use]
+    pub fn plain(mut self) -> Self {
+        self.0.is_plain = self.0.private_bytes == 0;
+        self
+    }
+
+    /// Marks what it says so far as perhaps quoting a record or a stored value, unless it is [plain](Self::plain).
     #[must_use]
     pub fn private(mut self) -> Self {
-        self.0.private_bytes = self.0.message.len();
+        if !self.0.is_plain {
+            self.0.private_bytes = self.0.message.len();
+            self.0.is_remedy_plain = false;
+        }
         self
     }
 
     /// The error as anyone may see it.
     pub fn public(&self) -> Self {
-        let Details { kind, message, private_bytes, .. } = &*self.0;
+        let Details { kind, message, remedy, private_bytes, is_remedy_plain, .. } = &*self.0;
         if *private_bytes == 0 {
             return self.clone();
         }
         let shown = message.get(..message.len().saturating_sub(*private_bytes)).unwrap_or_default();
+        let remedy = remedy.iter().filter(|_| *is_remedy_plain).map(|remedy| format!("{remedy}. ")).collect::<String>();
         Self::new(*kind, format!("{shown}(not shown, since it may quote records)"))
-            .remedy("`grete status` shows all of it")
+            .remedy(format!("{remedy}The job's owner sees all of it in `grete status`, or in its logs"))
     }
 
     /// What the user can do.
@@ -154,5 +185,22 @@ pub trait ResultExt<T> {
 impl<T, E: Into<Error>> ResultExt<T> for Result<T, E> {
     fn context<C: Display>(self, context: impl FnOnce() -> C) -> Result<T> {
         self.map_err(|error| error.into().context(context()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn anyone_sees_only_the_words_that_cannot_quote_a_record() {
+        let in_task = |error: Error| error.private().context("offset 7").remedy("mend it").public().to_string();
+        let timeout = || Error::transient("no reply").remedy("wait").plain();
+        assert_eq!(in_task(timeout()), "offset 7: no reply\n  help: wait");
+        for error in [timeout().context("ada"), Error::transient("ada"), Error::transient("x").plain().remedy("ada")] {
+            let shown = in_task(error);
+            assert!(shown.starts_with("offset 7: (not shown") && !shown.contains("ada"), "{shown}");
+        }
+        assert!(in_task(Error::transient("ada")).contains("help: mend it. "));
     }
 }

@@ -21,6 +21,6 @@ impl Completions {
             program.file_name().unwrap_or_default().to_string_lossy(),
             &mut script,
         );
-        Ok(std::io::stdout().write_all(&script)?)
+        Ok(super::stdout::Stdout.write_all(&script)?)
     }
 }

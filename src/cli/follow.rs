@@ -5,17 +5,24 @@ use std::time::Duration;
 
 use grete_client::{JobStatus, StreamJob};
 use grete_control::{Diagnosis, Outcome, State};
-use grete_core::{ErrorKind, Result};
+use grete_core::settings::ReadUntil;
+use grete_core::{Error, ErrorKind, Result};
+use grete_plan::Plan;
 use indicatif::{HumanCount, ProgressBar};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
+
+use super::interrupts::Interrupts;
+use super::status::{write_counters, write_totals};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// A job that fails on its first record does so within this time of starting.
 const SETTLING_TIME: Duration = Duration::from_millis(600);
 
 /// Waits for a job's end. For one that runs in this process, a first Ctrl-C or SIGTERM stops it and a second kills it.
-pub async fn follow(job: &dyn StreamJob, show_progress: bool) -> Result<Outcome> {
+///
+/// To stop a run that would have ended by itself in that way is an error, since its output is not whole.
+pub async fn follow(job: &dyn StreamJob, plan: &Plan, show_progress: bool) -> Result<Outcome> {
+    let mut is_interrupted = false;
     let mut narrator = Narrator::new(show_progress);
     let bar = narrator.bar.clone();
     let narrate = async {
@@ -27,22 +34,34 @@ pub async fn follow(job: &dyn StreamJob, show_progress: bool) -> Result<Outcome>
         }
     };
     let obey_signals = async {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let mut next = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
-        next().await;
+        let mut interrupts = Interrupts::new()?;
+        interrupts.next().await;
+        is_interrupted = true;
         bar.set_prefix("stopping (Ctrl-C again to give up the last commit): ");
         job.stop(false).await?;
-        next().await;
+        interrupts.next().await;
         job.kill().await
     };
     let outcome = tokio::select! {
         outcome = job.wait_for_finish() => outcome,
         Err(error) = obey_signals, if !job.is_detached() => Err(error),
         never = narrate => never,
-    }?;
+    };
     drop(narrator);
-    super::status::write_counters(&mut std::io::stderr(), &job.status().await?.counters)?;
-    Ok(outcome)
+    if let Ok(JobStatus { totals, counters, .. }) = job.status().await {
+        write_totals(&mut std::io::stderr(), totals)?;
+        write_counters(&mut std::io::stderr(), &counters)?;
+    }
+    if is_interrupted && outcome == Ok(Outcome::Stopped) && !is_endless(plan) {
+        return Err(Error::permanent(format!("job {} was interrupted before the end of its input", plan.job))
+            .remedy("its output is not whole; run it again"));
+    }
+    outcome
+}
+
+/// Whether a run goes on until it is stopped.
+pub fn is_endless(plan: &Plan) -> bool {
+    !plan.bounded && plan.read_until == ReadUntil::Stopped
 }
 
 /// Waits until all of a job's tasks run where they belong. Gives its outcome if it ends first.
@@ -102,8 +121,8 @@ impl Narrator {
             status.master.is_some() || status.standing == grete_client::Standing::Pending || self.is_cut_off();
         let trouble = status.trouble().filter(|_| is_notable);
         // These are either said already, or mere progress.
-        let is_news = |diagnosis| !matches!(diagnosis, Diagnosis::Restoring | Diagnosis::CrashLoop | Diagnosis::Failed);
-        if let Some(trouble) = trouble.as_ref().filter(|trouble| is_news(trouble.diagnosis)) {
+        let old = [Diagnosis::Restoring, Diagnosis::CrashLoop, Diagnosis::ContainerFailed, Diagnosis::Failed];
+        if let Some(trouble) = trouble.as_ref().filter(|trouble| !old.contains(&trouble.diagnosis)) {
             self.say_once(trouble.error.message(), format_args!("{}: {}", status.job, trouble.error));
         }
         let total = status.master.as_ref().map(|master| master.load()).unwrap_or_default();

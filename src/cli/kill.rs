@@ -21,6 +21,7 @@ impl Kill {
             return Ok(());
         }
         let job = grete_client::find_job(&self.job).await?;
+        job.require_meant(&self.job).await?;
         job.kill().await?;
         let ended = job.wait_for_status(&|_| false).await?;
         eprintln!("{} has ended.", ended.job);

@@ -15,7 +15,7 @@ pub async fn master(app: &App) -> Result<()> {
     let launch_context = LaunchContext::inherited()?;
     super::logging::start(&launch_context.config)?;
     let _named = tracing::error_span!("container", container = %"application-master").entered();
-    grete_am::yarn::run(launch_context, |config| Ok(job_of(app, config)?.1)).await.map(drop)
+    grete_am::yarn::run(launch_context, |config| Ok(job_of(app, config)?.1)).await
 }
 
 /// It runs a runtime of its own, so it must not be called inside one.

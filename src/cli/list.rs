@@ -3,6 +3,7 @@
 use grete_core::Result;
 use serde_json::json;
 
+use super::stdout::Stdout;
 use super::table::{age, print_json, write_table};
 
 /// Lists your local runs, and the Grete jobs on the cluster in HADOOP_CONF_DIR
@@ -25,6 +26,6 @@ impl List {
             return print_json(&runs.collect::<Vec<_>>());
         }
         let rows = runs.map(|run| [run.job.clone(), run.state(), age(run.started_ms), run.run]);
-        Ok(write_table(&mut std::io::stdout().lock(), ["JOB", "STATE", "STARTED", "RUN"], rows)?)
+        Ok(write_table(&mut Stdout, ["JOB", "STATE", "STARTED", "RUN"], rows)?)
     }
 }

@@ -84,7 +84,7 @@ impl Printer {
     }
 
     fn print(&mut self, file: &LogFile, name: &'static str, news: &[u8]) -> io::Result<()> {
-        let mut out = io::stdout().lock();
+        let mut out = super::stdout::Stdout;
         if !news.is_empty() && self.last.replace((file.clone(), name)) != Some((file.clone(), name)) {
             writeln!(out, "==> {} {} {name} <==", file.role, file.allocation)?;
         }

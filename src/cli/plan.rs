@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use grete_connector::Systems;
 use grete_connector::system::Patience;
-use grete_core::settings::{CONTAINER_CORES, CONTAINER_COUNT, CONTAINER_MEMORY_MB};
+use grete_core::settings::{CONTAINER_CORES, CONTAINER_COUNT, CONTAINER_MEMORY_MB, Guarantee};
 use grete_core::{Result, StreamName};
 use grete_plan::graph::Stream;
 use serde::Serialize;
@@ -68,7 +68,7 @@ impl ShowPlan {
         let printer = if for_yarn { None } else { Printer::attach(&mut configured)? };
         let summary =
             summarise(&configured.prepare(for_yarn).await?, printer.as_ref().map(|printer| &printer.stream)).await?;
-        let stdout = &mut io::stdout().lock();
+        let stdout = &mut super::stdout::Stdout;
         Ok(if self.json {
             writeln!(stdout, "{}", serde_json::to_string_pretty(&summary)?)
         } else {
@@ -100,6 +100,8 @@ async fn summarise(Prepared { config, plan, model, .. }: &Prepared, printed: Opt
         summary.guarantee = Some(plan.guarantee_of(name, &systems)?.to_string());
         if Some(name) == printed {
             summary.stream = "the terminal".into();
+            // What a run printed just before it was killed, the next prints again.
+            summary.guarantee = Some(Guarantee::AtLeastOnce.to_string());
         } else {
             let target = systems.sink(&name.system)?.target(&name.name).await?;
             summary.partitions = target.map_or(Some(model.output_partitions(plan, id)), |target| target.partitions);

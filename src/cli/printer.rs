@@ -1,20 +1,26 @@
-//! Prints a job's unbound outputs. They pass through the embedded log, so only committed records appear, each once.
+//! Prints a job's unbound outputs. They pass through the embedded log, so only committed records appear.
 
 use std::collections::BTreeMap;
-use std::io::{BufWriter, Write};
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
 
 use grete_connector::Systems;
 use grete_connector::system::{At, Framing, Patience, Purpose, StreamSpec};
 use grete_control::discovery;
 use grete_core::settings::{DEFAULT_SYSTEM, JOB_ID, JOB_NAME, STREAM_SYSTEM, STREAM_TEXT, SYSTEM_FACTORY};
-use grete_core::{Config, Result, ResultExt, Split, StreamName};
+use grete_core::{Config, Error, Result, ResultExt, Split, StreamName};
 use grete_plan::Plan;
 use tempfile::TempDir;
 
+use super::interrupts::Interrupts;
 use super::job::Configured;
 
 const LASTING: &str = "embedded";
 const SCRATCH: &str = "scratch";
+const PIECE_BYTES: usize = 64 << 10;
+/// After Ctrl-C, how long the reader of the standard output may take over one piece.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Printer {
     /// The stream that all printed outputs are bound to.
@@ -54,7 +60,7 @@ impl Printer {
         graph.inputs().iter().for_each(|input| config.bind(&input.id, &plan.streams[&input.id]));
         let scratch = plan
             .bounded
-            .then(|| TempDir::with_prefix("grete-"))
+            .then(|| tempfile::Builder::new().prefix("grete-").permissions(Permissions::from_mode(0o700)).tempdir())
             .transpose()
             .context(|| "cannot make a temporary folder")?;
         if let Some(folder) = &scratch {
@@ -87,7 +93,7 @@ impl Printer {
         let mut reader = log.reader();
         reader.subscribe(0, split.clone(), start, Framing::Lines);
 
-        let mut stdout = BufWriter::with_capacity(64 << 10, std::io::stdout());
+        let mut out = Output { interrupts: Interrupts::new()?, is_interrupted: false };
         let mut over = std::pin::pin!(over);
         while end.is_none_or(|end| next < end) {
             let chunk = tokio::select! {
@@ -97,14 +103,40 @@ impl Printer {
                     continue;
                 }
             };
+            let mut lines = Vec::new();
             for record in chunk.batches.iter().flat_map(|batch| batch.records()) {
-                record?.write_line(b"\t", &mut stdout)?;
+                record?.write_line(b"\t", &mut lines)?;
+                if lines.len() >= PIECE_BYTES {
+                    out.write(std::mem::take(&mut lines)).await?;
+                }
             }
-            stdout.flush()?;
+            out.write(lines).await?;
             if std::mem::replace(&mut next, chunk.next) < next {
                 log.trim(&BTreeMap::from([(split.clone(), next)])).await?;
             }
         }
         Ok(())
+    }
+}
+
+/// Writes from another thread, so that a reader who has stopped reading does not make this one deaf to Ctrl-C.
+struct Output {
+    interrupts: Interrupts,
+    is_interrupted: bool,
+}
+
+impl Output {
+    async fn write(&mut self, lines: Vec<u8>) -> Result<()> {
+        let give_up = async {
+            if !self.is_interrupted {
+                self.interrupts.next().await;
+                self.is_interrupted = true;
+            }
+            tokio::time::sleep(PATIENCE).await;
+        };
+        tokio::select! {
+            written = tokio::task::spawn_blocking(move || grete_files::print(&lines)) => written?,
+            () = give_up => Err(Error::permanent("nothing reads the standard output, so some records were not printed")),
+        }
     }
 }

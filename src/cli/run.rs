@@ -3,9 +3,8 @@
 use std::io::IsTerminal;
 
 use grete_core::Result;
-use grete_core::settings::ReadUntil;
 
-use super::follow::follow;
+use super::follow::{follow, is_endless};
 use super::job::JobArguments;
 use super::printer::Printer;
 use crate::App;
@@ -33,18 +32,18 @@ impl Run {
         if let Some(printer) = &printer {
             printer.create(&config).await?;
         }
-        let is_endless = !runner.plan.bounded && runner.plan.read_until == ReadUntil::Stopped;
+        let plan = runner.plan.clone();
         let job = runner.run_here().await?;
-        if is_endless || std::io::stderr().is_terminal() {
+        if is_endless(&plan) || std::io::stderr().is_terminal() {
             eprintln!("The job's page: {}", job.status().await?.url);
         }
-        let Some(printer) = printer else { return follow(&*job, true).await.map(drop) };
+        let Some(printer) = printer else { return follow(&*job, &plan, true).await.map(drop) };
 
         let (running, over) = tokio::sync::oneshot::channel::<()>();
         let follow = async {
             let _running = running;
             // A progress line would be torn by records on the same terminal.
-            follow(&*job, !std::io::stdout().is_terminal()).await
+            follow(&*job, &plan, !std::io::stdout().is_terminal()).await
         };
         let print = async {
             let printed = printer.print(&config, async { drop(over.await) }).await;

@@ -52,7 +52,7 @@ impl ShowState {
         if json {
             print_json(&Vec::from_iter(entries.map(|it| json!({"key": it.key, "value": it.value, "task": it.task}))))?;
         } else {
-            let mut out = std::io::stdout().lock();
+            let mut out = super::stdout::Stdout;
             entries.into_iter().try_for_each(|it| {
                 writeln!(out, "{}\t{}\t{}", on_one_line(&it.key), on_one_line(&it.value), it.task)
             })?;

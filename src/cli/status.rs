@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use grete_client::JobStatus;
 use grete_control::messages::WorkerReport;
-use grete_control::{ContainerStatus, Counters, Load, Role, StageStatus};
+use grete_control::{ContainerStatus, Counters, Load, Role, StageStatus, Totals, Trouble};
 use grete_core::metrics::Latencies;
 use grete_core::{Error, Result};
 use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
 
+use super::stdout::Stdout;
 use super::table::{age, print_json, write_table};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
@@ -42,13 +43,23 @@ struct Report {
     diagnosis: Option<String>,
     trouble: Option<String>,
     remedy: Option<String>,
+    other_troubles: Vec<OtherTrouble>,
     started_ms: i64,
     url: String,
     total: Option<Figures>,
+    /// Unlike `total`, it is there after the end too.
+    records: Option<Totals>,
     stages: Vec<StageStatus>,
     containers: Vec<Container>,
     failures: Vec<String>,
     counters: Counters,
+}
+
+#[derive(Serialize)]
+struct OtherTrouble {
+    diagnosis: String,
+    trouble: String,
+    remedy: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -69,9 +80,8 @@ struct Container {
 struct Figures {
     tasks: Vec<String>,
     standby_tasks: Vec<String>,
-    records_in: u64,
-    records_out: u64,
-    records_skipped: u64,
+    #[serde(flatten)]
+    totals: Totals,
     commits: u64,
     rate_in: f64,
     rate_out: f64,
@@ -93,13 +103,15 @@ impl Status {
         let job = grete_client::find_job(&self.job).await?;
         loop {
             let status = job.status().await?;
-            let (has_ended, report, mut out) = (status.result().is_some(), Report::from(status), io::stdout());
+            let has_ended = status.result().is_some();
+            let report = Report::from(status);
+            let mut out = Stdout;
             match (self.json, self.watch) {
                 (true, false) => print_json(&report)?,
                 (true, true) => writeln!(out, "{}", serde_json::to_string(&report)?)?,
                 (false, false) => report.write(&mut out)?,
                 (false, true) => {
-                    write!(out, "{}", if out.is_terminal() { "\x1b[H\x1b[J" } else { "\n" })?;
+                    write!(out, "{}", if io::stdout().is_terminal() { "\x1b[H\x1b[J" } else { "\n" })?;
                     report.write(&mut out)?;
                 }
             }
@@ -127,7 +139,13 @@ impl From<JobStatus> for Report {
             cores: container.usage.map(|usage| usage.cores),
             figures: Figures::new(&Load::of(&container.workers), container.workers.iter()),
         };
-        let (master, trouble) = (status.master.as_ref().map(|master| (master, master.load())), status.trouble());
+        let other = |Trouble { diagnosis, error }: &Trouble| OtherTrouble {
+            diagnosis: diagnosis.to_string(),
+            trouble: error.message().into(),
+            remedy: error.help().map(String::from),
+        };
+        let master = status.master.as_ref().map(|master| (master, master.load()));
+        let trouble = status.trouble();
         let views = master.iter().map(|(master, _)| *master);
         Self {
             state: status.state(),
@@ -136,6 +154,8 @@ impl From<JobStatus> for Report {
             trouble: trouble.as_ref().map(|trouble| trouble.error.message().into()),
             remedy: trouble.as_ref().and_then(|trouble| trouble.error.help()).map(String::from),
             total: master.as_ref().map(|(master, load)| Figures::new(load, master.workers())),
+            records: master.as_ref().map(|(_, load)| load.totals()).or(status.totals),
+            other_troubles: views.clone().flat_map(|master| &master.other_troubles).map(other).collect(),
             stages: views.clone().flat_map(|master| master.stages()).collect(),
             containers: views.clone().flat_map(|master| &master.containers).map(container).collect(),
             failures: views.flat_map(|master| master.failed()).map(ToString::to_string).collect(),
@@ -159,7 +179,12 @@ impl Report {
             verdict.map(|verdict| format!(": {verdict}")).unwrap_or_default()
         )?;
         self.remedy.iter().try_for_each(|remedy| writeln!(out, "  help: {remedy}"))?;
+        for other in &self.other_troubles {
+            writeln!(out, "also: {}", other.trouble)?;
+            other.remedy.iter().try_for_each(|remedy| writeln!(out, "  help: {remedy}"))?;
+        }
         writeln!(out, "{}, started {}, {}", self.run, age(self.started_ms), self.url)?;
+        write_totals(out, self.records)?;
         if let Some(total) = self.total.as_ref().filter(|_| !self.containers.is_empty()) {
             let row = |it: &Container| {
                 let memory = it.memory_bytes.map_or("-".into(), |bytes| HumanBytes(bytes).to_string());
@@ -197,6 +222,13 @@ impl Report {
 }
 
 /// Writes nothing if there are none.
+pub fn write_totals(out: &mut impl Write, totals: Option<Totals>) -> io::Result<()> {
+    let Some(totals) = totals else { return Ok(()) };
+    let counts = Vec::from_iter(totals.named().map(|(name, number)| format!("{} {name}", count(number))));
+    writeln!(out, "Records, over all stages: {}", counts.join(", "))
+}
+
+/// Writes nothing if there are none.
 pub fn write_counters(out: &mut impl Write, counters: &Counters) -> io::Result<()> {
     let rows = counters.iter().map(|(name, count)| [name.escape_debug().to_string(), count.to_string()]);
     if counters.is_empty() { Ok(()) } else { write_table(out, ["COUNTER", "VALUE"], rows) }
@@ -211,7 +243,7 @@ fn stage_row(stage: &StageStatus) -> [String; 6] {
         stage.name.to_string(),
         stage.tasks.to_string(),
         count(stage.rate as u64),
-        count(stage.lag),
+        stage.lag.map_or("-".into(), count),
         format!("{:.0}%{}", 100.0 * stage.busy, if stage.is_bottleneck { ", the bottleneck" } else { "" }),
         HumanBytes(stage.store_bytes.values().sum()).to_string(),
     ]
@@ -230,9 +262,7 @@ impl Figures {
         Self {
             tasks,
             standby_tasks,
-            records_in: load.records_in,
-            records_out: load.records_out,
-            records_skipped: load.records_skipped,
+            totals: load.totals(),
             commits: load.commits,
             rate_in: load.rate_in,
             rate_out: load.rate_out,
@@ -254,7 +284,7 @@ impl Figures {
             host,
             memory,
             self.tasks.len().to_string(),
-            count(self.records_in),
+            count(self.totals.records_in),
             count(self.rate_in as u64),
             count(self.rate_out as u64),
             self.lag.map_or("-".into(), count),

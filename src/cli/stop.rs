@@ -22,6 +22,7 @@ impl Stop {
             eprintln!("{} had ended already: {}.", before.job, before.standing);
             return Ok(());
         }
+        job.require_meant(&self.job).await?;
         match job.stop(self.drain).await {
             Err(error) if error.kind() == ErrorKind::Transient && !self.drain => {
                 eprintln!(

@@ -63,14 +63,16 @@ impl Submit {
             }
         }
         let is_remote = is_for_yarn(config)?;
-        let job = configured.prepare(is_remote).await?.runner().await?.replacing(self.replace).submit().await?;
+        let runner = configured.prepare(is_remote).await?.runner().await?;
+        let plan = runner.plan.clone();
+        let job = runner.replacing(self.replace).submit().await?;
         if !job.is_detached() {
-            return follow(&*job, true).await.map(drop);
+            return follow(&*job, &plan, true).await.map(drop);
         }
         let submitted = job.status().await?;
         println!("{}", submitted.run);
         eprintln!("Submitted {name}: {}", submitted.url);
-        let outcome = if self.follow { Some(follow(&*job, true).await?) } else { until_running(&*job).await? };
+        let outcome = if self.follow { Some(follow(&*job, &plan, true).await?) } else { until_running(&*job).await? };
         match outcome {
             None => eprintln!("{name} is running. See `grete status {name}`."),
             Some(Outcome::Finished) => eprintln!("{name} has finished."),

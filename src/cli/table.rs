@@ -6,6 +6,8 @@ use std::time::Duration;
 use grete_core::Result;
 use serde::Serialize;
 
+use super::stdout::Stdout;
+
 /// Writes rows in aligned columns, the first being their titles.
 pub fn write_table<const N: usize>(
     out: &mut impl Write,
@@ -23,7 +25,7 @@ pub fn write_table<const N: usize>(
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {
-    Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)?)
+    Ok(writeln!(Stdout, "{}", serde_json::to_string_pretty(value)?)?)
 }
 
 /// How long ago a time in epoch milliseconds is.

@@ -29,9 +29,9 @@ impl Machine {
         let candidates = self.candidates();
         let load = Load::of(candidates.values().flat_map(|seat| &seat[0].workers).map(|worker| &worker.report));
         let backlog = load.lag.unwrap_or(0) as f64 > load.rate_in * GROW_ABOVE_BACKLOG_SECONDS;
-        let better = if self.state() != State::Running
-            || self.trouble(now).is_some_and(|it| it.diagnosis != Diagnosis::FallingBehind)
-        {
+        // Under less pressing troubles, the load still shows what the job needs.
+        let is_disturbed = self.troubles(now).any(|trouble| trouble.diagnosis <= Diagnosis::NoCommits);
+        let better = if self.state() != State::Running || is_disturbed {
             count
         } else if backlog && load.busy > GROW_ABOVE_BUSY {
             (count + count.div_ceil(2)).min(*range.end()).min(self.task_count())

@@ -7,7 +7,7 @@ use grete_control::messages::{Orders, Phase, Stall, WorkerReport};
 use grete_control::{AllocationId, Heartbeat, Reply, Usage};
 use grete_core::{Error, Owner, TaskId};
 
-use super::diagnosis::LagTrend;
+use super::trends::Trends;
 use super::{Action, Exit, Machine, News, Request, Time};
 
 pub struct Container {
@@ -25,6 +25,8 @@ pub struct Container {
     pub has_run: bool,
     /// The sequence number of its latest heartbeat.
     pub heard: Option<u64>,
+    /// When that came.
+    pub heard_at: Time,
     /// It is given up unless it is heard from by then.
     silent_at: Time,
 }
@@ -46,7 +48,7 @@ pub struct Worker {
     pub owner: Owner,
     pub orders: Option<Orders>,
     pub report: WorkerReport,
-    pub lag_trend: LagTrend,
+    pub trends: Trends,
 }
 
 impl Worker {
@@ -113,7 +115,7 @@ impl Machine {
             owner: Owner { run: self.run.clone(), slot: seat * self.policy.workers + index, incarnation },
             orders: None,
             report: WorkerReport::default(),
-            lag_trend: LagTrend::default(),
+            trends: Trends::default(),
         };
         let container = Container {
             allocation: allocation.clone(),
@@ -128,6 +130,7 @@ impl Machine {
             started: now,
             has_run,
             heard: None,
+            heard_at: now,
             silent_at: now + if has_run { self.policy.heartbeat_timeout } else { self.policy.launch_timeout },
         };
         self.containers.insert(allocation, container);
@@ -142,15 +145,22 @@ impl Machine {
             // It was overtaken, and holding it would keep the container from asking again.
             return self.actions.push(Action::Tell(allocation, Reply::Unchanged));
         }
+        let is_adopted = container.has_run && container.heard.is_none();
         let mut matters = exit.is_some() || container.heard.replace(sequence).is_none();
         if !std::mem::replace(&mut container.has_run, true) {
             self.hosts.launch_succeeded(&container.host);
         }
+        container.heard_at = now;
         container.silent_at = now + self.policy.heartbeat_timeout;
         (container.stall, container.usage) = (stall, usage);
-        for (worker, report) in container.workers.iter_mut().zip(reports) {
+        for (worker, mut report) in container.workers.iter_mut().zip(reports) {
             matters |= worker.report.gist() != report.gist();
-            worker.lag_trend.observe(&report, now);
+            self.ends.correct(&mut report, now);
+            worker.trends.observe(&worker.report, &report, now);
+            // What it lost under an earlier AM may be long past.
+            if !is_adopted {
+                self.history.note_losses(now, &worker.report, &report);
+            }
             worker.report = report;
         }
         if matters {
@@ -230,6 +240,9 @@ impl Machine {
     fn lose(&mut self, allocation: &AllocationId, exit: Exit, now: Time) {
         if self.containers.get(allocation).is_some_and(|container| !container.is_retired()) {
             let cause = self.judge(allocation, exit, now);
+            if self.is_ending() && cause.is_none() {
+                self.history.note_last_counts(&self.containers[allocation]);
+            }
             self.history.note_departure(now, &self.containers[allocation], cause);
             self.retire(allocation);
         }

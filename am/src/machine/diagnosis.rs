@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use grete_control::messages::{Phase, WorkerReport};
-use grete_control::{Diagnosis, Trouble};
+use grete_control::messages::Phase;
+use grete_control::{Departure, Diagnosis, Trouble};
 use grete_core::Error;
 
 use super::{Machine, Time};
@@ -12,41 +12,26 @@ use super::{Machine, Time};
 const NOTABLE_WAIT: Duration = Duration::from_secs(3);
 /// So many failures of one container within this time are a crash loop.
 const CRASH_LOOP: (usize, Duration) = (3, Duration::from_secs(60));
-const LAG_SPAN: Duration = Duration::from_secs(4);
-
-/// Whether a worker's lag keeps growing.
-#[derive(Default)]
-pub struct LagTrend {
-    /// The lag at the end of the last span, and when that was.
-    last: (u64, Time),
-    /// How many spans in a row it has grown in, while it was more than a second's work.
-    rises: u32,
-}
-
-impl LagTrend {
-    pub fn observe(&mut self, report: &WorkerReport, now: Time) {
-        if now >= self.last.1 + LAG_SPAN {
-            let lag = report.lag().unwrap_or(0);
-            // Markers and open transactions leave a few offsets even in an idle job.
-            let has_risen = lag > self.last.0 && lag as f64 > report.rate_in + 100.0;
-            (self.last, self.rises) = ((lag, now), if has_risen { self.rises + 1 } else { 0 });
-        }
-    }
-}
+/// Several heartbeats are missing by then.
+const NOTABLE_SILENCE: Duration = Duration::from_secs(5);
 
 impl Machine {
-    /// The most pressing reason why the job is not simply running.
-    pub(super) fn trouble(&self, now: Time) -> Option<Trouble> {
+    /// Every reason why the job is not simply running, in no order.
+    pub(super) fn troubles(&self, now: Time) -> impl Iterator<Item = Trouble> {
         let taking_over =
             || Diagnosis::TakingOver.of(Error::transient("getting ready to take over from the running job"));
-        let holdups = self.workers().filter_map(|worker| worker.report.trouble.as_ref());
-        (holdups.min_by_key(|holdup| holdup.kind).cloned().map(Trouble::from))
-            .or_else(|| self.stalled())
-            .or_else(|| self.crash_loop(now))
-            .or_else(|| self.waiting_for_room(now))
-            .or_else(|| self.restoring(now))
-            .or_else(|| (!self.holds_job).then(taking_over))
-            .or_else(|| self.falling_behind())
+        let holdups = self.workers().filter_map(|worker| worker.report.trouble.clone()).map(Trouble::from);
+        let others = [
+            self.stalled().or_else(|| self.silent_container(now)),
+            self.crash_loop(now).or_else(|| self.recent_failure(now)),
+            self.waiting_for_room(now),
+            self.restoring(now),
+            (!self.holds_job).then(taking_over),
+            self.no_commits(now),
+            self.time_held_back(),
+            self.falling_behind(),
+        ];
+        holdups.chain(others.into_iter().flatten()).chain(self.losses(now))
     }
 
     fn stalled(&self) -> Option<Trouble> {
@@ -59,16 +44,35 @@ impl Machine {
         Some(Diagnosis::Stalled.of(error.remedy("look at that record, and at what the callback waits for")))
     }
 
+    fn silent_container(&self, now: Time) -> Option<Trouble> {
+        let heard = self.live_containers().filter(|container| container.has_run);
+        let container = heard.min_by_key(|it| it.heard_at).filter(|it| now >= it.heard_at + NOTABLE_SILENCE)?;
+        let silence = (now - container.heard_at).as_secs();
+        let facts = format!("container {} on {} has not been heard for {silence} s", container.seat, container.host);
+        let remedy = format!("it is replaced after {} s; look at that host", self.policy.heartbeat_timeout.as_secs());
+        Some(Diagnosis::Stalled.of(Error::transient(facts).remedy(remedy)))
+    }
+
+    /// The containers that have failed within a span, the latest first.
+    fn failures(&self, span: Duration, now: Time) -> impl Iterator<Item = (&Departure, &Error)> + Clone {
+        let recent = self.history.departures.iter().rev().take_while(move |departure| now < departure.at + span);
+        recent.filter_map(|departure| Some((departure, departure.cause.as_ref()?)))
+    }
+
     fn crash_loop(&self, now: Time) -> Option<Trouble> {
         let (times, span) = CRASH_LOOP;
-        let recent = self.history.departures.iter().rev().take_while(|departure| now < departure.at + span);
-        let failures = recent.filter_map(|departure| Some((departure.seat, departure.cause.as_ref()?)));
-        failures.clone().find_map(|(seat, cause)| {
-            let count = failures.clone().filter(|(other, _)| *other == seat).count();
-            let error = || cause.clone().context(format!("container {seat} has failed {count} times in a minute"));
-            (count >= times)
-                .then(|| Diagnosis::CrashLoop.of(error().remedy(format!("see `grete logs --container {seat}`"))))
+        let failures = self.failures(span, now);
+        failures.clone().find_map(|(departure, cause)| {
+            let count = failures.clone().filter(|(other, _)| other.seat == departure.seat).count();
+            let what = || format!("has failed {count} times in a minute");
+            (count >= times).then(|| Diagnosis::CrashLoop.of(explain(departure, cause, &what())))
         })
+    }
+
+    fn recent_failure(&self, now: Time) -> Option<Trouble> {
+        let (departure, cause) = self.failures(self.policy.recent, now).next()?;
+        let what = format!("failed {} s ago", now.saturating_sub(departure.at).as_secs());
+        Some(Diagnosis::ContainerFailed.of(explain(departure, cause, &what)))
     }
 
     fn waiting_for_room(&self, now: Time) -> Option<Trouble> {
@@ -107,18 +111,11 @@ impl Machine {
             Error::transient(format!("restoring state, {}% done{}", 100 * done / total, time_left.unwrap_or_default()));
         Some(Diagnosis::Restoring.of(error.remedy("wait; job.standbytasks.replication.factor=2 avoids such waits")))
     }
+}
 
-    fn falling_behind(&self) -> Option<Trouble> {
-        let behind = self.workers().filter(|worker| worker.lag_trend.rises >= 2);
-        let inputs = behind.flat_map(|worker| worker.report.active_tasks()).flat_map(|task| &task.inputs);
-        let worst = inputs.max_by_key(|input| input.lag)?;
-        let (stream, partition, lag) = (&worst.stream.name, worst.partition, worst.lag?);
-        let error =
-            Error::transient(format!("stream {stream}, partition {partition} is falling behind, by {lag} records"));
-        let can_grow = self.seat_count() * self.policy.workers < self.task_count();
-        Some(Diagnosis::FallingBehind.of(error.remedy(match can_grow {
-            true => "add containers with `grete scale`; if it is the only such partition, look for a hot key",
-            false => "each task has a worker to itself, so add partitions or make the task quicker",
-        })))
-    }
+fn explain(Departure { seat, logs, .. }: &Departure, cause: &Error, what: &str) -> Error {
+    cause.clone().context(format!("container {seat} {what}")).remedy(match logs {
+        Some(_) => format!("see `grete logs JOB --container {seat}`"),
+        None => "see the terminal that the job runs in".into(),
+    })
 }

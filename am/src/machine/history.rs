@@ -1,12 +1,14 @@
 //! What the AM remembers for people. No decision depends on it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
-use grete_control::{Departure, Happening, Load};
+use grete_control::messages::WorkerReport;
+use grete_control::{Counters, Departure, Diagnosis, Happening, Load};
 use grete_core::Error;
 
 use super::Time;
 use super::containers::Container;
+use super::symptoms::LOSSES;
 
 const KEPT: usize = 100;
 
@@ -16,6 +18,12 @@ pub struct History {
     pub departures: VecDeque<Departure>,
     pub failures: u64,
     pub departed: Load,
+    /// When records were last lost, in each way.
+    pub lost_at: BTreeMap<Diagnosis, Time>,
+    /// The highest that each of the job's counters has been seen at.
+    pub counters: Counters,
+    /// The sums of the containers that have stopped at the end of the run.
+    last_counts: Counters,
 }
 
 fn keep<T>(latest: &mut VecDeque<T>, item: T) {
@@ -28,6 +36,31 @@ impl History {
     pub fn note(&mut self, at: Time, text: String) {
         tracing::info!("{text}");
         keep(&mut self.timeline, Happening { at, text });
+    }
+
+    pub fn note_losses(&mut self, at: Time, before: &WorkerReport, after: &WorkerReport) {
+        let [before, after] = [before, after].map(|report| {
+            let mut counts = Load::default();
+            counts.count(report);
+            counts
+        });
+        let grown = LOSSES.iter().filter(|loss| (loss.count)(&after) > (loss.count)(&before));
+        self.lost_at.extend(grown.map(|loss| (loss.diagnosis, at)));
+    }
+
+    pub fn raise_counters(&mut self, counters: Counters) {
+        for (name, count) in counters {
+            let highest = self.counters.entry(name).or_default();
+            *highest = count.max(*highest);
+        }
+    }
+
+    pub fn note_last_counts(&mut self, container: &Container) {
+        for (name, count) in Load::of(container.workers.iter().map(|worker| &worker.report)).counters() {
+            let sum = self.last_counts.entry(name).or_default();
+            *sum = sum.saturating_add(count);
+        }
+        self.raise_counters(self.last_counts.clone());
     }
 
     pub fn note_departure(&mut self, at: Time, container: &Container, cause: Option<Error>) {

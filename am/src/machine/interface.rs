@@ -8,6 +8,8 @@ use grete_control::{AllocationId, Heartbeat, Outcome, Reply};
 use grete_core::{Error, Owner, Result};
 use grete_plan::JobModel;
 
+use super::Ends;
+
 /// Something that has happened.
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -23,6 +25,8 @@ pub enum Event {
     TookOver(Records),
     /// The job's inputs have changed shape.
     Remodelled(Arc<JobModel>),
+    /// This is where the partitions that are behind end now.
+    Ends(Ends),
     /// The job cannot go on.
     Failed(Error),
 }

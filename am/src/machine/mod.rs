@@ -7,6 +7,7 @@ mod autoscale;
 mod balance;
 mod containers;
 mod diagnosis;
+mod ends;
 mod grants;
 mod history;
 mod hosts;
@@ -16,6 +17,8 @@ mod orders;
 mod policy;
 mod seats;
 mod status;
+mod symptoms;
+mod trends;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -29,6 +32,8 @@ use grete_plan::JobModel;
 use autoscale::Autoscaler;
 use balance::Homes;
 use containers::Container;
+use ends::KnownEnds;
+pub use ends::{Behind, Ends};
 use history::History;
 use hosts::Hosts;
 pub use interface::{Action, Event, Exit, News, Records, Request, Write};
@@ -56,6 +61,7 @@ pub struct Machine {
     homes: Homes,
     autoscaler: Autoscaler,
     history: History,
+    ends: KnownEnds,
     /// When the present restore was first seen, and how much was left of it then.
     restore: Option<(Time, u64)>,
     last_allocated: Time,
@@ -63,7 +69,6 @@ pub struct Machine {
     exited: bool,
     /// Numbers asks and orders. It starts above those of every earlier attempt.
     serial: u64,
-    turn: u64,
     next_look: Time,
     actions: Vec<Action>,
 }
@@ -86,12 +91,12 @@ impl Machine {
             homes: Homes::default(),
             autoscaler: Autoscaler::default(),
             history: History::default(),
+            ends: KnownEnds::default(),
             restore: None,
             last_allocated: Time::ZERO,
             ending_since: None,
             exited: false,
             serial: u64::from(attempt) << 32,
-            turn: u64::from(attempt) << 32,
             next_look: Time::ZERO,
             actions: Vec::new(),
             policy,
@@ -110,6 +115,7 @@ impl Machine {
         match event {
             // Most heartbeats change nothing that decisions depend on.
             Event::Heartbeat(heartbeat) => return self.handle_heartbeat(heartbeat, now),
+            Event::Ends(ends) => return self.ends.learn(ends, now),
             Event::Cluster(news) => self.handle_news(news, now),
             Event::Committed => {
                 self.committing.take().into_iter().flatten().for_each(|write| self.recorded.apply(write))
@@ -132,12 +138,8 @@ impl Machine {
         self.next_look = now;
     }
 
-    /// Carries out an operator's command, if it quotes the current turn.
-    pub fn command(&mut self, turn: Option<u64>, command: Command, now: Time) -> Result<()> {
-        if turn.is_some_and(|turn| turn != self.turn) {
-            return Err(Error::transient("another command came first").remedy("try again"));
-        }
-        self.turn += 1;
+    /// Carries out an operator's command.
+    pub fn command(&mut self, command: Command, now: Time) -> Result<()> {
         self.next_look = now;
         match (command, &self.intent.goal) {
             (Command::Scale(count), Goal::Run) => self.scale(count, now)?,
@@ -168,11 +170,6 @@ impl Machine {
             self.check_over(now);
         }
         std::mem::take(&mut self.actions)
-    }
-
-    /// What the job has counted, once it has finished.
-    pub fn counters(&self) -> &Counters {
-        &self.intent.counters
     }
 
     /// When to poll again if nothing happens.

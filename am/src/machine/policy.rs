@@ -24,6 +24,7 @@ setting! {
     CALLBACK_TIMEOUT_MS: i64 = ["task.callback.timeout.ms"];
     AUTOSCALE_MIN: NonZeroU32 = ["job.autoscale.min.containers"], default "1";
     AUTOSCALE_MAX: NonZeroU32 = ["job.autoscale.max.containers"];
+    RECENT: Duration = ["job.health.recent.ms"], default "30000";
 }
 
 /// How often timeouts are looked at.
@@ -54,6 +55,8 @@ pub struct Policy {
     pub retries: Option<usize>,
     /// False if an input can be read only once, so that its task can neither restart nor move.
     pub can_restart: bool,
+    /// False if the run ends by itself.
+    pub is_endless: bool,
     pub retry_window: Duration,
     /// The wait before the second retry. It doubles from there.
     pub backoff: Duration,
@@ -63,6 +66,10 @@ pub struct Policy {
     pub launch_timeout: Duration,
     pub shutdown_timeout: Duration,
     pub callback_timeout: Option<Duration>,
+    /// Work that is not committed after so long is trouble.
+    pub commit_timeout: Duration,
+    /// For how long a lost record or container is trouble.
+    pub recent: Duration,
     pub autoscale: Option<RangeInclusive<u32>>,
 }
 
@@ -79,10 +86,11 @@ impl Policy {
             return Err(Error::config(format!("{} is above {}", AUTOSCALE_MIN.key(), AUTOSCALE_MAX.key()))
                 .remedy("lower the one or raise the other"));
         }
+        // By then a transaction has timed out, and the AM has heard of it.
+        let commit_timeout = config.get(&TRANSACTION_TIMEOUT)? + 2 * HEARTBEAT_INTERVAL;
         let callback_timeout = match config.optional(&CALLBACK_TIMEOUT_MS)? {
             Some(millis) => u64::try_from(millis).ok().filter(|millis| *millis > 0).map(Duration::from_millis),
-            // By then its transaction has timed out.
-            None => Some(config.get(&TRANSACTION_TIMEOUT)? + 2 * HEARTBEAT_INTERVAL),
+            None => Some(commit_timeout),
         };
         let containers = if wants_one_container(config)? { 1 } else { config.get(&CONTAINER_COUNT)?.get() };
         let gives_up = config.get(&FAIL_AFTER_RETRIES)?;
@@ -92,6 +100,7 @@ impl Policy {
             replicas: config.get(&REPLICAS)?.get(),
             retries: usize::try_from(config.get(&RETRY_COUNT)?).ok().filter(|_| gives_up),
             can_restart: true,
+            is_endless: true,
             retry_window: config.get(&RETRY_WINDOW)?,
             // A person is waiting for a local job.
             backoff: Duration::from_millis(if hosting == Hosting::Yarn { 100 } else { 5 }),
@@ -101,6 +110,8 @@ impl Policy {
             launch_timeout: config.get(&LAUNCH_TIMEOUT)?,
             shutdown_timeout: config.get(&SHUTDOWN_TIMEOUT)?,
             callback_timeout,
+            commit_timeout,
+            recent: config.get(&RECENT)?,
             autoscale,
         })
     }

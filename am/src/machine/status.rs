@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use grete_control::coordinator::Goal;
-use grete_control::messages::Phase;
-use grete_control::{AllocationId, ContainerStatus, Role, State, Status};
+use grete_control::messages::{InputReport, Phase};
+use grete_control::{AllocationId, ContainerStatus, Counters, Load, Role, State, Status, Totals};
 use grete_core::query::StateQuery;
 use grete_core::{Error, Result, TaskId};
 
@@ -35,9 +35,10 @@ impl Machine {
         };
         let mut containers: Vec<_> = self.live_containers().map(describe).collect();
         containers.sort_by_key(|container| (container.seat, container.role as u8));
-        Status {
+        let status = Status {
             state: self.state(),
-            trouble: self.trouble(now),
+            trouble: None,
+            other_troubles: Vec::new(),
             wanted_containers: self.seat_count(),
             uptime: now,
             model: self.model.clone(),
@@ -46,7 +47,35 @@ impl Machine {
             failures: self.history.failures,
             departed: self.history.departed.clone(),
             timeline: self.history.timeline.iter().cloned().collect(),
-            turn: self.turn,
+            counters: self.history.counters.clone(),
+        };
+        status.diagnosed(self.troubles(now))
+    }
+
+    /// What the job has counted by its end.
+    pub fn last_counters(&self) -> &Counters {
+        if self.intent.counters.is_empty() { &self.history.counters } else { &self.intent.counters }
+    }
+
+    /// What has become of the run's records.
+    pub fn totals(&self) -> Totals {
+        self.counts().totals()
+    }
+
+    /// The counts of all containers, running or ended.
+    pub(super) fn counts(&self) -> Load {
+        let mut counts = self.history.departed.clone();
+        self.workers().for_each(|worker| counts.count(&worker.report));
+        counts
+    }
+
+    /// Brings the counters of the next status up to date.
+    pub fn read_counters(&mut self) {
+        // Counters move with their tasks, so their sum is too high while two reports name the same task.
+        let mut seen = BTreeSet::new();
+        if self.workers().flat_map(|worker| worker.report.active_tasks()).all(|task| seen.insert(&task.id)) {
+            let counters = Load::of(self.workers().map(|worker| &worker.report)).counters();
+            self.history.raise_counters(counters);
         }
     }
 
@@ -88,12 +117,16 @@ impl Machine {
         Ok((tasks, holders))
     }
 
-    pub(super) fn live_containers(&self) -> impl Iterator<Item = &Container> {
+    pub(super) fn live_containers(&self) -> impl Iterator<Item = &Container> + Clone {
         self.containers.values().filter(|container| !container.is_retired())
     }
 
-    pub(super) fn workers(&self) -> impl Iterator<Item = &Worker> {
+    pub(super) fn workers(&self) -> impl Iterator<Item = &Worker> + Clone {
         self.live_containers().flat_map(|container| &container.workers)
+    }
+
+    pub(super) fn inputs(&self) -> impl Iterator<Item = &InputReport> + Clone {
+        self.workers().flat_map(|worker| worker.report.active_tasks()).flat_map(|task| &task.inputs)
     }
 
     pub(super) fn active_phases(&self) -> impl Iterator<Item = Phase> {

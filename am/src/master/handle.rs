@@ -5,7 +5,7 @@ use grete_core::query::{Findings, StateQuery};
 use grete_core::{Error, Result};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::machine::{Event, News};
+use crate::machine::{Behind, Event, News};
 
 pub enum Message {
     Event(Event),
@@ -13,7 +13,8 @@ pub enum Message {
     /// A container closed its connection while it waited for an answer, which usually means that it died.
     HungUp,
     Status(oneshot::Sender<Status>),
-    Command(Option<u64>, Command, oneshot::Sender<Result<()>>),
+    Behind(oneshot::Sender<Behind>),
+    Command(Command, oneshot::Sender<Result<()>>),
     Query(StateQuery, oneshot::Sender<Result<Findings>>),
     Found(QueryAnswer),
     /// The AM must exit now.
@@ -39,7 +40,7 @@ impl Handle {
 
     /// Gives a command.
     pub async fn command(&self, command: Command) -> Option<Result<()>> {
-        self.give(None, command).await
+        self.ask(|answer| Message::Command(command, answer)).await
     }
 
     /// Looks up stored values.
@@ -59,8 +60,8 @@ impl Handle {
         self.send(Message::Abort(reason));
     }
 
-    pub(crate) async fn give(&self, turn: Option<u64>, command: Command) -> Option<Result<()>> {
-        self.ask(|answer| Message::Command(turn, command, answer)).await
+    pub(crate) async fn behind(&self) -> Option<Behind> {
+        self.ask(Message::Behind).await
     }
 
     pub(crate) async fn heartbeat(&self, heartbeat: Heartbeat) -> Option<Reply> {

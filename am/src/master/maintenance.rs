@@ -7,9 +7,10 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use grete_connector::Systems;
-use grete_control::{AllocationId, Secret};
+use grete_connector::system::{At, Extent};
+use grete_control::{AllocationId, HEARTBEAT_INTERVAL, Secret};
 use grete_core::settings::ReadUntil;
-use grete_core::{Config, Error, ErrorKind, Owner, Result, setting};
+use grete_core::{Config, Error, ErrorKind, Owner, Result, Split, setting};
 use grete_plan::{JobModel, Plan};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -17,7 +18,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::Handle;
 use crate::coordinator_log::{Claim, CoordinatorLog, fence};
 use crate::liveness::RENEWAL;
-use crate::machine::{Event, Write};
+use crate::machine::{Behind, Ends, Event, Write};
 
 setting! {
     MONITOR_INTERVAL_MS: i64 = ["job.coordinator.monitor-partition-change.frequency.ms"], default "5000";
@@ -107,4 +108,33 @@ async fn grown_model(plan: &Plan, config: &Config, systems: &Systems, model: &Jo
     let grown = grete_control::discovery::discover(plan, config, systems, Some(model)).await?;
     grete_control::streams::create_streams(&grown, plan, systems).await?;
     Ok(Some(grown))
+}
+
+/// Looks up where the partitions end that workers are behind in.
+pub async fn watch_ends(plan: &Plan, systems: &Systems, master: &Handle) -> Result<Infallible> {
+    if plan.bounded {
+        return std::future::pending().await;
+    }
+    loop {
+        sleep(HEARTBEAT_INTERVAL).await;
+        match ends_of(master.behind().await.unwrap_or_default(), systems).await {
+            Ok(ends) => master.report(Event::Ends(ends)),
+            // The workers meet the same error, and report it.
+            Err(error) => tracing::debug!("cannot look up the ends of partitions: {error}"),
+        }
+    }
+}
+
+async fn ends_of(behind: Behind, systems: &Systems) -> Result<Ends> {
+    let mut ends = Ends::new();
+    for (stream, partitions) in behind {
+        let source = systems.source(&stream.system)?;
+        if source.extent(&stream.name) == Extent::Endless {
+            let splits =
+                Vec::from_iter(partitions.iter().map(|partition| Split::new(stream.name.as_str(), *partition)));
+            let offsets = source.locate(&splits, At::Newest).await?.into_iter().map(|end| end.offset);
+            ends.insert(stream, partitions.into_iter().zip(offsets).collect());
+        }
+    }
+    Ok(ends)
 }

@@ -11,7 +11,8 @@ use std::time::Duration;
 use grete_connector::Systems;
 use grete_connector::system::{Extent, Patience};
 use grete_control::coordinator::Run;
-use grete_control::{AllocationId, Command, Counters, Hosting, Outcome, Reply, Secret, Status, Trouble};
+use grete_control::{AllocationId, Command, Counters, Hosting, Outcome, Reply, Secret, Status, Totals, Trouble};
+use grete_core::settings::ReadUntil;
 use grete_core::{Config, Error, Owner, Result};
 use grete_hadoop::Site;
 use grete_plan::Plan;
@@ -21,7 +22,7 @@ use tokio::time::{Instant, timeout};
 
 use crate::coordinator_log::{Claim, CoordinatorLog};
 use crate::machine::{Action, Event, Machine, Policy, Request, Time};
-use crate::web::Subject;
+use crate::web::{Subject, Viewers};
 use handle::Message;
 pub use handle::{Handle, Inbox};
 use lookups::Queries;
@@ -48,13 +49,15 @@ pub trait Cluster {
 pub struct Ending {
     /// Whether it went well.
     pub result: Result<Outcome>,
-    /// What it counted, if all its tasks finished.
+    /// The job's own counters.
     pub counters: Counters,
+    /// What became of its records, if it got as far as to run.
+    pub totals: Option<Totals>,
 }
 
 impl From<Result<Outcome>> for Ending {
     fn from(result: Result<Outcome>) -> Self {
-        Self { result, counters: Counters::new() }
+        Self { result, counters: Counters::new(), totals: None }
     }
 }
 
@@ -80,22 +83,24 @@ pub struct Master {
 impl Master {
     pub async fn run(self, listener: TcpListener, inbox: Inbox, cluster: &mut impl Cluster) -> Result<Ending> {
         let subject = Subject { plan: self.plan.clone(), config: self.config.clone(), run: self.run.id.clone() };
-        tokio::spawn(crate::web::serve(listener, self.handle.clone(), self.secret.clone(), subject));
+        let viewers = self.site.as_ref().map(|site| Viewers::of(&self.config, site)).transpose()?.flatten();
+        let page = crate::web::start(listener, self.handle.clone(), &self.secret, subject, viewers)?;
         let systems = Systems::new(&self.config, Patience::Endless);
         let mut coordinator_log =
             CoordinatorLog::new(&self.plan, &self.config, &systems, self.site.as_ref(), self.run.clone())?;
-        let Ending { mut result, counters } = match self.lead(&systems, &mut coordinator_log, inbox, cluster).await {
+        let mut ending = match self.lead(&systems, &mut coordinator_log, inbox, cluster).await {
             Ok(ending) => ending,
             // Another attempt may have better luck, and will adopt the containers.
             Err(Aborted(error)) if self.hosting == Hosting::Yarn => return Err(error),
             Err(Aborted(error)) => Err(error).into(),
         };
-        if coordinator_log.is_spent(&result) {
-            result = coordinator_log.end(&result).await.and(result);
-        } else if let Ok(Err(error)) = timeout(FAREWELL, coordinator_log.end(&result)).await {
+        if coordinator_log.is_spent(&ending.result) {
+            ending.result = coordinator_log.end(&ending.result).await.and(ending.result);
+        } else if let Ok(Err(error)) = timeout(FAREWELL, coordinator_log.end(&ending.result)).await {
             tracing::debug!("cannot record the end of the run: {error}");
         }
-        let ending = Ending { result, counters };
+        // Once YARN knows of the end, its proxy passes nothing on.
+        page.end(&ending).await;
         cluster.finish(&ending).await?;
         if coordinator_log.is_spent(&ending.result) {
             coordinator_log.remove_coordinator_stream().await?;
@@ -105,6 +110,7 @@ impl Master {
 
     fn policy(&self, systems: &Systems) -> Result<Policy> {
         let mut policy = Policy::new(&self.config, self.hosting)?;
+        policy.is_endless = !self.plan.bounded && self.plan.read_until == ReadUntil::Stopped;
         for input in self.plan.graph.inputs().iter().map(|input| &self.plan.streams[&input.id]) {
             policy.can_restart &= systems.source(&input.system)?.extent(&input.name) != Extent::Fleeting;
         }
@@ -149,6 +155,7 @@ impl Master {
             Err(error) = maintenance::keep_coordinator_log(coordinator_log, log_queue, self.predecessor.as_ref(), &self.handle) => Ok(Err(error).into()),
             Err(error) = maintenance::keep_fencing(&self.plan, systems, fence_queue, &self.handle) => Ok(Err(error).into()),
             Err(error) = maintenance::watch_inputs(&self.plan, &self.config, systems, model, &self.handle) => Ok(Err(error).into()),
+            Err(error) = maintenance::watch_ends(&self.plan, systems, &self.handle) => Ok(Err(error).into()),
         }
     }
 }
@@ -164,11 +171,11 @@ async fn attend_early(inbox: &mut Inbox, systems: &Systems, events: &mut Vec<Eve
         match message {
             Message::Event(event) => events.push(event),
             Message::Heartbeat(heartbeat, reply) => drop(held.insert(heartbeat.allocation, reply)),
-            Message::HungUp | Message::Found(_) => {}
+            Message::HungUp | Message::Found(_) | Message::Behind(_) => {}
             Message::Status(answer) => {
                 drop(answer.send(Status { trouble: systems.trouble().map(Trouble::from), ..Status::default() }))
             }
-            Message::Command(None | Some(0), Command::Stop, answer) => {
+            Message::Command(Command::Stop, answer) => {
                 let _ = answer.send(Ok(()));
                 break;
             }
@@ -198,7 +205,8 @@ impl<C: Cluster> Driver<'_, C> {
         loop {
             for action in self.machine.poll(now) {
                 if let Some(result) = self.act(action) {
-                    return Ok(Ending { result, counters: self.machine.counters().clone() });
+                    let counters = self.machine.last_counters().clone();
+                    return Ok(Ending { result, counters, totals: Some(self.machine.totals()) });
                 }
             }
             let _ =
@@ -231,11 +239,11 @@ impl<C: Cluster> Driver<'_, C> {
             Message::Found(answer) => self.lookups.receive(answer),
             Message::HungUp => self.cluster.hurry(),
             Message::Status(answer) => {
-                let status = self.machine.status(now);
-                let _ = answer
-                    .send(Status { trouble: self.systems.trouble().map(Trouble::from).or(status.trouble), ..status });
+                self.machine.read_counters();
+                drop(answer.send(self.machine.status(now).diagnosed(self.systems.trouble().map(Trouble::from))))
             }
-            Message::Command(turn, command, answer) => drop(answer.send(self.machine.command(turn, command, now))),
+            Message::Behind(answer) => drop(answer.send(self.machine.behind())),
+            Message::Command(command, answer) => drop(answer.send(self.machine.command(command, now))),
             Message::Abort(error) => return Err(Aborted(error)),
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use grete_connector::system::{Purpose, StreamSpec, async_trait};
 use grete_control::messages::TaskReport;
 use grete_control::reporter::{Report, Reporter, ReporterProvider};
-use grete_control::{ContainerStatus, Load, Role, State, Status};
+use grete_control::{ContainerStatus, Load, Role, Status};
 use grete_core::batch::{OutBatch, RawRecord, partition_for};
 use grete_core::metrics::{CustomMetric, Latencies};
 use grete_core::{Config, Error, Result, Split, inventory, now_ms, setting};
@@ -105,7 +105,7 @@ fn of_master(status: &Status) -> Metrics {
         "running-containers": running,
         "needed-containers": (status.wanted_containers as usize).saturating_sub(running),
         "failed-containers": status.failures,
-        "job-healthy": u8::from(status.state == State::Running && status.trouble.is_none()),
+        "job-healthy": u8::from(status.is_healthy()),
     });
     ["job.yarn.SamzaAppMasterMetrics", "metrics.ContainerProcessManagerMetrics"]
         .map(|group| in_group(group, metrics.clone()))

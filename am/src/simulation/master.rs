@@ -61,7 +61,7 @@ impl World {
 
     pub fn command(&mut self, command: Command) {
         // A refusal is as good as a lost command.
-        self.with_machine(|machine, now| drop(machine.command(None, command, now)));
+        self.with_machine(|machine, now| drop(machine.command(command, now)));
     }
 
     /// Tells the present attempt something at a later time, if it still lives then.
@@ -89,7 +89,7 @@ impl World {
         });
     }
 
-    fn with_machine(&mut self, call: impl FnOnce(&mut Machine, Time)) {
+    pub fn with_machine(&mut self, call: impl FnOnce(&mut Machine, Time)) {
         let Some(master) = &mut self.master else { return };
         let began = Instant::now();
         call(&mut master.machine, self.now - master.born);

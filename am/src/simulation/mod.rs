@@ -5,6 +5,7 @@
 
 mod cluster;
 mod faults;
+mod health;
 mod master;
 mod process;
 mod tests;

@@ -70,7 +70,8 @@ impl Worker {
         let standby =
             |(id, since): (_, &Time)| task(id, Phase::Standby { behind: (now >= *since + WARMING).then_some(0) });
         let tasks = self.running.iter().map(|id| task(id, phase)).chain(self.standby.iter().map(standby));
-        WorkerReport { obeyed: self.obeyed, tasks: tasks.collect(), ..WorkerReport::default() }
+        let commits = now.as_secs();
+        WorkerReport { obeyed: self.obeyed, age: Some(now), tasks: tasks.collect(), commits, ..WorkerReport::default() }
     }
 
     fn has_stopped(&self) -> bool {

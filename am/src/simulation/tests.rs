@@ -71,7 +71,7 @@ fn the_checks_notice_a_fence_that_does_nothing() {
     }
 }
 
-fn settled(config: &[(&str, u32)], model: Arc<JobModel>, cluster: Cluster) -> World {
+pub fn settled(config: &[(&str, u32)], model: Arc<JobModel>, cluster: Cluster) -> World {
     let mut world = World::new(0, config, model, cluster);
     world.run_until(30, World::unsettled);
     world
@@ -163,12 +163,13 @@ fn a_job_fails_with_the_cause_when_its_retries_run_out() {
     assert_eq!(world.ended.unwrap().unwrap_err().message(), "container 0 failed 4 times: it cannot be started");
 }
 
-fn status(world: &World) -> Status {
-    world.master.as_ref().unwrap().machine.status(world.now)
+pub fn status(world: &World) -> Status {
+    let master = world.master.as_ref().unwrap();
+    master.machine.status(world.now - master.born)
 }
 
 /// Makes each task read a partition with this lag.
-fn give_lag(report: &mut WorkerReport, lag: u64) {
+pub fn give_lag(report: &mut WorkerReport, lag: u64) {
     for task in &mut report.tasks {
         let stream = StreamName { system: "kafka".into(), name: task.id.stage.to_string() };
         task.inputs = vec![InputReport {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use grete_control::{Role, State};
+use grete_control::{Role, StageStatus};
 use grete_core::metrics::{CustomMetric, Latencies};
 
 use super::sample::Sample;
@@ -54,30 +54,33 @@ fn quantiles(labels: Labels, latencies: &Latencies) -> impl Iterator<Item = (Lab
     })
 }
 
-pub fn render(Sample { subject, status, load, .. }: &Sample) -> String {
+pub fn render(Sample { subject, status, load, stages, .. }: &Sample) -> String {
     let mut out = Text { text: String::new(), job: subject.plan.job.to_string() };
-    let is_healthy = status.state == State::Running && status.trouble.is_none();
-    out.gauge("healthy", "1 if all tasks run where they belong and nothing is wrong.", f64::from(is_healthy));
-    let trouble = status.trouble.iter().map(|trouble| (label("diagnosis", trouble.diagnosis), 1.0));
-    out.gauges("trouble", "1 for the most pressing diagnosis, while there is one.", trouble);
+    out.gauge("healthy", "1 if all tasks run where they belong and nothing is wrong.", status.is_healthy().into());
+    let troubles = status.troubles().map(|trouble| (label("diagnosis", trouble.diagnosis), 1.0));
+    out.gauges("trouble", "1 for each diagnosis, while it holds.", troubles);
     out.counter("records_in_total", "Records processed, by all stages.", load.records_in);
     out.counter("records_out_total", "Records sent to outputs and repartition streams.", load.records_out);
     out.counter("records_skipped_total", "Bad records that a policy skipped.", load.records_skipped);
+    out.counter("records_dead_lettered_total", "Skipped records that were kept.", load.records_dead_lettered);
+    out.counter("records_late_total", "Records that came too late for a window or a join.", load.records_late);
     out.counter("commits_total", "Commits made.", load.commits);
     out.counter("container_failures_total", "Containers that ended without being told to.", status.failures);
     out.family("summary", "process_seconds", "Time to process a record.", quantiles(vec![], &load.process_latency));
     out.family("summary", "commit_seconds", "Time that a commit takes.", quantiles(vec![], &load.commit_latency));
     out.gauge("busy_ratio", "Mean share of their time that workers are not waiting for input.", load.busy);
 
-    let streams = status.partitions();
-    let lags =
-        streams.iter().map(|(name, inputs)| (label("stream", name), inputs.iter().filter_map(|input| input.lag)));
-    let sums = lags.clone().map(|(labels, lags)| (labels, lags.sum::<u64>() as f64));
+    let streams = StageStatus::streams(stages);
+    // A stream has no series while the lag of any of its partitions is unknown.
+    let lags = streams.iter().filter_map(|partitions| {
+        let lags: Vec<u64> = partitions.iter().map(|partition| partition.lag).collect::<Option<_>>()?;
+        Some((label("stream", &partitions.first()?.stream), lags))
+    });
+    let sums = lags.clone().map(|(labels, lags)| (labels, lags.iter().sum::<u64>() as f64));
     out.gauges("lag_records", "Offsets yet to be processed.", sums);
-    let worst = lags.map(|(labels, lags)| (labels, lags.max().unwrap_or(0) as f64));
+    let worst = lags.filter_map(|(labels, lags)| Some((labels, *lags.iter().max()? as f64)));
     out.gauges("partition_lag_max_records", "Lag of the partition that is furthest behind.", worst);
 
-    let stages = status.stages();
     let by_stage = stages.iter().map(|stage| (label("stage", &stage.name), stage));
     let busy = by_stage.clone().map(|(labels, stage)| (labels, stage.busy));
     out.gauges("stage_busy_ratio", "Greatest share of one worker's time that the stage's callbacks take.", busy);

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use grete_control::AllocationId;
+use grete_control::{AllocationId, Secret};
 use grete_core::settings::{CONTAINER_CORES, CONTAINER_MEMORY_MB};
 use grete_core::{Config, Error, Result, setting};
 use grete_hadoop::{
@@ -50,7 +50,10 @@ enum Errand {
 }
 
 /// The way to a [`Session`], which runs beside the state machine.
-pub struct YarnCluster(mpsc::UnboundedSender<Errand>);
+pub struct YarnCluster {
+    errands: mpsc::UnboundedSender<Errand>,
+    secret: Secret,
+}
 
 impl YarnCluster {
     pub fn start(
@@ -85,23 +88,23 @@ impl YarnCluster {
         if !site.is_secure() || launch_context.keytab.is_some() {
             tokio::task::spawn_local(list_nodes(ResourceManager::new(site)?, errands.clone()));
         }
-        Ok(Self(errands))
+        Ok(Self { errands, secret: launch_context.secret.clone() })
     }
 }
 
 impl Cluster for YarnCluster {
     fn request(&mut self, request: Request) {
-        let _ = self.0.send(Errand::Request(request));
+        let _ = self.errands.send(Errand::Request(request));
     }
 
     fn hurry(&mut self) {
-        let _ = self.0.send(Errand::Hurry);
+        let _ = self.errands.send(Errand::Hurry);
     }
 
     async fn finish(&mut self, ending: &Ending) -> Result<()> {
         let status = if ending.result.is_ok() { FinalStatus::Succeeded } else { FinalStatus::Failed };
         let (done, finished) = oneshot::channel();
-        let _ = self.0.send(Errand::Finish(status, super::diagnostics(ending), done));
+        let _ = self.errands.send(Errand::Finish(status, super::diagnostics::describe(ending, &self.secret), done));
         finished.await?
     }
 }

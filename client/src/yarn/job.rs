@@ -13,6 +13,7 @@ use crate::{JobStatus, Standing, StreamJob};
 
 /// An AM normally registers sooner than this, so YARN's account of the wait is not worth showing before.
 const NOTABLE_WAIT_MS: i64 = 3000;
+const FAILURES_KEPT_MS: i64 = 7 * 24 * 60 * 60 * 1000;
 /// What a shell or the loader says of a binary that was built for another machine.
 const WRONG_BINARY_SIGNS: [&str; 5] =
     ["exitCode: 126", "exitCode: 127", "Exec format error", "GLIBC_", "cannot execute"];
@@ -56,6 +57,13 @@ impl YarnJob {
         })
     }
 
+    /// Whether the user has submitted an application.
+    pub fn is_own(site: &Site, application: &Application) -> bool {
+        // Under Kerberos, YARN knows a principal by a short name.
+        site.user().is_some_and(|user| user.split(['/', '@']).next() == Some(&application.user))
+            || registry::get(&application.id.to_string()).is_some()
+    }
+
     async fn application(&self) -> Result<Option<Application>> {
         self.resource_manager.lock().await.application(self.id).await.map_err(explain)
     }
@@ -77,7 +85,12 @@ impl YarnJob {
         let applications = super::applications(&self.site).await?;
         let ended = applications.iter().filter(|application| application.phase.is_final());
         let ended: Vec<String> = ended.map(|application| application.id.to_string()).collect();
-        ended.iter().for_each(|run| registry::remove(run));
+        // The secret of a run that failed opens its error, so it stays for a while.
+        let is_spent = |application: &&Application| match application.phase {
+            Phase::Failed => application.finished_ms.is_some_and(|ended| now_ms() > ended + FAILURES_KEPT_MS),
+            phase => phase.is_final(),
+        };
+        applications.iter().filter(is_spent).for_each(|application| registry::remove(&application.id.to_string()));
         staging::stage_secret(&self.site, entry, &ended).await
     }
 }
@@ -95,6 +108,7 @@ impl StreamJob for YarnJob {
             started_ms: now_ms(),
             local: None,
             counters: Counters::new(),
+            totals: None,
         };
         entry.save();
         let submitted = self.resource_manager.get_mut().submit(&submission).await;
@@ -124,6 +138,15 @@ impl StreamJob for YarnJob {
         self.master(self.application().await?.as_ref())?.command(command).await
     }
 
+    async fn require_meant(&self, name: &str) -> Result<()> {
+        let is_anothers = |it: &Application| name != it.id.to_string() && !Self::is_own(&self.site, it);
+        let Some(Application { name, user, id, .. }) = self.application().await?.filter(is_anothers) else {
+            return Ok(());
+        };
+        Err(Error::permanent(format!("job {name} belongs to {user}"))
+            .remedy(format!("if you mean it, name it as {id}")))
+    }
+
     async fn kill(&self) -> Result<()> {
         self.resource_manager.lock().await.kill(self.id, "Killed with grete.").await.map_err(explain)
     }
@@ -131,8 +154,9 @@ impl StreamJob for YarnJob {
 
 /// What the ResourceManager alone can tell.
 pub fn summary(application: &Application) -> JobStatus {
-    let ending = grete_am::yarn::ending_from(&application.diagnostics);
-    let (said, counters) = ending.map(|ending| (ending.result, ending.counters)).unzip();
+    let secret = registry::get(&application.id.to_string()).map(|entry| entry.secret);
+    let ending = grete_am::yarn::ending_from(&application.diagnostics, secret.as_ref());
+    let said = ending.as_ref().map(|ending| ending.result.clone());
     let standing = match application.phase {
         Phase::Pending => Standing::Pending,
         Phase::Running => Standing::Running,
@@ -145,7 +169,8 @@ pub fn summary(application: &Application) -> JobStatus {
         started_ms: application.started_ms,
         url: application.tracking_url.clone(),
         note: wait_for_master(application).filter(|_| waits),
-        counters: counters.unwrap_or_default(),
+        totals: ending.as_ref().and_then(|ending| ending.totals),
+        counters: ending.map(|ending| ending.counters).unwrap_or_default(),
         ..JobStatus::new(application.name.clone(), application.id.to_string(), standing)
     }
 }

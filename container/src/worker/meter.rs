@@ -26,6 +26,7 @@ pub(super) struct Meter {
     /// Processing and commit latencies, in this span and the one before.
     latencies: [[Latencies; 2]; 2],
     span_start: Instant,
+    started: Instant,
 }
 
 impl Default for Meter {
@@ -36,6 +37,7 @@ impl Default for Meter {
             mark: (Totals::default(), now),
             latencies: Default::default(),
             span_start: now,
+            started: now,
         }
     }
 }
@@ -59,6 +61,7 @@ impl Meter {
         (report.records_in, report.records_out) = (records_in, records_out);
         (report.records_skipped, report.commits) = (records_skipped, commits);
         report.records_late = records_late;
+        report.age = Some(self.started.elapsed());
 
         let (before, since) = self.mark;
         let span = since.elapsed();

@@ -10,6 +10,9 @@ const SHORT_KEY: usize = 12;
 pub struct KnownKey {
     pub(super) patterns: &'static [&'static str],
     pub(super) default: Option<&'static str>,
+    /// The module that declares it.
+    pub(super) module: &'static str,
+    pub(super) has_plain_type: bool,
     expectation: fn(&str) -> Option<String>,
 }
 
@@ -17,8 +20,17 @@ inventory::collect!(KnownKey);
 
 impl KnownKey {
     /// A key and its aliases, whose values must parse as `T`.
-    pub const fn new<T: Value>(patterns: &'static [&'static str], default: Option<&'static str>) -> Self {
-        Self { patterns, default, expectation: |text| T::parse(text).err() }
+    pub const fn new<T: Value>(
+        module: &'static str,
+        patterns: &'static [&'static str],
+        default: Option<&'static str>,
+    ) -> Self {
+        Self { patterns, default, module, has_plain_type: T::IS_PLAIN, expectation: |text| T::parse(text).err() }
+    }
+
+    /// The declarations of a key.
+    pub(super) fn of(key: &str) -> impl Iterator<Item = &'static Self> {
+        inventory::iter::<Self>.into_iter().filter(move |known| known.patterns.iter().any(|it| fill(it, key) == key))
     }
 }
 
@@ -31,7 +43,7 @@ impl Config {
 
 /// Whether a key is one of Grete's.
 pub fn is_known(key: &str) -> bool {
-    inventory::iter::<KnownKey>.into_iter().flat_map(|known| known.patterns).any(|pattern| fill(pattern, key) == key)
+    KnownKey::of(key).next().is_some()
 }
 
 fn check_entry(key: &str, text: &str, shown: &str) -> Result<()> {

@@ -65,7 +65,7 @@ macro_rules! setting {
         $(#[$doc])*
         $visibility static $name: $crate::config::Setting<$type> =
             $crate::config::Setting::new(&[$($key),+], $crate::setting!(@default $($default)?));
-        $crate::inventory::submit!($crate::config::KnownKey::new::<$type>(&[$($key),+], $crate::setting!(@default $($default)?)));
+        $crate::inventory::submit!($crate::config::KnownKey::new::<$type>(module_path!(), &[$($key),+], $crate::setting!(@default $($default)?)));
     )+};
     (@default) => { None };
     (@default $default:literal) => { Some($default) };
@@ -80,6 +80,8 @@ macro_rules! choices {
         $visibility enum $name { $($(#[$variant_doc])* $variant,)+ }
 
         impl $crate::config::Value for $name {
+            const IS_PLAIN: bool = true;
+
             fn parse(text: &str) -> ::std::result::Result<Self, String> {
                 $(if text.trim().eq_ignore_ascii_case($text) { return Ok(Self::$variant); })+
                 Err(format!("one of {}", [$($text),+].join(", ")))
@@ -96,6 +98,9 @@ macro_rules! choices {
 
 /// A type that config text parses into.
 pub trait Value: Sized {
+    /// Whether its text can only be a number or one of a few words, and so can hold nothing private.
+    const IS_PLAIN: bool = false;
+
     /// Parses the text, or says what was expected, such as "a whole number".
     fn parse(text: &str) -> Result<Self, String>;
 }
@@ -103,6 +108,8 @@ pub trait Value: Sized {
 macro_rules! parsed_values {
     ($($type:ty: $expected:literal,)+) => {$(
         impl Value for $type {
+            const IS_PLAIN: bool = true;
+
             fn parse(text: &str) -> Result<Self, String> {
                 text.trim().to_ascii_lowercase().parse().map_err(|_| $expected.to_owned())
             }
@@ -138,6 +145,8 @@ impl Value for PathBuf {
 
 /// Milliseconds.
 impl Value for Duration {
+    const IS_PLAIN: bool = true;
+
     fn parse(text: &str) -> Result<Self, String> {
         text.trim().parse().map(Self::from_millis).map_err(|_| "a whole number of milliseconds, 0 or more".to_owned())
     }
@@ -145,6 +154,8 @@ impl Value for Duration {
 
 /// A list with commas between its items.
 impl<T: Value> Value for Vec<T> {
+    const IS_PLAIN: bool = T::IS_PLAIN;
+
     fn parse(text: &str) -> Result<Self, String> {
         text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(T::parse).collect()
     }

@@ -1,6 +1,8 @@
 //! The SQLite file: opening it, running short transactions on it, and noticing other writers' commits.
 
 use std::cell::{Cell, RefCell};
+use std::fs::{self, DirBuilder, Permissions};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -148,11 +150,12 @@ impl Database {
 
     fn open(&self) -> Attempt<Connection> {
         let directory = self.path.parent().unwrap_or(Path::new("."));
-        std::fs::create_dir_all(directory).map_err(|error| {
+        DirBuilder::new().recursive(true).mode(0o700).create(directory).map_err(|error| {
             Error::permanent(format!("cannot create {} for the embedded log: {error}", directory.display()))
                 .remedy("run in a folder that you may write to, or set systems.embedded.path")
         })?;
         let mut connection = Connection::open(&self.path)?;
+        self.keep_private();
         connection.busy_timeout(Duration::ZERO)?;
         connection.set_prepared_statement_cache_capacity(32);
         // Files are published after a commit, so a commit must survive even a power cut.
@@ -175,6 +178,16 @@ impl Database {
             other => Err(Error::permanent(format!("the embedded log {} has format {other}", self.path.display()))
                 .remedy("use the release of Grete that wrote it, or a newer one")
                 .into()),
+        }
+    }
+
+    /// Makes a new log its owner's, and an old one that anyone can read. SQLite gives new side files the same mode.
+    fn keep_private(&self) {
+        for path in ["", "-wal", "-shm"].map(|suffix| self.path.with_extension(format!("sqlite{suffix}"))) {
+            if path.metadata().is_ok_and(|file| file.len() == 0 || file.permissions().mode() & 0o007 != 0) {
+                // Only the owner can, and another user who reads the log has no need to.
+                let _ = fs::set_permissions(path, Permissions::from_mode(0o600));
+            }
         }
     }
 

@@ -1,8 +1,13 @@
+use grete_core::batch::RawRecord;
+use grete_core::now_ms;
+use nix::sys::signal::Signal;
+
 use super::Local;
 use crate::support::hadoop::fetch;
+use crate::support::health::SHORT_MEMORY;
 use crate::support::kafka::{Brokers, unique};
 use crate::support::proxy::{Fate, Proxy};
-use crate::support::sandbox::{GRETE, Sandbox, until};
+use crate::support::sandbox::{GRETE, Sandbox, example, signal, until};
 
 #[test]
 fn a_crash_loop_is_named_with_its_place_and_only_status_quotes_the_error() {
@@ -31,30 +36,95 @@ fn a_slow_stage_is_the_bottleneck_and_its_partition_falls_behind() {
 }
 
 #[test]
+fn lag_grows_while_a_slow_service_keeps_its_partition_from_being_fetched() {
+    let job = Local::start("obey", 1, "task.max.concurrency=1");
+    let mut sent = 0;
+    job.await_status(|status| {
+        job.send(&"call a 100\n".repeat(300));
+        sent += 300;
+        status["diagnosis"] == "falling-behind"
+    });
+    job.sandbox.fails("status seen --check", 1, &["not healthy"]);
+    job.await_status(|status| {
+        let total = |name: &str| status["total"][name].as_u64().unwrap();
+        total("lag") + total("records_in") == sent
+    });
+}
+
+#[test]
+fn a_failed_container_is_trouble_for_a_moment() {
+    let job = Local::start("obey", 1, &format!("job.factory.class=process\n{SHORT_MEMORY}"));
+    signal(job.container(), Signal::SIGKILL);
+    let status = job.sandbox.await_diagnosis("seen", "container-failed");
+    assert!(status["trouble"].as_str().unwrap().contains("SIGKILL"), "{status}");
+    assert!(!status["remedy"].as_str().unwrap().contains("grete logs"), "a local run has none: {status}");
+    job.sandbox.await_healthy("seen");
+}
+
+#[test]
+fn skipped_records_are_trouble_for_a_moment() {
+    let job = Local::start("obey", 1, &format!("streams.orders.on.error=skip\n{SHORT_MEMORY}"));
+    job.send("add a\nfail a");
+    job.sandbox.await_diagnosis("seen", "records-skipped");
+    job.sandbox.await_healthy("seen");
+    assert!(job.sandbox.run("status seen").contains(" 1 skipped"));
+    until("the page says so", || fetch(&job.url).contains("<b>1</b> skipped"));
+}
+
+#[test]
+fn a_commit_that_waits_for_ever_is_trouble_until_it_lands() {
+    let job = Local::start("obey", 1, "task.transaction.timeout.ms=2000");
+    job.sandbox.write("not-yet", "");
+    job.send("call not-yet 10");
+    job.sandbox.await_diagnosis("seen", "no-commits");
+    std::fs::remove_file(job.sandbox.path("not-yet")).unwrap();
+    job.sandbox.await_healthy("seen");
+}
+
+#[test]
+fn a_silent_partition_that_holds_time_back_is_named_and_late_records_are_trouble() {
+    let sandbox = Sandbox::new(example("cookbook"));
+    for topic in ["views", "clicks"] {
+        sandbox.run(&format!("produce embedded:{topic}"));
+    }
+    let inputs = "--input views=embedded:views --input clicks=embedded:clicks";
+    let job = Local::launch(sandbox, &format!("stream-join {inputs} --config {SHORT_MEMORY}"));
+    let view = |time: i64| {
+        let record = RawRecord {
+            timestamp: time,
+            value: Some(br#"{"user":"a","page":"/","country":"GB"}"#),
+            ..RawRecord::default()
+        };
+        job.append("views", &record);
+    };
+    view(now_ms());
+    let status = job.sandbox.await_diagnosis("seen", "time-held-back");
+    assert!(status["trouble"].as_str().unwrap().contains("by stream clicks, partition 0"), "{status}");
+    assert!(status["remedy"].as_str().unwrap().contains("task.watermark.idle.ms"), "{status}");
+    until("the page marks it", || {
+        fetch(&job.url)
+            .contains(r#"clicks, partition 0</td><td class="any">none yet</td><td class="any"><b>holds the rest"#)
+    });
+
+    job.sandbox.feed("produce embedded:clicks --key-separator |", "/|tea");
+    job.sandbox.await_healthy("seen");
+    view(now_ms() - 3_600_000);
+    assert_eq!(job.sandbox.await_diagnosis("seen", "records-late")["records"]["records_late"], 1);
+    job.sandbox.await_healthy("seen");
+}
+
+#[test]
 #[ignore = "needs Kafka"]
 fn an_unreachable_broker_is_named_while_it_lasts() {
     let (proxy, sandbox) = (Proxy::new(&Brokers::shared().ports), Sandbox::new(GRETE));
     let (name, topic) = (unique("copy"), format!("kafka://{}/{}", proxy.bootstrap(), unique("topic")));
     sandbox.run(&format!("produce {topic}"));
     let _job = sandbox.start(&format!("run copy --name {name} --input {topic} --output {topic}-copy"));
-    until("it is healthy", || sandbox.status(&name)["healthy"] == true);
+    sandbox.await_healthy(&name);
     proxy.set_rule(|_, _| Fate::Lose);
-    until("it says why not", || sandbox.status(&name)["diagnosis"] == "system-unreachable");
+    sandbox.await_diagnosis(&name, "system-unreachable");
     proxy.set_rule(|_, _| Fate::Pass);
-    until("it is healthy again", || sandbox.status(&name)["healthy"] == true);
-}
-
-#[test]
-fn status_watches_a_job_to_its_end_and_remembers_that() {
-    let mut job = Local::start("obey", 1, "");
-    let mut watcher = job.sandbox.start("status seen --watch --json");
-    until("it has shown the job twice", || watcher.said().lines().count() >= 2);
-    job.process.interrupt();
-    assert!(watcher.wait().success());
-    assert!(watcher.said().lines().last().unwrap().contains(r#""state":"stopped""#));
-    assert!(job.sandbox.run("status seen").starts_with("seen_1 stopped\n"));
-    assert_eq!(job.process.said().lines().count(), 1, "a healthy job is quiet");
-    job.sandbox.fails("scale seen 1", 1, &["not running"]);
+    sandbox.await_healthy(&name);
 }
 
 #[test]

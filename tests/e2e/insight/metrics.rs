@@ -1,27 +1,33 @@
 use std::process::Command;
 
-use serde_json::Value;
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
 
 use super::Local;
 use crate::support::hadoop::fetch;
 use crate::support::kafka::output;
-use crate::support::sandbox::{Running, free_address, until};
+use crate::support::sandbox::{Running, Sandbox, free_address, signal, until};
 
 const RULES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/alerts.yml");
+const RUNBOOK: &str = include_str!("../../../docs/operations.md");
 
 #[test]
 #[ignore = "needs Prometheus"]
-fn prometheus_accepts_and_scrapes_the_metrics_and_the_runbook_lists_them() {
-    let job = Local::start("obey", 2, "job.factory.class=process\njob.container.count=2");
+fn prometheus_scrapes_the_metrics_and_fires_the_alerts_and_the_runbook_lists_them() {
+    let job = Local::start("obey", 2, "job.factory.class=process\njob.container.count=2\nstreams.orders.on.error=skip");
     job.send(&"add unmentionable\n".repeat(50));
     // The counts of a container that has gone stay in the total.
     job.await_status(|status| status["total"]["records_in"] == 50);
     job.sandbox.run("scale seen 1");
     job.await_status(|status| status["containers"].as_array().unwrap().len() == 1);
 
-    let (address, target) = (free_address(), job.url.trim_start_matches("http://").trim_end_matches('/'));
-    let scrape = format!("[{{job_name: grete, scrape_interval: 1s, static_configs: [{{targets: ['{target}']}}]}}]");
-    job.sandbox.write("prometheus.yml", format!("rule_files: ['{RULES}']\nscrape_configs: {scrape}"));
+    let (address, target) = (free_address(), job.address());
+    let config = json!({
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": [RULES],
+        "scrape_configs": [{"job_name": "grete", "static_configs": [{"targets": [target]}]}],
+    });
+    job.sandbox.write("prometheus.yml", config.to_string());
     let mut prometheus = Command::new("prometheus");
     prometheus.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address", &address]);
     prometheus.current_dir(job.sandbox.path(""));
@@ -36,13 +42,52 @@ fn prometheus_accepts_and_scrapes_the_metrics_and_the_runbook_lists_them() {
         });
     }
 
+    let firing = || {
+        let answer: Value = serde_json::from_str(&fetch(&format!("http://{address}/api/v1/alerts"))).unwrap();
+        let alerts = answer["data"]["alerts"].as_array().unwrap().iter().filter(|alert| alert["state"] == "firing");
+        let mut summaries = Vec::from_iter(alerts.map(|it| it["annotations"]["summary"].as_str().unwrap().to_owned()));
+        summaries.sort();
+        summaries
+    };
+    assert_eq!(firing(), [""; 0]);
+    signal(job.container(), Signal::SIGKILL);
+    job.send("fail unmentionable");
+    until("both alerts fire", || firing() == ["seen_1 has lost a container", "seen_1 is skipping bad records"]);
+
     let text = fetch(&format!("{}metrics", job.url));
     output(Command::new("promtool").args(["check", "metrics"]), text.as_bytes());
     output(Command::new("promtool").args(["check", "rules", RULES]), b"");
     assert!(!(fetch(&job.url) + &text).contains("unmentionable"));
     for name in text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
-        assert!(include_str!("../../../docs/operations.md").contains(&format!("`{name}`")), "{name}");
+        assert!(RUNBOOK.contains(&format!("`{name}`")), "{name}");
     }
+}
+
+/// Most rules wait for minutes, so `promtool` runs them on a clock of its own.
+#[test]
+#[ignore = "needs Prometheus"]
+fn each_diagnosis_in_the_runbook_fires_one_alert() {
+    let (_, table) = RUNBOOK.split_once("| `diagnosis` | Cause | Cure |\n|---|---|---|\n").unwrap();
+    let diagnoses = table.lines().map_while(|row| row.strip_prefix("| `")?.split('`').next());
+    // No AM is left to tell of these, so GreteJobGone does.
+    let troubles = diagnoses.filter(|it| !["failed", "am-unreachable"].contains(it));
+    let troubles = troubles.map(|it| (format!(r#"grete_trouble{{grete_job="j",diagnosis="{it}"}}"#), "1x20"));
+    let others =
+        [("healthy", "1 stale"), ("records_late_total", "0x8 1x12"), ("records_dead_lettered_total", "0x8 1x12")];
+    let others = others.map(|(name, values)| (format!(r#"grete_{name}{{grete_job="j"}}"#), values));
+    let tests = Vec::from_iter(troubles.chain(others).map(|(series, values)| {
+        let firing = r#"count(ALERTS{alertstate="firing",grete_job="j"})"#;
+        json!({
+            "name": series,
+            "interval": "1m",
+            "input_series": [{"series": series, "values": values}],
+            "promql_expr_test": [{"expr": firing, "eval_time": "12m", "exp_samples": [{"labels": "{}", "value": 1}]}],
+        })
+    }));
+    assert!(tests.len() > 15);
+    let promtool = Sandbox::new("promtool");
+    promtool.write("tests.yml", json!({"rule_files": [RULES], "tests": tests}).to_string());
+    promtool.run("test rules tests.yml");
 }
 
 #[test]

@@ -32,19 +32,27 @@ fn stores_are_read_by_key_and_by_range_in_their_codecs_words() {
 
     // The runbook's own lines.
     let runbook = include_str!("../../../docs/operations.md");
-    let script = runbook.split("```").find(|block| block.contains("grete-proof")).unwrap().trim_start_matches("sh");
-    let run = job.sandbox.status("seen")["run"].as_str().unwrap().to_owned();
-    let bash = Sandbox::new("bash").with("XDG_STATE_HOME", job.sandbox.path(".state").to_str().unwrap());
-    let answer =
-        bash.with("run", &run).with("am", &job.url).with("no_proxy", "*").feed("", script.replace("ada", "47"));
+    let script = runbook.split("```").find(|block| block.contains("--cacert")).unwrap().trim_start_matches("sh");
+    let ask = |state: &Local, script: &str| {
+        let bash = Sandbox::new("bash").with("XDG_STATE_HOME", state.sandbox.path(".state").to_str().unwrap());
+        let bash = bash.with("run", &state.run()).with("am", job.address()).with("no_proxy", "*");
+        String::from_utf8(bash.output("", script.replace("ada", "47")).stdout).unwrap()
+    };
+    let answer = ask(&job, script);
     assert!(answer.contains(r#""key":"47","value":"3""#), "{answer}");
+
+    // A caller that trusts any AM still gets nothing without this run's key.
+    let trusting = script.replace(r#"--cacert "$pem""#, "--insecure");
+    assert_eq!(ask(&job, &trusting), answer);
+    assert_eq!(ask(&job, &trusting.replace(r#"--cert "$pem""#, "")), "");
+    assert_eq!(ask(&Local::start("obey", 1, ""), &trusting), "");
 }
 
 #[test]
 fn requests_without_the_secret_or_out_of_bounds_are_refused_and_hold_nothing_up() {
     let job = tally();
     let send = |request: &str| {
-        let mut stream = TcpStream::connect(job.url.trim_start_matches("http://").trim_end_matches('/')).unwrap();
+        let mut stream = TcpStream::connect(job.address()).unwrap();
         // The server may hang up before it has read all.
         let _ = stream.write_all(request.as_bytes());
         stream
@@ -53,18 +61,15 @@ fn requests_without_the_secret_or_out_of_bounds_are_refused_and_hold_nothing_up(
         let mut start = [0; 12];
         stream.read_exact(&mut start).map_or("closed".into(), |()| String::from_utf8_lossy(&start[9..]).into_owned())
     };
-    let post = |path: &str, rest: &str| send(&format!("POST {path} HTTP/1.1\r\nHost: am\r\ngrete-proof: 00\r\n{rest}"));
-    let slow_heads: Vec<_> = (0..50).map(|_| send("GET / HTTP/1.1\r\n")).collect();
-    let slow_body = post("/heartbeat", "Content-Length: 1000000\r\n\r\n{");
+    let post = |path: &str, rest: &str| send(&format!("POST {path} HTTP/1.1\r\nHost: am\r\n{rest}"));
+    let slow: Vec<_> = ["GET / HTTP/1.1\r\n", "\x16\x03", ""].into_iter().cycle().take(50).map(send).collect();
     for path in ["/state", "/status", "/command", "/heartbeat", "/found"] {
         assert_eq!(code(post(path, "Content-Length: 2\r\n\r\n{}")), "403");
     }
-    assert_eq!(code(post("/state", "Content-Length: 99999999\r\n\r\n")), "413");
-    assert_eq!(code(post("/state", "Transfer-Encoding: chunked\r\n\r\n")), "411");
+    assert_eq!(code(post("/state", "Content-Length: 99999999\r\n\r\n")), "403");
     assert_eq!(code(send("no http\r\n\r\n")), "400");
     assert!(["431", "closed"].contains(&&*code(post("/state", &format!("x: {}\r\n\r\n", "x".repeat(300_000))))));
     assert!(job.sandbox.run("state seen totals 47").starts_with("47\t3"));
-    assert_eq!(code(slow_body), "408");
-    assert!(slow_heads.into_iter().map(code).all(|code| ["408", "closed"].contains(&&*code)));
+    assert!(slow.into_iter().map(code).all(|code| ["408", "closed"].contains(&&*code)));
     assert_eq!(job.sandbox.status("seen")["failures"], serde_json::json!([]));
 }

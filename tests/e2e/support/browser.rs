@@ -57,6 +57,18 @@ impl Browser {
         self.post("execute/sync", &json!({"script": format!("return {expression}"), "args": []}))
     }
 
+    /// Waits, without reloading, until the page's verdict and its title start with this word. Gives the verdict.
+    #[track_caller]
+    pub fn await_verdict(&self, word: &str) -> String {
+        let mut texts = [String::new(), String::new()];
+        until(word, || {
+            let both = self.evaluate("[document.getElementById('verdict').textContent, document.title]");
+            texts = serde_json::from_value(both).unwrap();
+            texts.iter().all(|text| text.starts_with(word))
+        });
+        texts[0].clone()
+    }
+
     /// Waits, without reloading, until the page says this.
     #[track_caller]
     pub fn await_text(&self, text: &str) {

@@ -9,7 +9,7 @@ use super::job::Job;
 use crate::support::browser::Browser;
 use crate::support::hadoop::{self, package};
 use crate::support::kafka::output;
-use crate::support::sandbox::until;
+use crate::support::sandbox::{example, signal, until};
 
 #[test]
 #[ignore = "needs YARN, HDFS, Kafka and Chromium"]
@@ -33,6 +33,66 @@ fn the_page_is_live_behind_the_proxy_and_links_to_the_logs_of_a_lost_container()
     assert!(link("header a").contains("grete_container_memory_bytes"));
     let logs = link("tr.dim a");
     assert!(logs.contains(&victim.id) && logs.contains("stderr"), "{logs}");
+}
+
+#[test]
+#[ignore = "needs YARN, HDFS, Kafka and Chromium"]
+fn the_page_follows_a_failover_and_shows_a_failure_whose_words_only_the_owner_can_read() {
+    let mut job = Job::new("obey", 1);
+    job.submit("");
+    hadoop::await_known_to_run("rm1", &job.await_containers(1, &[])[0].id);
+    let (browser, url) = (Browser::start(), job.status()["url"].as_str().unwrap().to_owned());
+    browser.open(&url);
+    browser.await_verdict("healthy");
+    signal(job.master_pid(), Signal::SIGSTOP);
+    browser.await_verdict("unknown");
+    job.sandbox.await_diagnosis(&job.run, "am-unreachable");
+    job.kill_master();
+    browser.await_text("as attempt 2, and adopted 1 containers");
+    browser.await_verdict("healthy");
+    job.sandbox.await_healthy(&job.run);
+
+    job.send("add a\nunmentionable a\n");
+    assert!(browser.await_verdict("failed").contains("partition 0, offset 1"));
+    let status = job.await_status("it has failed", |status| status["state"] == "failed");
+    assert!(status["trouble"].as_str().unwrap().contains("cannot unmentionable"), "{status}");
+    until("YARN is done with it", || hadoop::rest(&format!("apps/{}", job.run))["app"]["state"] == "FINISHED");
+    browser.await_verdict("failed");
+    let for_all = [
+        hadoop::fetch(&url),
+        hadoop::rest(&format!("apps/{}", job.run)).to_string(),
+        hadoop::client(example("trials")).run(&format!("status {}", job.run)),
+    ];
+    for text in for_all {
+        assert!(text.contains("partition 0, offset 1") && !text.contains("unmentionable"), "{text}");
+    }
+}
+
+#[test]
+#[ignore = "needs YARN, HDFS and Kafka"]
+fn a_colleague_neither_stops_a_job_by_its_name_nor_sees_a_page_that_is_not_for_them() {
+    let mut job = Job::new("probe", 1);
+    job.submit("--config yarn.job.view.acl=ann");
+    let colleague = hadoop::client(example("trials")).with("HADOOP_USER_NAME", "colleague");
+    for command in ["stop", "kill"] {
+        colleague.fails(&format!("{command} {}", job.name), 1, &["belongs to", &job.run]);
+    }
+    assert_eq!(colleague.status(&job.name)["state"], "running");
+
+    let code = |arguments: &[&str]| {
+        let mut curl = Command::new("curl");
+        output(curl.args(["-sL", "--noproxy", "*", "-o", "/dev/null", "-w", "%{http_code}"]).args(arguments), b"")
+    };
+    let proxied = job.sandbox.await_healthy(&job.run)["url"].as_str().unwrap().to_owned();
+    for (user, expected) in [("ann", "200"), (&job.user(), "200"), ("colleague", "403")] {
+        for page in ["", "metrics"] {
+            assert_eq!(code(&[&format!("{proxied}{page}?user.name={user}")]), expected, "{user}");
+        }
+    }
+    let direct =
+        format!("http://{}/", hadoop::rest(&format!("apps/{}", job.run))["app"]["amRPCAddress"].as_str().unwrap());
+    assert_eq!(code(&[&direct]), "403");
+    assert_eq!(code(&[&direct, "--cookie", "proxy-user=ann", "--interface", "127.0.0.3"]), "403");
 }
 
 #[test]

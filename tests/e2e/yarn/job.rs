@@ -120,6 +120,10 @@ impl Job {
         signal(self.pid(container), which);
     }
 
+    pub fn user(&self) -> String {
+        hadoop::rest(&format!("apps/{}", self.run))["app"]["user"].as_str().unwrap().to_owned()
+    }
+
     pub fn attempts(&self) -> Vec<Value> {
         hadoop::rest(&format!("apps/{}/appattempts", self.run))["appAttempts"]["appAttempt"].as_array().unwrap().clone()
     }

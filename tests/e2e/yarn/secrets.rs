@@ -26,6 +26,7 @@ fn a_planted_secret_is_in_no_script_environment_log_page_error_or_topic() {
     job.sandbox.write("pin", format!("{PLANTED}\n"));
     let plain = SECRET_KEYS.map(|key| format!("{key}={PLANTED}\n")).concat();
     let hidden = format!("pin=${{file:pin}}\ndb.url=postgres://me:{PLANTED}@db\ntask.opts=-Dpassword={PLANTED}");
+    let hidden = format!("{hidden}\nnotify=https://hooks.example.com/{PLANTED}");
     let kafka = format!("systems.kafka.producer.bootstrap.servers={}", job.brokers.bootstrap());
     job.sandbox.write("job.properties", format!("{plain}{hidden}\n{kafka}\ntask.log.level=debug"));
     job.submit("--config-path job.properties");

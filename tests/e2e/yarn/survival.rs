@@ -6,6 +6,7 @@ use nix::sys::signal::Signal;
 use super::job::{Job, containers};
 use super::tally::Tally;
 use crate::support::hadoop::{self, is_alive};
+use crate::support::health::SHORT_MEMORY;
 use crate::support::sandbox::{signal, until};
 
 #[test]
@@ -17,6 +18,7 @@ fn containers_work_on_without_their_am_and_the_next_attempts_adopt_them() {
     before.iter().for_each(|container| hadoop::await_known_to_run("rm1", &container.id));
     signal(job.master_pid(), Signal::SIGSTOP);
     job.await_progress();
+    job.sandbox.await_diagnosis(&job.run, "am-unreachable");
     for _ in 0..3 {
         job.kill_master();
         job.await_progress();
@@ -24,19 +26,22 @@ fn containers_work_on_without_their_am_and_the_next_attempts_adopt_them() {
         until("YARN has forgotten the failure", || now_ms() > restarted + 1000);
     }
     assert_eq!((job.await_containers(2, &[]), job.attempts().last().unwrap()["id"].as_u64()), (before, Some(4)));
+    job.sandbox.await_healthy(&job.run);
     job.check();
 }
 
 #[test]
 #[ignore = "needs YARN, HDFS and Kafka"]
 fn a_killed_or_terminated_container_comes_back_on_its_host() {
-    let job = Tally::start("--containers 2");
+    let job = Tally::start(&format!("--containers 2 --config {SHORT_MEMORY}"));
     for which in [Signal::SIGTERM, Signal::SIGKILL] {
         let before = job.await_containers(2, &[]);
         job.signal(&before[0], which);
+        job.sandbox.await_diagnosis(&job.run, "container-failed");
         let after = job.await_containers(2, &[&before[0]]);
         assert_eq!((&after[0].host, &after[0].tasks, &after[1]), (&before[0].host, &before[0].tasks, &before[1]));
         job.await_progress();
+        job.sandbox.await_healthy(&job.run);
     }
     let state = hadoop::on_nodes(&format!("local/usercache/{}/appcache/{}/state", job.user(), job.run));
     assert!(state.iter().flat_map(|folder| hadoop::files(folder)).any(|file| file.ends_with("trusted")));
@@ -44,23 +49,19 @@ fn a_killed_or_terminated_container_comes_back_on_its_host() {
     until("the state is removed", || state.iter().all(|folder| !folder.exists()));
 }
 
-impl Job {
-    fn user(&self) -> String {
-        hadoop::rest(&format!("apps/{}", self.run))["app"]["user"].as_str().unwrap().to_owned()
-    }
-}
-
 #[test]
 #[ignore = "needs YARN, HDFS and Kafka"]
 fn a_paused_container_is_noticed_and_replaced() {
-    let job = Tally::start("--containers 2");
+    let job = Tally::start(&format!("--containers 2 --config {SHORT_MEMORY}"));
     let victim = &job.await_containers(2, &[])[1];
     let pid = job.pid(victim);
     signal(pid, Signal::SIGSTOP);
+    job.sandbox.await_diagnosis(&job.run, "stalled");
     job.await_containers(2, &[victim]);
     assert!(job.grete("status @").contains("no heartbeat for 10 s"));
     signal(pid, Signal::SIGCONT);
     until("it has exited", || !is_alive(pid));
+    job.sandbox.await_healthy(&job.run);
     job.await_progress();
     job.check();
 }
@@ -76,19 +77,22 @@ fn a_stuck_callback_is_reported_with_its_task_and_position() {
         job.await_status(state, |it| {
             it["state"] == state && it["trouble"].as_str().is_some_and(|it| it.contains(&place))
         });
+        job.sandbox.await_unhealthy(&job.run);
     }
 }
 
 #[test]
 #[ignore = "needs YARN, HDFS and Kafka"]
 fn a_standby_on_another_host_takes_over() {
-    let job = Tally::start("--config job.standbytasks.replication.factor=2");
+    let job = Tally::start(&format!("--config job.standbytasks.replication.factor=2 --config {SHORT_MEMORY}"));
     let [active, standby] = &job.await_containers(2, &[])[..] else { panic!() };
     assert_eq!([&active.role, &standby.role], ["active", "standby"]);
     assert_ne!(active.host, standby.host);
     job.signal(active, Signal::SIGKILL);
+    job.sandbox.await_diagnosis(&job.run, "container-failed");
     let after = job.await_containers(2, &[active]);
     assert_eq!((&after[0].id, &after[0].tasks), (&standby.id, &active.tasks));
+    job.sandbox.await_healthy(&job.run);
     job.await_progress();
     job.check();
 }

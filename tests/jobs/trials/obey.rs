@@ -28,18 +28,37 @@ pub fn job(job: &Job) {
                 };
                 return cx.out.send(answers, (), answer);
             }
+            "call" => {
+                call(Duration::from_millis(number), key.into(), cx);
+                return Ok(());
+            }
             _ => {}
         }
         let count = cx.state.update(counts, key, |count| *count += 1)?;
         cx.out.send(answers, (), &format!("{key}={count}"))?;
         match verb {
             "add" => {}
+            "count" => cx.count("counted", 1)?,
             "sleep" => std::thread::sleep(Duration::from_millis(number)),
             "panic" => panic!("as ordered"),
             "abort" => std::process::abort(),
             _ => return Err(Error::permanent(format!("cannot {verb}"))),
         }
         Ok(())
+    });
+}
+
+/// Calls a service that takes so long, again and again while a file of that name exists.
+fn call(time: Duration, file: String, cx: &mut Context) {
+    let service = async move {
+        tokio::time::sleep(time).await;
+        Ok(())
+    };
+    cx.call(service, move |reply, cx| {
+        if std::fs::exists(&file)? {
+            call(time, file, cx);
+        }
+        reply
     });
 }
 

@@ -88,6 +88,7 @@ impl LocalCopy {
         let usual = storage.folder_of(changelog);
         let create = || {
             fs::create_dir_all(&usual)?;
+            super::keep_private(&storage.root)?;
             let folder = Folder::lock(usual.clone(), true)
                 .or_else(|_| Folder::lock(tempfile::tempdir_in(&storage.root)?.keep(), false))?;
             for engine in fs::read_dir(&folder.path)?.flatten().filter(|entry| entry.path().is_dir()) {

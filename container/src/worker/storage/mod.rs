@@ -6,11 +6,13 @@ mod replica;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use grete_connector::store::{StoreEngine, StoreProvider};
-use grete_core::{Config, Error, Result, Split};
+use grete_core::{Config, Error, Result, ResultExt, Split};
 use grete_plan::graph::Graph;
 
 pub(super) use replica::{Bounds, Replica};
@@ -39,6 +41,9 @@ impl Storage {
             let engine = (provider.start)(share);
             engines.extend(stores.into_iter().map(|store| (store, (name, engine.clone()))));
         }
+        if root.exists() {
+            keep_private(&root)?;
+        }
         Ok(Self { root, engines: Rc::new(engines), fault: Rc::default() })
     }
 
@@ -54,4 +59,10 @@ impl Storage {
     fn folder_of(&self, changelog: &Split) -> PathBuf {
         self.root.join(format!("{}.{}", changelog.stream, changelog.partition))
     }
+}
+
+/// Closes the job's folder, and so all that is in it, to other users.
+fn keep_private(root: &Path) -> Result<()> {
+    fs::set_permissions(root, Permissions::from_mode(0o700))
+        .context(|| format!("cannot make {} private", root.display()))
 }
