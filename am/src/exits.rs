@@ -15,7 +15,9 @@ pub fn explain(status: i32, details: &str) -> Exit {
         _ => Error::transient(details).private().context(what),
     };
     match (status, Signal::try_from(status - 128)) {
-        (0, _) | (_, Ok(Signal::SIGTERM)) => Exit::Clean,
+        (_, Ok(Signal::SIGTERM)) => Exit::Clean,
+        // A container that ends in order has said so in its last heartbeat.
+        (0, _) => Exit::Crashed(because("it exited with status 0 in mid-work, as when the job's code calls exit")),
         (-100, _) => Exit::Taken(because("its node was lost")),
         (-101, _) => Exit::Taken(because("its node's disks failed")),
         (-102, _) => Exit::Taken(because("it was preempted")),

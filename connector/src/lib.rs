@@ -6,6 +6,7 @@ mod compacted;
 mod holdup;
 pub mod provider;
 pub mod refusals;
+mod rules;
 mod runtime;
 pub mod store;
 pub mod system;

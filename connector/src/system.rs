@@ -17,6 +17,7 @@ use grete_core::{Config, Result, Split, inventory};
 
 pub use crate::holdup::{Holdup, HoldupKind};
 use crate::provider::Provider;
+pub use crate::rules::{PackedSize, Rules};
 
 /// A kind of system. Register one from any crate with `inventory::submit!`.
 pub struct SystemProvider {
@@ -227,6 +228,11 @@ pub trait Sink {
 
     /// Describes a stream, or gives `None` if it must be created first.
     async fn target(&self, stream: &str) -> Result<Option<Target>>;
+
+    /// What a stream demands of each record, as [`target`](Self::target) last found it.
+    fn rules(&self, _stream: &str) -> Rules {
+        Rules::default()
+    }
 
     /// Refuses an output that a job without a checkpoint must not write to, such as a folder with results in it.
     async fn check_unused(&self, _stream: &str) -> Result<()> {

@@ -45,7 +45,11 @@ pub async fn create_streams(model: &JobModel, plan: &Plan, systems: &Systems) ->
         let partitions = model.output_partitions(plan, &output.id);
         let stream = StreamSpec { name: name.clone(), partitions, purpose: Purpose::Data };
         let settings = output_settings(plan, systems, &output.id).await?;
-        wanted.entry(system).or_default().push(OutputSpec { stream, settings });
+        wanted.entry(system).or_default().push(OutputSpec {
+            stream,
+            settings,
+            takes_dead_letters: output.id == Plan::DEAD_LETTERS,
+        });
     }
     for (system, outputs) in wanted {
         let has_transactions = plan.guarantee == Guarantee::ExactlyOnce && *system == plan.log_system;

@@ -62,6 +62,8 @@ pub struct OutputSpec {
     pub stream: StreamSpec,
     /// All that is set under `streams.ID.` and is not Grete's. A system picks what it knows.
     pub settings: StreamSettings,
+    /// Whether it is for dead letters, some of which were too large for another stream.
+    pub takes_dead_letters: bool,
 }
 
 /// A stream to be created.

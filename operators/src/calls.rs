@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use grete_task::codec::{Codec, Owned, Unit};
-use grete_task::{Result, Store};
+use grete_task::{Context, Result, Store};
 
 use crate::join::Matches;
 use crate::keys::{Bytes, KeyBytes, Parked};
@@ -13,17 +13,43 @@ use crate::{Lookup, Stream};
 
 impl<K: Codec, V: Codec> Stream<K, V> {
     /// Replaces each value with the result of a [call](grete_task::Context::call), keeping the records' order.
+    ///
+    /// A call begins only when the earlier ones for its key are over. Calls for other keys, or for none, overlap.
     pub fn map_async<V2: Owned, F: Future<Output = Result<V2::Value>> + 'static>(
         &self,
         call: impl Fn(&K::View<'_>, &V::View<'_>) -> F + 'static,
     ) -> Stream<K, V2> {
+        self.map_by_calls(size_of::<K::View<'_>>() > 0, call)
+    }
+
+    /// Like [`map_async`](Self::map_async), but calls for the same key overlap too. That suits calls that only read.
+    pub fn map_async_overlapping<V2: Owned, F: Future<Output = Result<V2::Value>> + 'static>(
+        &self,
+        call: impl Fn(&K::View<'_>, &V::View<'_>) -> F + 'static,
+    ) -> Stream<K, V2> {
+        self.map_by_calls(false, call)
+    }
+
+    fn map_by_calls<V2: Owned, F: Future<Output = Result<V2::Value>> + 'static>(
+        &self,
+        is_ordered_by_key: bool,
+        call: impl Fn(&K::View<'_>, &V::View<'_>) -> F + 'static,
+    ) -> Stream<K, V2> {
+        let keys = KeyBytes::default();
         let replies = self.then(move |key, value, frame, cx, next: &Outlet<K, V2>| {
             let (parked, next) = (Parked::<K, Unit>::new(key, &(), frame)?, next.clone());
-            cx.call(call(key, value), move |reply, cx| {
+            let then = move |reply: Result<V2::Value>, cx: &mut Context| {
                 let (key, (), frame) = parked.open()?;
                 next.emit(&key, &reply?, &frame, cx)
-            });
-            Ok(())
+            };
+            if !is_ordered_by_key || K::is_null(key) {
+                cx.call(call(key, value), then);
+                return Ok(());
+            }
+            keys.with::<K, _>(key, |bytes| {
+                cx.call_in_order(bytes, call(key, value), then);
+                Ok(())
+            })
         });
         Stream { merged_by_time: false, ..replies }
     }

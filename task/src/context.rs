@@ -66,6 +66,8 @@ pub struct Scope {
     pub metric_names: std::rc::Rc<[String]>,
     /// What it has counted under names that the job did not declare.
     pub counts: BTreeMap<String, u64>,
+    /// What its counts go back to if the record at hand fails.
+    pub counts_before: crate::undo::CountsBefore,
 }
 
 impl<'a> Context<'a> {
@@ -90,7 +92,7 @@ impl<'a> Context<'a> {
         self.out.has_full()
             | self.state.has_grown()
             | self.scope.wants_commit
-            | self.scope.calls.are_full()
+            | self.scope.calls.need_attention()
             | (TICKS.load(Ordering::Relaxed) != self.started)
     }
 

@@ -15,6 +15,7 @@ pub mod samza;
 mod state;
 mod task;
 mod topic;
+mod undo;
 
 pub use context::Context;
 pub use grete_core::batch::{HeaderList, Headers, partition_for};
@@ -29,7 +30,7 @@ pub use topic::{Input, Topic};
 
 /// What a container needs to run tasks.
 pub mod engine {
-    pub use crate::calls::Calls;
+    pub use crate::calls::{Calls, Origin};
     pub use crate::context::{Scope, tick};
     pub use crate::dead_letter::DeadLetter;
     pub use crate::feed::{Cursor, Halt};

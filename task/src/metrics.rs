@@ -36,6 +36,7 @@ impl Counter {
 impl Context<'_> {
     /// Adds to a [`Counter`] that need not be declared. A task may use 200 such names, of up to 200 bytes.
     pub fn count(&mut self, name: &str, amount: u64) -> Result<()> {
+        self.scope.note_count(name);
         let counts = &mut self.scope.counts;
         if let Some(count) = counts.get_mut(name) {
             *count = count.saturating_add(amount);

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use grete_connector::system::{PackedSize, Rules};
 use grete_core::batch::{
     BATCH_BYTES, BatchBuilder, HEADER_BYTES, HeaderList, Headers, OutBatch, RawRecord, partition_for,
 };
@@ -51,6 +52,8 @@ pub struct Lane {
     pub text: bool,
     /// The largest batch that it takes.
     pub max_batch_bytes: usize,
+    /// What else it demands.
+    pub rules: Rules,
 }
 
 /// What a task sends records through, as `cx.out`.
@@ -169,6 +172,7 @@ impl Outputs {
         let lane = &self.batches.lanes[to.lane].0;
         let key = encoded::<K>(key, lane.text, &mut self.key)?;
         let mut record = RawRecord { key, value: encoded::<V>(value, lane.text, &mut self.value)?, ..frame };
+        lane.rules.check(&record, self.date).map_err(|error| error.context(format!("output {}", lane.id)))?;
         // A CSV row quotes its line breaks.
         if lane.text && lane.route == Route::PerTask && V::FRAMING != Framing::CsvRows {
             check_one_line(&record, &lane.id)?;
@@ -188,8 +192,9 @@ fn frame_of<'a, K: Codec, V: Codec>(record: &Record<'a, K, V>) -> RawRecord<'a> 
 
 impl Batches {
     fn route(&mut self, lane: usize, record: &RawRecord<'_>, placing: Placing) -> Result<()> {
-        let Lane { route, repartition, max_batch_bytes, ref id, .. } = self.lanes[lane].0;
-        check_size(record, max_batch_bytes).map_err(|error| error.context(format!("output {id}")))?;
+        let Lane { route, repartition, max_batch_bytes, ref id, ref rules, .. } = self.lanes[lane].0;
+        check_size(record, max_batch_bytes, rules.packed_size.as_ref())
+            .map_err(|error| error.context(format!("output {id}")))?;
         let partition = match (route, record.key) {
             (Route::Keyed(1), _) => 0,
             (Route::Keyed(all), _) if placing == Placing::Kept && !repartition && all == self.sender.stage_tasks => {
@@ -242,11 +247,12 @@ fn check_one_line(record: &RawRecord<'_>, output: &str) -> Result<()> {
 
 /// Refuses a record that no batch within the limit can hold.
 #[inline(always)]
-pub(crate) fn check_size(record: &RawRecord<'_>, max_batch_bytes: usize) -> Result<()> {
+pub(crate) fn check_size(record: &RawRecord<'_>, max_batch_bytes: usize, packed: Option<&PackedSize>) -> Result<()> {
     #[cold]
-    fn measure(record: &RawRecord<'_>, max_batch_bytes: usize) -> Result<()> {
-        match OutBatch::of(record).as_ref().len() {
-            bytes if bytes <= max_batch_bytes => Ok(()),
+    fn measure(record: &RawRecord<'_>, max_batch_bytes: usize, packed: Option<&PackedSize>) -> Result<()> {
+        let batch = OutBatch::of(record);
+        match batch.as_ref().len() {
+            bytes if bytes <= max_batch_bytes || packed.is_some_and(|size| size(&batch) <= max_batch_bytes) => Ok(()),
             bytes => Err(Error::permanent(format!(
                 "a record of {bytes} bytes is over the stream's limit of {max_batch_bytes}"
             ))
@@ -254,7 +260,7 @@ pub(crate) fn check_size(record: &RawRecord<'_>, max_batch_bytes: usize) -> Resu
         }
     }
     let content = record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len) + record.headers.bytes();
-    if content + 2 * HEADER_BYTES > max_batch_bytes { measure(record, max_batch_bytes) } else { Ok(()) }
+    if content + 2 * HEADER_BYTES > max_batch_bytes { measure(record, max_batch_bytes, packed) } else { Ok(()) }
 }
 
 /// The container's side.

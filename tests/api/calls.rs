@@ -1,7 +1,7 @@
 //! Calls to services.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use grete::ErrorKind;
@@ -28,7 +28,7 @@ fn calls_overlap_up_to_the_limit_and_their_results_keep_their_order() {
                 Ok(number * 2)
             }
         };
-        job.read(NUMBERS).map_async::<U64, _>(call).write(RESULTS);
+        job.read(NUMBERS).map_async_overlapping::<U64, _>(call).write(RESULTS);
     })
     .config("task.max.concurrency", 4);
     (0..20).for_each(|number| job.send(NUMBERS, 0, number));
@@ -72,4 +72,74 @@ fn no_policy_skips_a_record_because_a_service_is_away() {
     .config("streams.numbers.on.error", "skip");
     job.send(NUMBERS, 0, 0);
     assert!(job.try_commit().unwrap_err().message().contains("the service is away"));
+}
+
+#[test]
+fn calls_for_one_key_reach_the_service_in_order_while_other_keys_overlap() {
+    let arrivals = Arc::new(Mutex::new(Vec::new()));
+    let service = arrivals.clone();
+    let mut job = TestJob::new(move |job| {
+        let service = service.clone();
+        let upsert = move |&key: &u64, &number: &u64| {
+            let service = service.clone();
+            async move {
+                // Later calls would arrive sooner.
+                for _ in number..30 {
+                    tokio::task::yield_now().await;
+                }
+                service.lock().unwrap().push((key, number));
+                Ok(number)
+            }
+        };
+        job.read(NUMBERS).map_async::<U64, _>(upsert).write(RESULTS);
+    });
+    (0..30).for_each(|number| job.send(NUMBERS, number % 3, number));
+    job.expect(RESULTS, (0..30).map(|number| (number % 3, number)));
+    let arrivals = arrivals.lock().unwrap();
+    assert!((0..3).all(|key| arrivals.iter().filter(|arrival| arrival.0 == key).is_sorted()), "{arrivals:?}");
+    assert!(!arrivals.is_sorted_by_key(|(_, number)| *number), "no calls overlapped");
+}
+
+async fn refuse_three(number: u64) -> Result<u64> {
+    if number == 3 { Err(Error::permanent("three is refused")) } else { Ok(number) }
+}
+
+#[test]
+fn a_failed_call_names_its_record_or_follows_the_policy() {
+    let fed = |policy: &str| {
+        let mut job = TestJob::new(|job| job.read(NUMBERS).map_async::<U64, _>(|_, n| refuse_three(*n)).write(RESULTS))
+            .config("streams.numbers.on.error", policy);
+        (0..6).for_each(|number| job.send(NUMBERS, number, number));
+        job
+    };
+    let error = fed("stop").try_commit().unwrap_err().to_string();
+    assert!(["offset 3", "three is refused", "on.error"].iter().all(|words| error.contains(words)), "{error}");
+    fed("skip").expect(RESULTS, [0, 1, 2, 4, 5].map(|number| (number, number)));
+}
+
+#[test]
+fn a_record_whose_call_fails_leaves_none_of_its_earlier_effects() {
+    let mut job = TestJob::new(|job| {
+        let sums = job.read(NUMBERS).reduce("sums", |sum, number| sum + number);
+        sums.map_async::<U64, _>(|_, sum| refuse_three(*sum)).write(RESULTS);
+    })
+    .config("streams.numbers.on.error", "skip");
+    [1, 2, 10].into_iter().for_each(|number| job.send(NUMBERS, 0, number));
+    job.expect(RESULTS, [(0, 1), (0, 11)]);
+}
+
+#[test]
+fn a_skipped_record_is_not_counted() {
+    let mut job = TestJob::new(|job| {
+        let numbers = job.read(NUMBERS);
+        let declared = numbers.stage().counter("declared");
+        numbers.sink(move |_, number, cx| {
+            declared.add(*number, cx);
+            cx.count("undeclared", *number)?;
+            if *number == 10 { Err(Error::permanent("ten")) } else { Ok(()) }
+        });
+    })
+    .config("streams.numbers.on.error", "skip");
+    [10, 1, 10, 2].into_iter().for_each(|number| job.send(NUMBERS, 0, number));
+    assert_eq!([job.counter("declared"), job.counter("undeclared")], [3, 3]);
 }

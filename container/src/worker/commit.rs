@@ -97,6 +97,10 @@ impl Session<'_> {
             self.writers.commit().await?;
             self.shared.meter.borrow_mut().committed(started.elapsed());
             self.shared.slow_callback.take();
+            let is_slow = self.writers.is_throttled() && started.elapsed() > self.shared.plan.transaction_timeout / 3;
+            if self.shared.stride.committed(is_slow) > 0 {
+                self.shared.service_outage.note_progress();
+            }
         }
         changed.iter().try_for_each(|key| self.after_commit(*key))?;
 
@@ -150,6 +154,9 @@ impl Session<'_> {
         let task = self.tasks.get_mut(&key).expect("no task leaves during a commit");
         self.maintenance.committed(self.shared, task);
         self.shared.meter.borrow_mut().totals.records_late += std::mem::take(&mut task.scope.late_records);
+        for input in task.inputs.iter().filter(|_| !self.shared.condemned.is_empty()) {
+            self.shared.condemned.forget_before(&task.id, &input.split, input.position.offset);
+        }
         task.touched = false;
         task.scope.wants_commit = false;
         task.scope.wants_stop = false;

@@ -6,6 +6,7 @@ mod commit;
 mod maintenance;
 mod meter;
 mod readers;
+mod recovery;
 mod relay;
 mod session;
 mod shared;
@@ -98,7 +99,10 @@ async fn recover_until_stopped(
     loop {
         let error = match run_sessions(shared, orders, questions).await {
             Err(error) if error.kind() == ErrorKind::Fenced => error,
-            Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error.with_kind(ErrorKind::Transient)),
+            Err(error) if error.kind() == ErrorKind::Unavailable => {
+                wait_for_service(shared, orders, error).await?;
+                continue;
+            }
             exit => return exit,
         };
         let slow = shared.slow_callback.take();
@@ -109,10 +113,26 @@ async fn recover_until_stopped(
             ))
             .remedy("raise task.transaction.timeout.ms, or make the callback quicker"));
         }
+        if slow.is_none() {
+            shared.stride.failed();
+        }
         slow_before = slow;
         tracing::warn!("going back to the last commit: {}", error.message());
         tokio::time::sleep(PAUSE_BEFORE_RECOVERY).await;
     }
+}
+
+/// Pauses the worker with backoff. New orders end the pause.
+async fn wait_for_service(shared: &Shared, orders: &watch::Receiver<Orders>, error: Error) -> Result<()> {
+    shared.stride.failed();
+    shared.slow_callback.take();
+    let pause = shared.service_outage.failed(error.clone());
+    tracing::warn!("going back to the last commit, and trying again in {pause:?}: {}", error.message());
+    // This ends its transaction, which would hold up all readers meanwhile.
+    let owner = orders.borrow().owner.clone();
+    grete_control::streams::take_id(&shared.plan, &*shared.log, owner).await?;
+    let _either = tokio::time::timeout(pause, orders.clone().changed()).await;
+    Ok(())
 }
 
 /// Runs one session per job model.

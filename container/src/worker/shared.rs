@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use grete_connector::Systems;
-use grete_connector::system::{Log, Patience};
+use grete_connector::system::{HoldupKind, Log, Patience};
 use grete_control::messages::WorkerReport;
 use grete_core::{Config, Result, now_ms};
 use grete_plan::Plan;
@@ -15,6 +15,7 @@ use grete_task::engine::Program;
 use tokio::sync::{Notify, watch};
 
 use super::meter::Meter;
+use super::recovery::{Condemned, ServiceOutage, Stride};
 use super::storage::Storage;
 use super::tuning::Tuning;
 use super::{Activity, Setup};
@@ -38,6 +39,9 @@ pub(super) struct Shared {
     pub call_finished: Rc<Notify>,
     /// Where, since the last commit, a callback took most of a transaction's time.
     pub slow_callback: Cell<Option<String>>,
+    pub stride: Stride,
+    pub service_outage: ServiceOutage,
+    pub condemned: Condemned,
     /// Set by a test, in place of the wall clock.
     pub manual_time: Cell<Option<i64>>,
     pub careful: Cell<bool>,
@@ -58,6 +62,9 @@ impl Shared {
             meter: RefCell::default(),
             call_finished: Rc::default(),
             slow_callback: Cell::default(),
+            stride: Stride::default(),
+            service_outage: ServiceOutage::default(),
+            condemned: Condemned::default(),
             manual_time: Cell::default(),
             careful: Cell::default(),
             started: Instant::now(),
@@ -88,9 +95,10 @@ impl Shared {
     pub async fn report_trouble(&self) -> Result<()> {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
-            let trouble = self.systems.trouble();
+            let trouble =
+                self.systems.trouble().into_iter().chain(self.service_outage.holdup()).min_by_key(|it| it.kind);
             self.reports.send_if_modified(|report| {
-                if trouble.is_some() {
+                if trouble.as_ref().is_some_and(|trouble| trouble.kind != HoldupKind::Throttled) {
                     (report.rate_in, report.rate_out) = (0.0, 0.0);
                 }
                 std::mem::replace(&mut report.trouble, trouble.clone()) != trouble

@@ -6,7 +6,7 @@ use grete_connector::Compacted;
 use grete_connector::system::At;
 use grete_control::coordinator::Grant;
 use grete_control::messages::{Mode, Orders, WorkerReport};
-use grete_core::{Owner, Result};
+use grete_core::{ErrorKind, Owner, Result};
 use grete_plan::JobModel;
 use grete_plan::time::Over;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -109,13 +109,20 @@ impl Worker {
             let mut session = None;
             while let Some((request, reply)) = inbox.recv().await {
                 shared.manual_time.set(Some(request.now));
-                let serve = async {
+                let mut serve = async || {
                     if session.is_none() {
                         session.insert(Session::open(&shared, &orders).await?).obey(&orders).await?;
                     }
-                    session.as_mut().expect("a session was opened").serve(request).await
+                    let result = session.as_mut().expect("a session was opened").serve(request).await;
+                    session.take_if(|_| result.is_err());
+                    result
                 };
-                let result = serve.await;
+                let mut result = serve().await;
+                while result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Fenced)
+                    && !shared.condemned.is_empty()
+                {
+                    result = serve().await;
+                }
                 session.take_if(|_| result.is_err());
                 // The test may have stopped waiting.
                 let _ = reply.send(result.map(|()| shared.reports.borrow().clone()));

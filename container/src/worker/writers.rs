@@ -63,7 +63,14 @@ impl Writers {
             };
             let repartition = read_by.is_some();
             let text = !repartition && (sink.is_text() || shared.config.get(&STREAM_TEXT.of(id))?);
-            lanes.push(Lane { id: id.clone(), route, repartition, text, max_batch_bytes });
+            lanes.push(Lane {
+                id: id.clone(),
+                route,
+                repartition,
+                text,
+                max_batch_bytes,
+                rules: sink.rules(&name.name),
+            });
             destinations.push(Destination {
                 id: id.as_str().into(),
                 repartition,
@@ -108,6 +115,10 @@ impl Writers {
     pub fn own_partition(&mut self, id: &str, task_number: u32) -> Option<(&mut dyn Writer, Split)> {
         let lane = self.lanes.iter().find(|lane| *lane.id == *id && lane.route == Route::PerTask)?;
         Some((&mut *self.writers[lane.writer].1, Split::new(lane.stream.clone(), task_number)))
+    }
+
+    pub fn is_throttled(&self) -> bool {
+        self.writers.iter().any(|(_, writer)| writer.room().is_some())
     }
 
     pub fn is_full(&self) -> bool {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use grete_connector::system::{Holdup, HoldupKind, Patience};
 use grete_core::{Error, Result};
 
+use crate::limits::Limits;
 use crate::metadata::Topics;
 use crate::net::{Address, Api, Connection};
 use crate::retry::{Outages, Retry};
@@ -26,8 +27,8 @@ pub struct Cluster {
     pub topics: Topics,
     pub brokers: RefCell<BTreeMap<Node, Address>>,
     pub controller: Cell<Node>,
-    /// By topic, the age at which records expire.
-    pub age_limits: RefCell<HashMap<String, i64>>,
+    /// Of the topics that were looked up for writing.
+    pub limits: RefCell<HashMap<String, Limits>>,
     pub quota: RefCell<Quota>,
     idle: RefCell<HashMap<Address, Vec<Connection>>>,
     /// Which broker is asked what any of them could answer. It moves on after a failure.
@@ -42,7 +43,7 @@ impl Cluster {
             topics: Topics::default(),
             brokers: RefCell::default(),
             controller: Cell::new(-1),
-            age_limits: RefCell::default(),
+            limits: RefCell::default(),
             quota: RefCell::default(),
             idle: RefCell::default(),
             turn: Cell::new(0),

@@ -35,6 +35,14 @@ pub fn seal(mut batch: OutBatch, header: BatchHeader, codec: Codec) -> Result<By
     Ok(Bytes::from_owner(batch))
 }
 
+/// The size of a batch once it is sealed with a codec.
+pub fn packed_size(batch: &OutBatch, codec: Codec) -> usize {
+    let mut packed = Vec::new();
+    let fits = batch.as_ref().len() <= LARGEST_PLAIN_BATCH
+        && codec.compress(&batch.as_ref()[HEADER_BYTES..], &mut packed).is_ok();
+    if fits { HEADER_BYTES + packed.len() } else { batch.as_ref().len() }
+}
+
 /// The records of a whole batch as it was fetched.
 pub fn open(header: &BatchHeader, mut bytes: Bytes) -> Result<Batch> {
     if checksum(&bytes) != header.crc {

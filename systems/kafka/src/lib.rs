@@ -10,6 +10,7 @@ mod coordinator;
 mod format;
 #[doc(hidden)]
 pub mod fuzzing;
+mod limits;
 mod metadata;
 mod net;
 mod offsets;
@@ -27,7 +28,7 @@ use std::time::Duration;
 
 use grete_connector::refusals;
 use grete_connector::system::{
-    At, Holdup, Location, Log, OutputSpec, Patience, Position, Reader, Sink, Source, StreamInfo, StreamSettings,
+    At, Holdup, Location, Log, OutputSpec, Patience, Position, Reader, Rules, Sink, Source, StreamInfo, StreamSettings,
     StreamSpec, System, SystemProvider, Target, Writer, async_trait,
 };
 use grete_core::config::Value;
@@ -133,7 +134,14 @@ impl Source for Kafka {
 impl Sink for Kafka {
     async fn target(&self, stream: &str) -> Result<Option<Target>> {
         let Some(info) = self.describe(stream).await? else { return Ok(None) };
-        Ok(Some(Target { partitions: Some(info.partitions), max_batch_bytes: self.cluster.learn_limits(stream).await }))
+        Ok(Some(Target {
+            partitions: Some(info.partitions),
+            max_batch_bytes: self.cluster.learn_limits(stream).await.batch_bytes,
+        }))
+    }
+
+    fn rules(&self, stream: &str) -> Rules {
+        self.cluster.limits.borrow().get(stream).map(|limits| limits.rules.clone()).unwrap_or_default()
     }
 
     async fn create(&self, streams: &[StreamSpec]) -> Result<()> {
@@ -141,7 +149,7 @@ impl Sink for Kafka {
     }
 
     async fn create_outputs(&self, outputs: &[OutputSpec], id: Option<&str>) -> Result<()> {
-        let orders = outputs.iter().map(|output| Order { spec: &output.stream, output: Some(&output.settings) });
+        let orders = outputs.iter().map(|output| Order { spec: &output.stream, output: Some(output) });
         let created = self.cluster.create(&Vec::from_iter(orders)).await?;
         let mut expiring = Vec::new();
         for StreamSpec { name, partitions, .. } in outputs.iter().map(|output| &output.stream) {

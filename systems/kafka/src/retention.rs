@@ -30,7 +30,9 @@ pub struct Shelter {
 impl Shelter {
     /// Refuses a batch that Kafka would delete at its next check.
     pub async fn admit(&mut self, cluster: &Cluster, split: &Split, newest_time: i64) -> Result<()> {
-        let Some(limit) = cluster.age_limits.borrow().get(&*split.stream).copied() else { return Ok(()) };
+        let Some(limit) = cluster.limits.borrow().get(&*split.stream).and_then(|limits| limits.age) else {
+            return Ok(());
+        };
         let now = now_ms();
         let recent = now - limit / 2;
         // Without a time, Kafka goes by when the segment was written.

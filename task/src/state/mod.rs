@@ -203,7 +203,7 @@ impl Shelf {
     #[inline(always)]
     fn write(&mut self, Write { store, bucket, key, value }: Write<'_>, effects: &mut Effects) -> Result<()> {
         self.check_key(key)?;
-        check_size(&RawRecord { key: Some(key), value, ..RawRecord::default() }, self.max_batch_bytes)
+        check_size(&RawRecord { key: Some(key), value, ..RawRecord::default() }, self.max_batch_bytes, None)
             .map_err(|error| error.context(format!("the changelog of store {}", self.name)))?;
         if let Some(undo) = &mut effects.undo {
             undo.push((store, key.to_vec(), self.cache.value(bucket).map(<[u8]>::to_vec)));
@@ -301,6 +301,11 @@ impl State {
     /// Remembers what is written from now on, until it is released.
     pub fn hold(&mut self) {
         self.effects.undo = Some(Vec::new());
+    }
+
+    /// Whether anything was written since `hold`.
+    pub fn holds_writes(&self) -> bool {
+        self.effects.undo.as_ref().is_some_and(|undo| !undo.is_empty())
     }
 
     /// Keeps what was written since `hold`, or undoes it.

@@ -5,6 +5,7 @@ use super::tally::input_line;
 use crate::support::kafka::Brokers;
 use crate::support::proxy::{END_TXN, Fate, INIT_PRODUCER_ID, Proxy};
 use crate::support::sandbox::until;
+use crate::support::streams::{kafka_log, run};
 
 #[test]
 #[ignore = "needs Kafka"]
@@ -62,7 +63,8 @@ fn at_least_once_takes_no_transactional_id() {
     let brokers = Brokers::shared();
     let proxy = Proxy::new(&brokers.ports);
     proxy.set_rule(|api, request| {
-        let names_id = api == INIT_PRODUCER_ID && request.windows(6).any(|window| window == b"grete.");
+        // The first is in the client's id.
+        let names_id = api == INIT_PRODUCER_ID && request.windows(6).filter(|window| window == b"grete.").count() > 1;
         if names_id || api == END_TXN { Fate::Lose } else { Fate::Pass }
     });
     let job = Obey::new(format!("kafka://{}/", proxy.bootstrap()));
@@ -106,4 +108,19 @@ fn under_a_quota_a_job_commits_and_says_why_it_is_slow() {
     // A broker lets about 2 MB pass before it throttles.
     until("it commits all the same", || brokers.read(&format!("{}-answers", job.name), "%o").len() > 4000);
     assert!(!running.said().contains("going back"), "a transaction timed out");
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_changelog_that_has_lost_its_start_stops_the_job() {
+    let (job, brokers) = (Obey::kafka(), Brokers::shared());
+    job.order("add a\n");
+    job.catch_up("");
+    let changelog = format!("grete.{}.1.changelog.counts", job.name);
+    brokers.grid(&format!("configs --alter --topic {changelog} --add-config cleanup.policy=delete"));
+    let before = [(grete_core::Split::new(changelog.as_str(), 0), 1)].into();
+    run(async { kafka_log(&brokers.bootstrap(), &[]).trim(&before).await });
+    brokers.grid(&format!("configs --alter --topic {changelog} --add-config cleanup.policy=compact"));
+    std::fs::remove_dir_all(job.sandbox.path(".grete/state")).unwrap();
+    job.fails("run", 1, &["store counts", "lost its records before offset 1"]);
 }

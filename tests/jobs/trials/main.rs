@@ -1,5 +1,6 @@
 //! The jobs that the tests of Grete's guarantees run.
 
+mod depend;
 mod far_node;
 mod obey;
 mod probe;
@@ -12,6 +13,7 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     far_node::stand_in().or_else(probe::broken_node).unwrap_or_else(|| {
         grete::App::new()
+            .job("depend", depend::job)
             .job("obey", obey::job)
             .job("probe", probe::job)
             .job("successor", successor::job)

@@ -83,6 +83,12 @@ impl Replica {
                 found.discard();
             }
         }
+        // Compaction leaves a partition's start where it is. Only retention or a person moves it.
+        if copy.is_none() && oldest.offset > 0 {
+            let problem =
+                format!("has lost its records before offset {}, so the store's state is incomplete", oldest.offset);
+            return Err(mismatch(name, &changelog, &problem));
+        }
         let (name, start, saved) = (name.to_owned(), tag.offset, Instant::now());
         Ok(Self {
             name,
@@ -113,8 +119,7 @@ impl Replica {
     }
 
     fn mismatch(&self, problem: &str) -> Error {
-        Error::permanent(format!("the changelog of store {} ({}) {problem}", self.name, self.changelog))
-            .remedy("start the job afresh with `grete reset`, or give the store a new name")
+        mismatch(&self.name, &self.changelog, problem)
     }
 
     pub fn position(&self) -> Position {
@@ -227,4 +232,9 @@ impl Replica {
     pub fn disk_bytes(&self) -> u64 {
         self.copy.as_ref().map_or(0, |copy| copy.bytes())
     }
+}
+
+fn mismatch(store: &str, changelog: &Split, problem: &str) -> Error {
+    Error::permanent(format!("the changelog of store {store} ({changelog}) {problem}"))
+        .remedy("start the job afresh with `grete reset`, or give the store a new name")
 }

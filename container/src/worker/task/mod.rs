@@ -5,6 +5,7 @@ mod input;
 mod panic;
 mod progress;
 mod records;
+mod replies;
 mod report;
 mod step;
 

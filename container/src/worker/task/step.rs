@@ -143,20 +143,6 @@ impl Task<'_> {
             .or(self.next_window.filter(|time| *time <= now).map(|_| Action::Window))
     }
 
-    pub fn deliver_replies(&mut self, out: &mut Outputs) -> Result<()> {
-        self.take_turn(out, Self::take_replies).0
-    }
-
-    fn take_replies(&mut self, out: &mut Outputs) -> Result<()> {
-        self.touched = true;
-        self.call(out, None, |_, _, cx| {
-            while cx.scope().calls.has_reply() {
-                cx.deliver_reply()?;
-            }
-            Ok(())
-        })
-    }
-
     fn fire_timers(&mut self, out: &mut Outputs, clock: Clock, limit: i64) -> Result<()> {
         self.touched = true;
         self.call(out, None, |code, instance, cx| {

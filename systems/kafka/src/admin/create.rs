@@ -4,7 +4,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use grete_connector::refusals;
-use grete_connector::system::{DELETIONS_KEPT, Purpose, StreamSettings, StreamSpec};
+use grete_connector::system::{DELETIONS_KEPT, OutputSpec, Purpose, StreamSettings, StreamSpec};
 use grete_core::{Error, Result};
 use kafka_protocol::ResponseError::{
     self, InvalidConfig, InvalidReplicationFactor, PolicyViolation, TopicAlreadyExists,
@@ -28,8 +28,7 @@ const REPLICAS_KEY: &str = "replication.factor";
 /// A topic that should exist.
 pub struct Order<'a> {
     pub spec: &'a StreamSpec,
-    /// If it is a job's output: what the user has set for it.
-    pub output: Option<&'a StreamSettings>,
+    pub output: Option<&'a OutputSpec>,
 }
 
 /// Whether the cluster takes a setting with a value, as far as it was asked.
@@ -72,15 +71,15 @@ impl Cluster {
         let mut verdicts = Verdicts::new();
         for order in orders {
             let mut chosen = self.settings.topic_defaults.clone();
-            chosen.extend(order.output.cloned().unwrap_or_default());
+            chosen.extend(order.output.map(|output| output.settings.clone()).unwrap_or_default());
             let replicas = chosen.get(REPLICAS_KEY).map_or(Ok(usual.replicas), |text| {
                 let problem = format!("the {REPLICAS_KEY} of topic {} is {text:?}", order.spec.name);
                 text.parse().map_err(|_| Error::config(problem).remedy("set it to a whole number"))
             })?;
             let cluster = Circumstances { replicas, defaults: usual.defaults.clone() };
             let mut recipe = Recipe::new(order.spec.purpose, &chosen, &cluster);
-            if order.output.is_some() {
-                recipe = recipe.for_output(&cluster);
+            if let Some(output) = order.output {
+                recipe = recipe.for_output(&cluster, output.takes_dead_letters);
             }
             self.create_one(order.spec, replicas, &recipe, &mut verdicts).await?;
         }

@@ -15,12 +15,11 @@ use kafka_protocol::messages::{DeleteTopicsRequest, DescribeConfigsRequest};
 
 pub use self::create::Order;
 use crate::cluster::Cluster;
+use crate::limits::Limits;
+use crate::metadata;
 use crate::net::{check, text};
-use crate::{metadata, retention};
 
 const TOPIC_RESOURCE: i8 = 2;
-/// The smallest default of `max.message.bytes` in any release.
-const USUAL_BATCH_LIMIT: usize = 1_000_012;
 
 impl Cluster {
     pub async fn delete(&self, names: &[String]) -> Result<()> {
@@ -104,18 +103,11 @@ impl Cluster {
         Ok(())
     }
 
-    /// The largest batch that a topic takes. Without the right to ask, it is taken to be the usual one.
-    ///
-    /// From now on, writers also mind the topic's retention.
-    pub async fn learn_limits(&self, topic: &str) -> usize {
-        let settings = self.visible_settings(topic).await;
-        match retention::age_limit(&settings) {
-            Some(limit) => self.age_limits.borrow_mut().insert(topic.to_owned(), limit),
-            None => self.age_limits.borrow_mut().remove(topic),
-        };
-        let limits =
-            ["max.message.bytes", "segment.bytes"].into_iter().filter_map(|name| settings.get(name)?.parse().ok());
-        limits.min().unwrap_or(USUAL_BATCH_LIMIT)
+    /// Looks a topic's limits up. From now on, writers mind them.
+    pub async fn learn_limits(&self, topic: &str) -> Limits {
+        let limits = Limits::of(&self.visible_settings(topic).await, self.settings.compression);
+        self.limits.borrow_mut().insert(topic.to_owned(), limits.clone());
+        limits
     }
 
     /// Names a partition of these topics that takes neither records nor markers, for want of replicas.

@@ -98,7 +98,8 @@ impl Recipe {
     }
 
     /// Adds what a job's output needs, whose records bear event times. Kafka's retention by age goes by those.
-    pub fn for_output(mut self, cluster: &Circumstances) -> Self {
+    pub fn for_output(mut self, cluster: &Circumstances, takes_dead_letters: bool) -> Self {
+        self.wishes.extend(takes_dead_letters.then(|| wish("max.message.bytes", [OWN_BATCH_LIMIT])));
         self.wishes.extend(any_time(cluster));
         self.wishes.push(wish("message.timestamp.type", ["CreateTime"]));
         if !self.needed.contains_key("retention.ms") {

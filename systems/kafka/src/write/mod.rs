@@ -239,7 +239,11 @@ impl Writer for KafkaWriter {
         let queue = self.queues.entry(to.clone()).or_default();
         queue.shelter.admit(&self.cluster, to, batch.header().max_timestamp).await?;
         self.fresh_bytes += batch.as_ref().len();
-        let bytes = queue.push(batch, &self.producer, self.cluster.settings.compression)?;
+        let codec = match self.cluster.limits.borrow().get(&*to.stream) {
+            Some(limits) if batch.as_ref().len() > limits.batch_bytes => limits.last_resort,
+            _ => self.cluster.settings.compression,
+        };
+        let bytes = queue.push(batch, &self.producer, codec)?;
         queue.written_in = self.transaction;
         self.unacknowledged_bytes += bytes;
         self.transaction_bytes += bytes;

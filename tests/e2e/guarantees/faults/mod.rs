@@ -228,7 +228,7 @@ fn each_kind_once() {
 fn without_fencing_the_checker_fails() {
     let (brokers, known) = (Brokers::shared(), Arc::new(Mutex::new(BTreeSet::new())));
     let id_in = |request: &[u8]| {
-        let start = request.windows(6).position(|window| window == b"grete.")?;
+        let start = request.windows(6).rposition(|window| window == b"grete.")?;
         Some(start..start + usize::from(request[start - 1]) - 1)
     };
     let (proxy, ids) = (Proxy::new(&brokers.ports), known.clone());
