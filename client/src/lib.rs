@@ -26,4 +26,4 @@ pub use platform::Platform;
 pub use properties::{load_config, local_path};
 pub use runner::JobRunner;
 pub use secrets::fetch_secrets;
-pub use yarn::{LogFile, PACKAGE_PATH, YarnLogs};
+pub use yarn::{LogFile, PACKAGE_PATH, RESOURCE_KIND, RESOURCE_PATH, ResourceKind, YarnLogs};

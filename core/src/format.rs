@@ -37,11 +37,13 @@ pub enum Framing {
     /// Each line is a value, without its line ending.
     #[default]
     Lines,
-    /// The same, but a very long line is cut into several values, at white space.
+    /// What lies between line feeds is a value, with any carriage return.
+    ExactLines,
+    /// Like [`Lines`](Self::Lines), but a very long line is cut into several values, at white space.
     Words,
-    /// Each line that is not blank is a value. So is each object of an array, or one that spreads over several lines.
+    /// Each line but blank ones and comments is a value. So is each object of an array, or one that spreads over several lines.
     JsonLines,
-    /// Each line that is not blank is a value, although it may be an array of objects.
+    /// The same lines are values, each whole, although it may be an array of objects.
     JsonArrayLines,
     /// Each row below the header row is a value, written with commas as in RFC 4180, without its line ending.
     /// The header row, written the same way, is in each record's [`CSV_COLUMNS`] header.

@@ -17,6 +17,7 @@ use crate::directory::predecessor_secret;
 use crate::{JobRunner, StreamJob, StreamJobFactory};
 pub use job::{YarnJob, summary};
 pub use logs::{LogFile, YarnLogs};
+pub use resources::{RESOURCE_KIND, RESOURCE_PATH, ResourceKind};
 pub use staging::staged_secret;
 
 setting! {

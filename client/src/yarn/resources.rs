@@ -1,6 +1,7 @@
 //! Turns the package's and other files' locations into what a NodeManager can fetch.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -18,15 +19,20 @@ const ARCHIVE_SUFFIXES: [&str; 4] = [".tar.gz", ".tgz", ".tar", ".zip"];
 const HTTP_TIMEOUT: Duration = Duration::from_secs(10);
 
 setting! {
-    PATH: String = ["yarn.resources.*.path"];
+    /// Where a file, a folder or an archive for each container is.
+    pub RESOURCE_PATH: String = ["yarn.resources.*.path"];
     NAME: String = ["yarn.resources.*.local.name"];
-    KIND: Kind = ["yarn.resources.*.local.type"], default "file";
+    /// Whether it is to be unpacked.
+    pub RESOURCE_KIND: ResourceKind = ["yarn.resources.*.local.type"], default "file";
     SHARING: Sharing = ["yarn.resources.*.local.visibility"], default "application";
 }
 
 choices! {
-    enum Kind {
+    /// What becomes of a resource.
+    pub enum ResourceKind {
+        /// It stays as it is.
         File = "file",
+        /// It is unpacked into a folder.
         Archive = "archive",
     }
 }
@@ -58,13 +64,15 @@ pub async fn resolve(package: &str, config: &Config, site: &Site) -> Result<BTre
     let mut resources = BTreeMap::from([(PACKAGE_NAME.to_owned(), LocalResource { archive: true, ..located })]);
     for (id, path) in config.under("yarn.resources.").filter_map(|(key, path)| Some((key.strip_suffix(".path")?, path)))
     {
-        let located = locate(path.trim(), site).await.context(|| format!("cannot read {}", PATH.of(id).key()))?;
+        let located =
+            locate(path.trim(), site).await.context(|| format!("cannot read {}", RESOURCE_PATH.of(id).key()))?;
         let visibility = match config.get(&SHARING.of(id))? {
             Sharing::Public => Visibility::Public,
             Sharing::Private => Visibility::Private,
             Sharing::Application => Visibility::Application,
         };
-        let resource = LocalResource { archive: config.get(&KIND.of(id))? == Kind::Archive, visibility, ..located };
+        let archive = located.archive || config.get(&RESOURCE_KIND.of(id))? == ResourceKind::Archive;
+        let resource = LocalResource { archive, visibility, ..located };
         resources.insert(config.optional(&NAME.of(id))?.unwrap_or_else(|| id.to_owned()), resource);
     }
     Ok(resources)
@@ -95,8 +103,10 @@ pub async fn credentials(launch_context: &LaunchContext, plan: &Plan, site: &Sit
 
 /// A plain path is uploaded; a URL is left where it is.
 async fn locate(location: &str, site: &Site) -> Result<LocalResource> {
+    let archive = Path::new(location).is_dir();
     let (url, visibility) = match Url::parse(location) {
         Ok(url) => (url, Visibility::Application),
+        Err(_) if archive => (upload_folder(Path::new(location), site).await?, Visibility::Private),
         // What an upload's name stands for never changes, so the nodes may keep it for the next run.
         Err(_) => (staging::upload(Path::new(location), site).await?, Visibility::Private),
     };
@@ -114,7 +124,17 @@ async fn locate(location: &str, site: &Site) -> Result<LocalResource> {
             .with_kind(ErrorKind::Config)
             .remedy("check the location, or pass --package FILE to upload one")
     })?;
-    Ok(LocalResource { url, size, modified_ms, archive: false, visibility })
+    Ok(LocalResource { url, size, modified_ms, archive, visibility })
+}
+
+async fn upload_folder(folder: &Path, site: &Site) -> Result<Url> {
+    let spare = tempfile::TempDir::with_prefix("grete-")?;
+    let path = spare.path().join("folder.tar");
+    let file = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&path)?;
+    let mut archive = tar::Builder::new(file);
+    archive.mode(tar::HeaderMode::Deterministic);
+    archive.append_dir_all(".", folder).and_then(|()| archive.finish()).context(|| folder.display())?;
+    staging::upload(&path, site).await
 }
 
 fn describe_file(path: &Path) -> Result<(Option<u64>, u64)> {

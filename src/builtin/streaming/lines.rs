@@ -1,17 +1,55 @@
-//! Cuts a program's output into keys and values, and packs those into blocks.
+//! Cuts text into keys and values, and packs those into blocks.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read};
 
 use grete_core::{Error, Result};
-use grete_task::codec::{Codec, Raw};
+use grete_task::codec::{Codec, List, Raw};
+
+use super::key_fields::KeyFields;
 
 /// The size at which a block, or a part of a key's values, is closed.
 pub const BLOCK_BYTES: usize = 64 << 10;
-/// With the block that it ends, a line must fit one of Kafka's records.
-const LONGEST_LINE: usize = 800 << 10;
+/// With the block that it ends, a program's line must fit one of Kafka's records.
+pub const LONGEST_OUTPUT_LINE: usize = 800 << 10;
 /// What a key costs in memory beyond its bytes.
 const KEY_OVERHEAD: usize = 96;
+
+/// Keys and values side by side. Blocks are joined by joining their bytes.
+pub type Block = List<(Raw, Raw)>;
+
+/// Where keys and values go.
+pub type Take<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<()>;
+
+/// Hands over each line with its offset. As in Hadoop, a line feed, a carriage return or both end one.
+pub fn read_lines(text: impl Read, longest: usize, mut take: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
+    let mut text = BufReader::with_capacity(BLOCK_BYTES, text);
+    let mut line = Vec::new();
+    let mut offset = 0;
+    let mut after_return = false;
+    loop {
+        let bytes = text.fill_buf()?;
+        let Some(first) = bytes.first() else { return if line.is_empty() { Ok(()) } else { take(offset, &line) } };
+        if std::mem::take(&mut after_return) && *first == b'\n' {
+            offset += 1;
+            text.consume(1);
+            continue;
+        }
+        let end = memchr::memchr2(b'\n', b'\r', bytes);
+        line.extend_from_slice(&bytes[..end.unwrap_or(bytes.len())]);
+        if line.len() > longest {
+            return Err(Error::permanent(format!("a line has over {longest} bytes")).remedy("write shorter lines"));
+        }
+        let read = end.map_or(bytes.len(), |end| end + 1);
+        if let Some(end) = end {
+            after_return = bytes[end] == b'\r';
+            take(offset, &line)?;
+            offset += line.len() as u64 + 1;
+            line.clear();
+        }
+        text.consume(read);
+    }
+}
 
 /// Where a line's key ends.
 #[derive(Clone)]
@@ -21,10 +59,6 @@ pub struct Fields {
 }
 
 impl Fields {
-    pub fn tab() -> Self {
-        Self { separator: b"\t".into(), in_key: 1 }
-    }
-
     /// A line with too few separators is all key.
     pub fn split<'a>(&self, line: &'a [u8]) -> (&'a [u8], &'a [u8]) {
         let end = match self.separator[..] {
@@ -33,37 +67,17 @@ impl Fields {
         };
         end.map_or((line, &[]), |end| (&line[..end], &line[end + self.separator.len()..]))
     }
-
-    /// Hands over the key and value of each line.
-    pub fn read(&self, output: impl Read, mut take: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
-        let (mut output, mut line) = (BufReader::with_capacity(BLOCK_BYTES, output), Vec::new());
-        while output.by_ref().take(LONGEST_LINE as u64 + 1).read_until(b'\n', &mut line)? > 0 {
-            if line.len() > LONGEST_LINE {
-                return Err(Error::permanent(format!("it wrote a line of over {LONGEST_LINE} bytes"))
-                    .remedy("have it write shorter lines"));
-            }
-            let text = line.strip_suffix(b"\n").unwrap_or(&line);
-            let (key, value) = self.split(text.strip_suffix(b"\r").unwrap_or(text));
-            take(key, value)?;
-            line.clear();
-        }
-        Ok(())
-    }
 }
 
-/// Writes a line for each of a key's values.
-pub fn expand(key: &[u8], values: &[u8], into: &mut Vec<u8>) {
-    for value in values.split_inclusive(|byte| *byte == b'\n') {
-        into.extend_from_slice(key);
-        into.push(b'\t');
-        into.extend_from_slice(value);
-    }
+/// Hands over each of a key's values, which newlines end.
+pub fn expand(key: &[u8], values: &[u8], take: Take<'_>) -> Result<()> {
+    values.split_inclusive(|byte| *byte == b'\n').try_for_each(|value| take(key, &value[..value.len() - 1]))
 }
 
 /// Values by key, each ended by a newline.
 #[derive(Default)]
 pub struct Groups {
-    pub values: HashMap<Vec<u8>, Vec<u8>, foldhash::fast::RandomState>,
+    values: HashMap<Vec<u8>, Vec<u8>, foldhash::fast::RandomState>,
     /// The memory that they take, or that their lines would.
     pub bytes: usize,
 }
@@ -82,12 +96,14 @@ impl Groups {
         values.push(b'\n');
     }
 
-    /// Their lines, sorted by key.
-    pub fn into_lines(self) -> Vec<u8> {
-        let (mut sorted, mut lines) = (Vec::from_iter(self.values), Vec::new());
-        sorted.sort_unstable();
-        sorted.iter().for_each(|(key, values)| expand(key, values, &mut lines));
-        lines
+    /// Hands over all values, in the order of their keys.
+    pub fn drain_sorted(self, order: Option<&KeyFields>, take: Take<'_>) -> Result<()> {
+        let mut sorted = Vec::from_iter(self.values);
+        match order {
+            Some(order) => sorted.sort_by_cached_key(|(key, _)| order.sort_key(key)),
+            None => sorted.sort_unstable(),
+        }
+        sorted.iter().try_for_each(|(key, values)| expand(key, values, take))
     }
 }
 
@@ -103,8 +119,7 @@ impl<F: FnMut(Vec<u8>) -> Result<()>> Packer<F> {
     }
 
     pub fn add(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        // Lists are joined by joining their bytes.
-        grete_task::codec::List::<(Raw, Raw)>::encode(&vec![(key, value)], &mut self.block)?;
+        Block::encode(&vec![(key, value)], &mut self.block)?;
         if self.block.len() < BLOCK_BYTES { Ok(()) } else { self.close_block() }
     }
 

@@ -3,42 +3,42 @@
 //! A program may keep state from line to line, so each task runs it once, over all its input. The task keeps that
 //! input in a store, runs the program when it is whole, and sends the output on only after the program has succeeded.
 
+mod aggregate;
+mod key_fields;
 mod lines;
 mod options;
 mod program;
 mod settings;
+mod shell;
+mod shipped;
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use grete_core::Result;
 use grete_operators::{Reading, Sorter};
-use grete_task::codec::{Codec, Field, List, Raw, Text, U64, Unit};
+use grete_task::codec::{Codec, Field, Format, Framing, Raw, RecordFormat, Text, U32, U64, Unit};
 use grete_task::{Context, Job, Output, Record, Stage, Step, Store, Task, Topic};
 
-use lines::BLOCK_BYTES;
+use lines::{BLOCK_BYTES, Block};
 
 pub(crate) use options::{HELP, translate};
 use program::{Event, Role, Running};
 use settings::Settings;
 
-/// Under the key that picks the reducer: a whole key, and some of its values, each ended by a newline.
-const SHUFFLE: Topic<Raw, (Raw, Raw)> = Topic::repartition("shuffle");
+/// Under the number of its reducer: a key, and some of its values, each ended by a newline.
+const SHUFFLE: Topic<U32, (Raw, Raw)> = Topic::repartition("shuffle");
 const OUTPUT: Topic<Unit, Raw> = Topic::new("output");
-
-/// Keys and values, as a program's output is stored.
-type Block = List<(Raw, Raw)>;
 
 pub(crate) fn streaming(job: &Job) {
     let settings = match Settings::new(job.config()) {
-        Ok(settings) => Rc::new(settings),
+        Ok(settings) => Arc::new(settings),
         Err(error) => return job.refuse(error),
     };
-    for id in (0..settings.inputs).map(settings::input_id) {
-        let lines: Topic<Unit, Raw> = Topic::named(id.clone());
-        job.task(lines, |stage| match settings.reducers {
-            0 => Pipe::new(stage, &id, Role::OnlyMapper, &settings),
-            _ => Pipe::new(stage, &id, Role::Mapper, &settings),
-        });
+    let format = RecordFormat { key: Unit::format(), value: Format { framing: Framing::ExactLines, ..Raw::format() } };
+    for input in 0..settings.inputs {
+        let id = settings::input_id(input);
+        let lines = Topic::<Unit, Raw>::named(id.clone()).with_format(format.clone());
+        job.task(lines, |stage| Pipe::new(stage, &id, Role::Mapper(input), &settings));
     }
     if settings.reducers > 0 {
         job.task(SHUFFLE, |stage| {
@@ -50,15 +50,16 @@ pub(crate) fn streaming(job: &Job) {
 
 #[derive(Clone, Copy)]
 enum Destination {
-    Shuffle(Output<Raw, (Raw, Raw)>),
+    Shuffle(Output<U32, (Raw, Raw)>),
     Output(Output<Unit, Raw>),
 }
 
 /// One run of a program.
 struct Pipe {
     role: Role,
-    settings: Rc<Settings>,
-    /// A mapper's lines, in blocks under one key, or a reducer's values under their keys.
+    settings: Arc<Settings>,
+    /// A mapper's lines, in blocks under one key, or a reducer's values under their keys. Where those
+    /// have an order of their own, each item is a block with its key, under bytes that sort so.
     input: Sorter,
     /// The program's output by block number, and under the two marks how far it is sent.
     blocks: Store<U64, Raw>,
@@ -84,15 +85,15 @@ impl Clone for Pipe {
 }
 
 impl Pipe {
-    fn new(stage: &Stage, name: &str, role: Role, settings: &Rc<Settings>) -> Self {
+    fn new(stage: &Stage, name: &str, role: Role, settings: &Arc<Settings>) -> Self {
         Self {
             role,
             settings: settings.clone(),
             input: Sorter::new(stage, &format!("{name}-read")),
             blocks: stage.store(&format!("{name}-written")),
             destination: match role {
-                Role::Mapper => Destination::Shuffle(stage.output(SHUFFLE)),
-                Role::OnlyMapper | Role::Reducer => Destination::Output(stage.output(OUTPUT)),
+                Role::Mapper(_) if settings.reducers > 0 => Destination::Shuffle(stage.output(SHUFFLE)),
+                _ => Destination::Output(stage.output(OUTPUT)),
             },
             unstored: Vec::new(),
             attempt: None,
@@ -124,9 +125,11 @@ impl Pipe {
         for (key, value) in Block::decode(Field::of(block))? {
             match self.destination {
                 Destination::Shuffle(shuffle) => {
-                    cx.out.send(shuffle, self.settings.partition_key(key), (key, value))?
+                    cx.out.send_by_hash_code(shuffle, self.settings.reducer_of(key), (key, value))?
                 }
-                Destination::Output(output) => cx.out.send(output, (), &[key, b"\t", value].concat())?,
+                Destination::Output(output) => {
+                    cx.out.send(output, (), &[key, &self.settings.output_separator, value].concat())?
+                }
             }
         }
         cx.state.delete(self.blocks, sent)?;
@@ -159,15 +162,15 @@ impl Pipe {
         Ok(step)
     }
 
-    /// The next bytes for the program's stdin. None means the end.
+    /// A mapper's next text, or a reducer's next block. No bytes mean the end.
     fn next_input(&self, reading: &mut Reading, cx: &mut Context) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         while bytes.len() < BLOCK_BYTES
             && let Some((key, item)) = self.input.next(reading, cx)?
         {
             match self.role {
-                Role::Reducer => lines::expand(key, &item, &mut bytes),
-                Role::Mapper | Role::OnlyMapper => bytes.extend_from_slice(&item),
+                Role::Reducer if self.settings.order.is_none() => Block::encode(&vec![(key, &item[..])], &mut bytes)?,
+                _ => bytes.extend_from_slice(&item),
             }
         }
         Ok(bytes)
@@ -194,9 +197,13 @@ impl Task<Unit, Raw> for Pipe {
     }
 }
 
-impl Task<Raw, (Raw, Raw)> for Pipe {
-    fn process(&mut self, group: Record<'_, Raw, (Raw, Raw)>, cx: &mut Context) -> Result<()> {
-        self.input.add(group.value.0, group.value.1, cx)
+impl Task<U32, (Raw, Raw)> for Pipe {
+    fn process(&mut self, group: Record<'_, U32, (Raw, Raw)>, cx: &mut Context) -> Result<()> {
+        let (key, values) = group.value;
+        let Some(order) = &self.settings.order else { return self.input.add(key, values, cx) };
+        let mut block = Vec::new();
+        Block::encode(&vec![(key, values)], &mut block)?;
+        self.input.add(&order.sort_key(key), &block, cx)
     }
 
     fn end(&mut self, cx: &mut Context) -> Result<Step> {

@@ -1,29 +1,24 @@
 //! Runs a task's program on threads beside the worker, which must never wait for it.
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, VecDeque};
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::process::CommandExt;
-use std::process::{ChildStdin, ChildStdout, Command, Stdio};
+use std::io::{self, BufRead, Read, Write};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, TryRecvError, TrySendError, sync_channel};
-use std::sync::{Arc, Mutex, PoisonError};
 
-use grete_core::{Error, ErrorKind, Result, ResultExt};
+use grete_core::settings::JOB_EDITION;
+use grete_core::{Error, Result};
 use grete_task::Context;
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
-use tempfile::TempDir;
+use grete_task::codec::{Codec, Field};
 
-use super::lines::{Fields, Groups, Packer};
-use super::settings::Settings;
+use super::aggregate::Aggregate;
+use super::lines::{Block, Groups, LONGEST_OUTPUT_LINE, Packer, Take, expand, read_lines};
+use super::settings::{Program, Settings};
+use super::shell::{Counts, Shell, Source};
 
 /// How many blocks may wait on their way to a program, and from it.
 const QUEUE_BLOCKS: usize = 64;
 /// How much of a mapper's output is grouped, and combined, at a time.
 const GROUP_BYTES: usize = 32 << 20;
-const STDERR_LINES_SHOWN: usize = 30;
-const LONGEST_STDERR_LINE: u64 = 2000;
 
 thread_local! {
     /// A worker stands for one core, so it runs one program at a time.
@@ -32,13 +27,10 @@ thread_local! {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
-    Mapper,
-    /// The mapper of a job without reducers.
-    OnlyMapper,
+    /// With the number of its input.
+    Mapper(u32),
     Reducer,
 }
-
-type Counts = BTreeMap<String, u64>;
 
 pub enum Event {
     Block(Vec<u8>),
@@ -53,33 +45,27 @@ pub struct Running {
     shell: Arc<Shell>,
 }
 
-/// What a task's programs share.
-struct Shell {
-    variables: Vec<(String, String)>,
-    /// Holds the job's files, if it has any.
-    folder: Option<TempDir>,
-    process_groups: Mutex<Vec<Pid>>,
-    counts: Mutex<Counts>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Running {
     /// Gives `None` while another of the worker's tasks runs its program.
-    pub fn start(role: Role, settings: &Settings, cx: &Context) -> Result<Option<Self>> {
+    pub fn start(role: Role, settings: &Arc<Settings>, cx: &Context) -> Result<Option<Self>> {
         if BUSY.get() {
             return Ok(None);
         }
-        let shell = Arc::new(Shell::new(role, settings, cx)?);
-        let ((input, blocks), (tell, events)) = (sync_channel(QUEUE_BLOCKS), sync_channel(QUEUE_BLOCKS));
-        let (settings, their_shell) = (settings.clone(), shell.clone());
+        let shell = Arc::new(Shell::new(settings.clone(), variables(role, settings, cx)?));
+        let (input, blocks) = sync_channel(QUEUE_BLOCKS);
+        let (tell, events) = sync_channel(QUEUE_BLOCKS);
+        let work = Work { settings: settings.clone(), shell: shell.clone() };
         std::thread::Builder::new().name("program".into()).spawn(move || {
-            let packer = Packer::new(|block| Ok(tell.send(Ok(Event::Block(block)))?));
-            let outcome = their_shell.run_role(role, &settings, blocks, packer);
+            let mut packer = Packer::new(|block| Ok(tell.send(Ok(Event::Block(block)))?));
+            let outcome = match role {
+                Role::Mapper(_) => work.map(blocks, &mut packer),
+                Role::Reducer => work.reduce(blocks, &mut |key, value| packer.add(key, value)),
+            };
+            let outcome = outcome.and_then(|()| packer.close_block()).map(|()| Event::Succeeded(work.shell.counts()));
+            // The task must be the last to hold the folders, or the process could end before they are removed.
+            drop(work);
             // The task may be gone.
-            let _ = tell.send(outcome.map(|()| Event::Succeeded(lock(&their_shell.counts).clone())));
+            let _ = tell.send(outcome);
         })?;
         BUSY.set(true);
         Ok(Some(Self { input: Some(input), refused: None, events, shell }))
@@ -113,133 +99,113 @@ impl Drop for Running {
     }
 }
 
-impl Shell {
-    fn new(role: Role, settings: &Settings, cx: &Context) -> Result<Self> {
-        let mut variables = settings.variables.clone();
-        variables.push(("mapreduce_task_partition".into(), cx.partition().to_string()));
-        variables.push(("mapreduce_task_ismap".into(), (role != Role::Reducer).to_string()));
-        variables.push(("mapreduce_job_reduces".into(), settings.reducers.to_string()));
-        let folder = (!settings.files.is_empty()).then(|| TempDir::with_prefix("grete-")).transpose()?;
-        if let Some(folder) = folder.as_ref().map(TempDir::path) {
-            for (name, contents) in &settings.files {
-                let file = std::fs::File::options().write(true).create_new(true).mode(0o700).open(folder.join(name));
-                file.and_then(|mut file| file.write_all(contents)).context(|| format!("cannot write {name}"))?;
-            }
-            let path = std::env::var("PATH").unwrap_or_default();
-            variables.insert(0, ("PATH".into(), format!("{path}:{}", folder.display())));
-        }
-        Ok(Self { variables, folder, process_groups: Mutex::default(), counts: Mutex::default() })
-    }
+/// What Hadoop tells a program of its task, under the new names and the old, and then the job's own variables.
+fn variables(role: Role, settings: &Settings, cx: &Context) -> Result<Vec<(String, String)>> {
+    let (letter, number, given) = match role {
+        Role::Mapper(input) => ('m', cx.partition() * settings.inputs + input, &settings.map_variables),
+        Role::Reducer => ('r', cx.partition(), &settings.reduce_variables),
+    };
+    let job = format!("{}_0001", cx.config().optional(&JOB_EDITION)?.unwrap_or_else(|| "0".into()));
+    let task = format!("{job}_{letter}_{number:06}");
+    let mut facts = vec![
+        (["mapreduce_job_id", "mapred_job_id"], format!("job_{job}")),
+        (["mapreduce_task_id", "mapred_tip_id"], format!("task_{task}")),
+        (["mapreduce_task_attempt_id", "mapred_task_id"], format!("attempt_{task}_0")),
+        (["mapreduce_task_partition", "mapred_task_partition"], number.to_string()),
+        (["mapreduce_task_ismap", "mapred_task_is_map"], (role != Role::Reducer).to_string()),
+    ];
+    facts.extend(cx.file().map(|file| (["mapreduce_map_input_file", "map_input_file"], file.to_owned())));
+    let facts = facts.into_iter().flat_map(|(names, value)| names.map(|name| (name.to_owned(), value.clone())));
+    Ok(facts.chain(given.iter().cloned()).collect())
+}
 
-    fn run_role(
-        &self,
-        role: Role,
-        settings: &Settings,
-        input: Receiver<Vec<u8>>,
-        mut packer: Packer<impl FnMut(Vec<u8>) -> Result<()>>,
-    ) -> Result<()> {
-        let feed = move |mut stdin: ChildStdin| input.iter().try_for_each(|bytes| stdin.write_all(&bytes));
-        let fields = &settings.map_fields;
-        match role {
-            Role::Reducer => self.run("reducer", &settings.reducer, feed, |stdout| {
-                Fields::tab().read(stdout, |key, value| packer.add(key, value))
-            })?,
-            Role::OnlyMapper => self.run("mapper", &settings.mapper, feed, |stdout| {
-                fields.read(stdout, |key, value| packer.add(key, value))
-            })?,
-            Role::Mapper => {
-                let mut groups = Groups::default();
-                self.run("mapper", &settings.mapper, feed, |stdout| {
-                    fields.read(stdout, |key, value| {
-                        groups.add(key, value);
-                        match groups.bytes < GROUP_BYTES {
-                            true => Ok(()),
-                            false => packer.add_groups(self.combine(settings, std::mem::take(&mut groups))?),
-                        }
-                    })
-                })?;
-                packer.add_groups(self.combine(settings, groups)?)?;
+struct Work {
+    settings: Arc<Settings>,
+    shell: Arc<Shell>,
+}
+
+impl Work {
+    fn run(&self, program: &Program, source: Source, take: Take<'_>) -> Result<()> {
+        match program {
+            Program::Command(command) => self.shell.run(command, source, take),
+            Program::Identity => source(&mut |key, value| match key.len() + value.len() {
+                ..=LONGEST_OUTPUT_LINE => take(key, value),
+                _ => Err(Error::permanent(format!("a line has over {LONGEST_OUTPUT_LINE} bytes"))),
+            }),
+            Program::Aggregate => {
+                let mut aggregate = Aggregate::default();
+                source(&mut |key, value| aggregate.add(key, value, take))?;
+                aggregate.finish(take)
             }
         }
-        packer.close_block()
     }
 
-    fn combine(&self, settings: &Settings, groups: Groups) -> Result<Groups> {
-        let Some(combiner) = settings.combiner.as_ref().filter(|_| groups.bytes > 0) else { return Ok(groups) };
-        let (lines, mut combined) = (groups.into_lines(), Groups::default());
-        // It reads what a reducer would, and its keys may hold the tabs that the mapper's do.
-        let fields = if settings.map_fields.separator == b"\t" { settings.map_fields.clone() } else { Fields::tab() };
-        let take = |stdout| {
-            fields.read(stdout, |key, value| {
-                combined.add(key, value);
-                Ok(())
+    fn map(&self, blocks: Receiver<Vec<u8>>, packer: &mut Packer<impl FnMut(Vec<u8>) -> Result<()>>) -> Result<()> {
+        let Settings { mapper, line_fields, reducers, .. } = &*self.settings;
+        let needs_keys = !matches!(mapper, Program::Command(command) if command.input_separator.is_none());
+        let line_fields = line_fields.clone();
+        let source: Source = Box::new(move |take| {
+            let mut digits = Vec::new();
+            read_lines(Joined { blocks, block: io::Cursor::default() }, usize::MAX, |offset, line| {
+                digits.clear();
+                let (key, value) = match &line_fields {
+                    Some(fields) => fields.split(line),
+                    None if needs_keys => write!(digits, "{offset}").map(|()| (&digits[..], line))?,
+                    None => (&[][..], line),
+                };
+                take(key, value)
             })
-        };
-        self.run("combiner", combiner, move |mut stdin| stdin.write_all(&lines), take)?;
-        Ok(combined)
-    }
-
-    /// Runs a command to its end. It need not read all its input.
-    fn run(
-        &self,
-        role: &str,
-        command: &str,
-        feed: impl FnOnce(ChildStdin) -> std::io::Result<()> + Send + 'static,
-        take: impl FnOnce(ChildStdout) -> Result<()>,
-    ) -> Result<()> {
-        let mut shell = Command::new("sh");
-        shell.args(["-c", command]).envs(self.variables.iter().cloned()).process_group(0);
-        self.folder.iter().for_each(|folder| _ = shell.current_dir(folder));
-        // The run's config and secret are Grete's own.
-        for (name, _) in std::env::vars_os().filter(|(name, _)| is_private(&name.to_string_lossy())) {
-            shell.env_remove(name);
-        }
-        let mut child = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let group = Pid::from_raw(child.id().cast_signed());
-        lock(&self.process_groups).push(group);
-        let (Some(stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            return Err(Error::transient("the program has no pipes"));
-        };
-        std::thread::Builder::new().spawn(move || feed(stdin))?;
-        let (taken, said) = std::thread::scope(|scope| {
-            let said = scope.spawn(|| self.listen(stderr));
-            (take(stdout).inspect_err(|_| self.kill()), said.join().unwrap_or_default())
         });
-        let status = child.wait();
-        lock(&self.process_groups).retain(|other| *other != group);
-        let status = taken.and(status.map_err(Error::from)).context(|| format!("the {role} `{command}`"))?;
-        // A signal may have come from outside, as when memory ran out.
-        let kind = if status.code().is_some() { ErrorKind::Permanent } else { ErrorKind::Transient };
-        let failure = || Error::new(kind, format!("the {role} `{command}` ended with {status}. Its stderr:\n{said}"));
-        status.success().then_some(()).ok_or_else(|| failure().remedy("fix the program, and run the job again"))
-    }
-
-    /// Counts what a program reports, passes on whatever else it says, and gives the end of that.
-    fn listen(&self, stderr: impl Read) -> String {
-        let (mut stderr, mut line, mut last) = (BufReader::new(stderr), Vec::new(), VecDeque::new());
-        while stderr.by_ref().take(LONGEST_STDERR_LINE).read_until(b'\n', &mut line).is_ok_and(|read| read > 0) {
-            let text = String::from_utf8_lossy(&std::mem::take(&mut line)).trim_end().to_owned();
-            let count = text.strip_prefix("reporter:counter:").and_then(|count| count.rsplit_once(','));
-            if let Some((name, Ok(amount))) = count.map(|(name, amount)| (name, amount.trim().parse())) {
-                let mut counts = lock(&self.counts);
-                let sum = counts.entry(name.replacen(',', "/", 1)).or_default();
-                *sum = sum.saturating_add(amount);
-            } else if !text.starts_with("reporter:status:") {
-                eprintln!("{text}");
-                last.push_back(text);
-                last.drain(..last.len().saturating_sub(STDERR_LINES_SHOWN));
-            }
+        if *reducers == 0 {
+            return self.run(mapper, source, &mut |key, value| packer.add(key, value));
         }
-        Vec::from(last).join("\n")
+        let mut groups = Groups::default();
+        self.run(mapper, source, &mut |key, value| {
+            groups.add(key, value);
+            if groups.bytes < GROUP_BYTES { Ok(()) } else { self.combine(std::mem::take(&mut groups), packer) }
+        })?;
+        self.combine(groups, packer)
     }
 
-    fn kill(&self) {
-        // It may have ended already.
-        lock(&self.process_groups).iter().for_each(|group| _ = killpg(*group, Signal::SIGKILL));
+    fn combine(&self, groups: Groups, packer: &mut Packer<impl FnMut(Vec<u8>) -> Result<()>>) -> Result<()> {
+        let Some(combiner) = self.settings.combiner.as_ref().filter(|_| groups.bytes > 0) else {
+            return packer.add_groups(groups);
+        };
+        let order = self.settings.order.clone();
+        let mut combined = Groups::default();
+        self.run(combiner, Box::new(move |take| groups.drain_sorted(order.as_ref(), take)), &mut |key, value| {
+            combined.add(key, value);
+            if combined.bytes < GROUP_BYTES { Ok(()) } else { packer.add_groups(std::mem::take(&mut combined)) }
+        })?;
+        packer.add_groups(combined)
+    }
+
+    fn reduce(&self, blocks: Receiver<Vec<u8>>, take: Take<'_>) -> Result<()> {
+        // Hadoop drops whatever a reducer without input writes.
+        let Ok(first) = blocks.recv() else { return Ok(()) };
+        let source: Source = Box::new(move |take| {
+            for block in std::iter::once(first).chain(blocks) {
+                Block::decode(Field::of(&block))?
+                    .into_iter()
+                    .try_for_each(|(key, values)| expand(key, values, take))?;
+            }
+            Ok(())
+        });
+        self.run(&self.settings.reducer, source, take)
     }
 }
 
-fn is_private(variable: &str) -> bool {
-    ["SAMZA_", "GRETE_", "HADOOP_TOKEN"].iter().any(|prefix| variable.starts_with(prefix))
+/// Blocks of text as one.
+struct Joined {
+    blocks: Receiver<Vec<u8>>,
+    block: io::Cursor<Vec<u8>>,
+}
+
+impl Read for Joined {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if self.block.fill_buf()?.is_empty() {
+            self.block = io::Cursor::new(self.blocks.recv().unwrap_or_default());
+        }
+        self.block.read(into)
+    }
 }

@@ -6,6 +6,7 @@
 mod catalog;
 mod compression;
 mod console;
+mod download;
 mod file_system;
 mod listing;
 mod log;
@@ -29,6 +30,7 @@ use crate::catalog::Catalog;
 pub use crate::catalog::SPLIT_BYTES;
 pub use crate::compression::{COMPRESSION, Compression};
 pub use crate::console::{is_closed_pipe, print};
+pub use crate::download::download;
 use crate::file_system::hdfs::{self, Hdfs};
 use crate::file_system::{Entry, FileSystem, Kind, LocalDisk, aside};
 pub use crate::read::COLUMNS as CSV_COLUMNS;

@@ -1,5 +1,7 @@
 //! The built-in `streaming` job.
 
+mod beside_hadoop;
+
 use super::{Trial, here_and_on_yarn, parts, sorted, text, word_counts};
 use crate::support::sandbox::{GRETE, Sandbox};
 
@@ -19,7 +21,13 @@ here_and_on_yarn!(awk_counts_words_whether_or_not_containers_are_killed);
 
 fn awk_counts_words_whether_or_not_containers_are_killed(trial: Trial) {
     let sandbox = with_scripts(&[("map.awk", MAP), ("sum.awk", SUM), ("text", &text(20_000))]);
-    let job = "streaming -files map.awk,sum.awk -mapper map.awk -reducer ./sum.awk";
+    // Larger than the ResourceManager would keep, and a folder, and an archive.
+    sandbox.write("large", vec![b'x'; 2 << 20]);
+    std::fs::create_dir(sandbox.path("lib")).unwrap();
+    std::fs::rename(sandbox.path("map.awk"), sandbox.path("lib/map.awk")).unwrap();
+    sandbox.write("map.sh", "test -s large && cmp lib/map.awk packed/lib/map.awk && exec awk -f lib/map.awk");
+    super::shell(&sandbox, "tar -czf lib.tgz lib");
+    let job = "streaming -files map.sh,sum.awk,large,lib -archives lib.tgz#packed -mapper map.sh -reducer ./sum.awk";
     assert_eq!(sorted(sandbox.run(&format!("run {job} -input text")).lines()), word_counts(&sandbox));
     assert_eq!(trial(&sandbox, "grete", &format!("{job} -combiner sum.awk -numReduceTasks 3")), word_counts(&sandbox));
 }
@@ -64,8 +72,27 @@ fn a_failing_program_shows_its_stderr_and_its_next_version_starts_afresh() {
 #[test]
 fn options_that_would_change_the_result_are_refused() {
     let sandbox = with_scripts(&[("text", "a\n")]);
-    sandbox.fails("run streaming -input text -inputformat Other", 2, &["-inputformat"]);
+    sandbox.fails("run streaming -input text -inputformat Other", 2, &["runs no Java", "Other"]);
+    for key in ["textinputformat.record.delimiter", "stream.map.output", "mapred.output.value.groupfn.class"] {
+        sandbox.fails(&format!("run streaming -input text -D {key}=x"), 2, &[key, "would change its output"]);
+    }
     sandbox.fails("run streaming -input text -D mapreduce.job.output.key.comparator.class=X", 2, &["comparator"]);
     sandbox.fails("run streaming -input text -files gone.py", 2, &["gone.py"]);
     sandbox.fails("run streaming -input text -mapper", 2, &["-mapper needs a value"]);
+}
+
+#[test]
+fn shipped_files_and_secrets_stay_private() {
+    let sandbox = with_scripts(&[("text", "a\n"), ("db.conf", "tulip"), ("show.sh", "stat -c %a .; env; read line")])
+        .with("PIN", "crocus");
+    let line = "streaming -input text -files db.conf,show.sh -mapper show.sh";
+    let shown = sandbox.run(&format!("run {line}"));
+    assert!(shown.starts_with("700\t\n"), "{shown}");
+    let config = crate::support::sandbox::sorted(&shown).concat() + &sandbox.run(&format!("plan {line} --output out"));
+    assert!(!config.contains("tulip") && !config.contains(&hex::encode("tulip")));
+
+    sandbox.write("config", "streaming.mapper=test ${env:PIN} = x");
+    let failed = sandbox.output("run streaming -input text --config-path config", "");
+    let said = String::from_utf8_lossy(&failed.stderr);
+    assert!(said.contains("the mapper ended with exit status: 1") && !said.contains("crocus"), "{said}");
 }

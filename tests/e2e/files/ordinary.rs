@@ -14,6 +14,7 @@ fn consumed(grete: &Sandbox, url: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs the compressors' own tools"]
 fn compressed_files_are_read_and_written_as_their_own_tools_do() {
     let grete = Sandbox::new(GRETE);
     grete.write("text", "red green\n");

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::kafka::output;
 use super::sandbox::{GRETE, Running, Sandbox, example, signal, until};
 
-const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/grid/hadoop-grid");
+pub const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/grid/hadoop-grid");
 
 /// Runs a command of `hadoop-grid`, whose arguments have no spaces in them.
 pub fn grid(line: &str) -> String {

@@ -25,7 +25,10 @@ pub struct Lines {
 impl Lines {
     /// Carriage returns end lines by themselves in JSON, and in text whose first line ends so.
     pub fn new(text: Text, framing: Framing) -> io::Result<Self> {
-        let (has_returns, text) = if framing.is_json() { (true, text) } else { look_ahead(text, ends_with_return)? };
+        let (has_returns, text) = match framing {
+            Framing::Lines | Framing::Words => look_ahead(text, ends_with_return)?,
+            _ => (framing.is_json(), text),
+        };
         let text = if has_returns { Box::new(ReturnsAsFeeds { text, after_return: false }) } else { text };
         let text = BufReader::with_capacity(CHUNK_BYTES, text);
         Ok(Self { text, framing, unfinished: Vec::new(), searched: 0, finished: 0 })
@@ -40,11 +43,14 @@ fn ends_with_return(head: &[u8]) -> Option<bool> {
 
 impl Framer for Lines {
     fn cut(&mut self, into: &mut Records) -> Result<bool> {
-        let skips_blank = self.framing.is_json();
+        let framing = self.framing;
         let mut push = |line: &[u8]| {
+            if framing == Framing::ExactLines {
+                return into.push(line, Headers::default());
+            }
             // Files that were joined end to end have a mark each.
             let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
-            if !(skips_blank && line.trim_ascii_start().is_empty()) {
+            if !(framing.is_json() && matches!(line.trim_ascii_start(), [] | [b'#', ..] | [b'/', b'/', ..])) {
                 into.push(line.strip_suffix(b"\r").unwrap_or(line), Headers::default());
             }
         };

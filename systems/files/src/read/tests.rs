@@ -4,6 +4,7 @@ use grete_connector::system::CSV_COLUMNS;
 use grete_core::Config;
 
 use super::*;
+use crate::file_system::{Entry, Kind};
 
 /// Each record as text, after its columns and a colon if it has any.
 fn read_with(bytes: &[u8], framing: Framing, settings: &[(&str, &str)]) -> Result<Vec<String>> {
@@ -56,7 +57,7 @@ fn lines_are_the_same_however_they_were_saved() {
     ] {
         assert_eq!(lines(saved).unwrap(), [" é", "", "b"], "{saved:?}");
     }
-    assert_eq!(read_with(b"1\n \r\n\n2\r3", Framing::JsonLines, &[]).unwrap(), ["1", "2", "3"]);
+    assert_eq!(read_with(b"# note\n1\n \r\n\n2\r3", Framing::JsonLines, &[]).unwrap(), ["1", "2", "3"]);
     assert_eq!(lines(b"").unwrap(), [""; 0]);
 }
 
@@ -182,6 +183,15 @@ fn json_records_are_the_same_however_they_were_saved() {
     assert!(json(array.trim_end_matches(']')).unwrap_err().message().contains("breaks off"));
     assert_eq!(json("{\"a\":\n{}\n").unwrap(), ["{\"a\":", "{}"]);
     assert_eq!(read_with(array.as_bytes(), Framing::JsonArrayLines, &[]).unwrap(), [array]);
+}
+
+#[test]
+fn a_watched_folders_position_of_version_1_is_read() {
+    let file = Entry { path: "in/a".into(), kind: Kind::File, bytes: 2, modified_ns: 1_000_000_000_000_000_000 };
+    // As release 0.1.0 wrote it after it had read that file.
+    let stored = r#"{"version":1,"done":{"f4e49ec579eb0866":"58dd33ba59834321"},"current":null,"base":1}"#;
+    let mark = bookmark::Mark::of(&file);
+    assert!(bookmark::Bookmark::parse(stored).unwrap().done.into_values().eq([mark]));
 }
 
 #[test]
