@@ -42,6 +42,8 @@ pub use grete_operators::{
     Aggregate, Aggregator, Emit, Group, Join, Lookup, Read, Stream, Table, TableJoin, Vertex, VertexProgram, Window,
     Windowed, WindowedStream, Windows,
 };
+#[cfg(feature = "postgres")]
+pub use grete_postgres as postgres;
 pub use grete_task::{
     At, Clock, Config, Context, Counter, Entry, Error, ErrorKind, Gauge, HeaderList, Headers, Histogram, Input, Job,
     Output, Outputs, Record, Result, ResultExt, Scan, Stage, State, Step, Store, Task, TaskStage, Timer, Timers, Topic,

@@ -3,6 +3,6 @@
 //! Register a provider with `inventory::submit!`. `examples/providers` has three.
 
 pub use grete_client::{FACTORY_CLASS, JobFuture, JobRunner, JobStatus, Standing, StreamJob, StreamJobFactory};
-pub use grete_connector::{refusals, store, system};
+pub use grete_connector::{delivery, refusals, store, system};
 pub use grete_control::{Command, Outcome, Status, reporter};
 pub use grete_core::{Split, batch, config, inventory, setting};

@@ -3,6 +3,7 @@
 //! Providers import all of this as `grete::provider`.
 
 mod compacted;
+pub mod delivery;
 mod holdup;
 pub mod provider;
 pub mod refusals;

@@ -67,6 +67,11 @@ pub trait System {
         None
     }
 
+    /// Its side that publishes committed records at its own pace.
+    fn destination(self: Rc<Self>) -> Option<Rc<dyn crate::delivery::Destination>> {
+        None
+    }
+
     /// Its transactional side.
     fn log(self: Rc<Self>) -> Option<Rc<dyn Log>> {
         None

@@ -8,6 +8,7 @@ use grete_core::settings::SYSTEM_FACTORY;
 use grete_core::stream::{Capabilities, Extent};
 use grete_core::{Config, Error, Result, StreamName};
 
+use crate::delivery::Destination;
 use crate::provider::Provider;
 use crate::system::{Holdup, Log, Patience, Sink, Source, System, SystemProvider};
 
@@ -47,6 +48,11 @@ impl Systems {
     /// A system's writing side.
     pub fn sink(&self, name: &str) -> Result<Rc<dyn Sink>> {
         self.get(name)?.sink().ok_or_else(|| Error::config(format!("system {name} cannot be written")))
+    }
+
+    /// A system's side that publishes committed records.
+    pub fn destination(&self, name: &str) -> Result<Rc<dyn Destination>> {
+        self.get(name)?.destination().ok_or_else(|| Error::config(format!("system {name} takes no deliveries")))
     }
 
     /// A system's transactional side.
@@ -116,6 +122,14 @@ pub fn locate(config: &mut Config, url: &str) -> Result<StreamName> {
         config.extend(location.settings.into_iter().map(|(key, value)| (keys_of(&system) + &key, value)));
         return Ok(StreamName { system, name: location.stream });
     }
+    for (scheme, feature) in [("postgres", "postgres"), ("jdbc:postgres", "postgres"), ("s3", "s3")] {
+        if url.starts_with(scheme) && url.contains("://") && SystemProvider::named(feature).is_none() {
+            return Err(Error::config(format!("this program was built without the system {feature}"))
+                .remedy(format!("add {feature:?} to the features of grete in its Cargo.toml")));
+        }
+    }
+    // A login may hold a password.
+    let url = url.rsplit('@').next().unwrap_or(url);
     Err(Error::config(format!("no system understands the URL {url}"))
         .remedy("use a path, -, hdfs:///PATH, kafka://HOST:PORT/TOPIC or embedded:TOPIC"))
 }

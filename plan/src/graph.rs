@@ -25,6 +25,8 @@ pub struct Stage {
     pub parallelism: Option<u32>,
     /// Whether it may find records late that the job does not take itself.
     pub keeps_late: bool,
+    /// Whether it only delivers its first output, from the repartition stream that is its input.
+    pub delivers: bool,
 }
 
 impl Stage {

@@ -1,5 +1,7 @@
 //! The arguments that say which job is meant and what it reads and writes.
 
+mod delivery;
+
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
@@ -95,6 +97,8 @@ impl JobArguments {
             };
             config.set(&JOB_NAME, name);
         }
+        delivery::arrange(&mut config, &graph)?;
+        let graph = definition.graph(&config)?;
         Ok(Configured { definition, graph, config })
     }
 }
@@ -162,6 +166,7 @@ fn name_after_bindings(definition: &Definition, graph: &Graph, config: &Config) 
         let prefix = format!("systems.{}.", name.system);
         let servers = config.under(&prefix).filter(|(key, _)| key.ends_with("bootstrap.servers") || *key == "namenode");
         exact += &format!("{} {name} {:?}\n", stream.id, servers.map(|(_, servers)| servers).next());
+        exact.extend(config.under(&format!("{prefix}database.")).map(|(_, place)| place));
     }
     let readable: String =
         readable.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(READABLE).collect();
@@ -189,6 +194,7 @@ impl Configured {
                 config.extend(systems.get(system)?.settings_for_other_hosts()?);
             }
         }
+        delivery::check(&plan, &config, &systems).await?;
         let model = grete_am::preview(&plan, &config, &systems).await?;
         Ok(Prepared { definition, config, plan: Arc::new(plan), model })
     }

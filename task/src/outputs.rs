@@ -205,7 +205,8 @@ impl Batches {
                 hash.checked_abs().unwrap_or(0) as u32 % all
             }
             (Route::Keyed(all), Some(key)) => partition_for(key, all),
-            (Route::Keyed(_), None) if repartition => 0,
+            // Only an operator needs null keys together, and its stream is never text.
+            (Route::Keyed(_), None) if repartition && !self.lanes[lane].0.text => 0,
             (Route::Keyed(all), None) | (Route::OneToOne(all), _) => self.sender.partition % all,
             (Route::PerTask, _) => self.sender.number,
             (Route::Broadcast(all), _) => {

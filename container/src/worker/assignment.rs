@@ -199,7 +199,9 @@ impl Session<'_> {
                 replica.progress().0
             );
         }
-        for (index, input) in task.inputs.iter().enumerate().filter(|(_, input)| input.flow.over.is_none()) {
+        let delivers = self.deliveries.enrol(task_key, task, self.shared);
+        for (index, input) in task.inputs.iter().enumerate().filter(|(_, input)| input.flow.over.is_none() && !delivers)
+        {
             let (system, position) = (&input.stream.system, &input.position);
             let start = Start { system, split: &input.split, position, framing: input.declaration.framing };
             self.readers.subscribe(&self.shared.systems, task_key, Feeds::Input(index), start)?;

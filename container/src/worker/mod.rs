@@ -3,6 +3,7 @@
 mod activity;
 mod assignment;
 mod commit;
+mod delivery;
 mod maintenance;
 mod meter;
 mod readers;

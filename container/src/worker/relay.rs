@@ -130,7 +130,9 @@ impl Session<'_> {
         for (key, task) in &mut self.tasks {
             for input in &mut task.inputs {
                 let Some(progress) = news(input) else { continue };
-                input.clock.expect(self.relay.board.end(&input.declaration.stream.id, input.split.partition), progress);
+                let end = self.relay.board.end(&input.declaration.stream.id, input.split.partition);
+                self.deliveries.expect(*key, end, &progress, &self.owner.run);
+                input.clock.expect(end, progress);
                 self.ready.insert(*key);
             }
         }

@@ -17,6 +17,7 @@ use grete_task::engine::tick;
 
 use super::assignment::Copies;
 use super::commit::Pace;
+use super::delivery::Deliveries;
 use super::maintenance::Maintenance;
 use super::readers::{Feeds, Readers, TaskKey};
 use super::relay::{PROGRESS, Relay};
@@ -41,6 +42,7 @@ pub(super) struct Session<'w> {
     pub writers: Writers,
     pub relay: Relay,
     pub silence: Silence,
+    pub deliveries: Deliveries,
     pub tasks: BTreeMap<TaskKey, Task<'w>>,
     pub task_keys_used: TaskKey,
     /// The tasks that may have something to do.
@@ -68,6 +70,7 @@ impl<'w> Session<'w> {
             checkpoints: Compacted::new(shared.log.clone(), &shared.plan.checkpoint_stream()),
             relay: Relay::open(shared, &orders.model, &orders.owner.run, &mut readers).await?,
             silence: Silence::new(shared),
+            deliveries: Deliveries::default(),
             readers,
             tasks: BTreeMap::new(),
             task_keys_used: 0,
@@ -117,6 +120,7 @@ impl<'w> Session<'w> {
     /// Gives each ready task a turn, then commits and tidies up if that is due.
     pub async fn work(&mut self) -> Result<()> {
         self.relay_progress().await?;
+        self.attend_to_deliveries().await?;
         self.attend_to_silence().await?;
         if self.wake_at.take_if(|time| *time <= self.shared.now()).is_some() {
             self.ready.extend(self.tasks.keys());

@@ -62,7 +62,8 @@ impl Writers {
                 _ => partitions.map_or(Route::PerTask, Route::Keyed),
             };
             let repartition = read_by.is_some();
-            let text = !repartition && (sink.is_text() || shared.config.get(&STREAM_TEXT.of(id))?);
+            let is_delivered = plan.graph.stages.iter().any(|stage| stage.name == *id && stage.delivers);
+            let text = is_delivered || !repartition && (sink.is_text() || shared.config.get(&STREAM_TEXT.of(id))?);
             lanes.push(Lane {
                 id: id.clone(),
                 route,

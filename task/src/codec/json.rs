@@ -95,7 +95,7 @@ impl<T: Borrowing> Codec for JsonRef<T> {
 
 fn format_of<'a, T: Deserialize<'a>>() -> Format {
     let framing = if Shape::of::<T>() == Shape::Other { Framing::JsonArrayLines } else { Framing::JsonLines };
-    Format { name: Json::<()>::name(), framing, schema: None }
+    Format { name: Json::<()>::name(), framing, schema: super::trace::schema_of::<T>() }
 }
 
 #[inline]

@@ -9,6 +9,7 @@ mod numbers;
 #[cfg(feature = "protobuf")]
 mod protobuf;
 mod shape;
+mod trace;
 
 #[cfg(feature = "avro")]
 pub use avro::Avro;

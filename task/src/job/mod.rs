@@ -1,6 +1,7 @@
 //! How a job's code declares its stages.
 
 mod check;
+mod delivery;
 mod program;
 mod stage;
 
@@ -104,6 +105,7 @@ impl Definition {
     pub fn program(&self, config: &Config) -> Result<Program> {
         let job = Job { draft: Rc::default(), config: Rc::new(config.clone()) };
         (self.declare)(&job);
+        job.add_deliveries()?;
         job.draft.take().finish().map_err(|error| error.context(format!("job {}", self.name)))
     }
 }

@@ -136,6 +136,8 @@ pub(super) struct StageDraft {
     pub program: StageProgram,
     /// Whether its inputs are merged by time although it may have no event timers.
     pub in_event_time: bool,
+    /// Whether it waits for the watermark although it has no event timers.
+    pub awaits_time: bool,
 }
 
 impl StageDraft {
@@ -162,6 +164,19 @@ impl Draft {
             self.lanes.push(id.into());
             self.lanes.len() - 1
         })
+    }
+
+    /// The streams that the job writes for others.
+    pub fn outputs(&self) -> Vec<graph::Stream> {
+        let stages = self.stages.iter().map(|stage| stage.graph.clone()).collect();
+        Graph { stages }.outputs().into_iter().cloned().collect()
+    }
+
+    /// Has all that is sent to an output go to another stream.
+    pub fn redirect(&mut self, id: &str, to: &graph::Stream) {
+        let outputs = self.stages.iter_mut().flat_map(|stage| &mut stage.graph.outputs);
+        outputs.filter(|output| output.id == id).for_each(|output| output.clone_from(to));
+        self.lanes.iter_mut().filter(|lane| *lane == id).for_each(|lane| lane.clone_from(&to.id));
     }
 
     pub fn next_store(&mut self) -> usize {
@@ -192,7 +207,7 @@ impl Draft {
         if into == from || self.reaches(into, from) || self.reaches(from, into) || has_task(into) && has_task(from) {
             return into == from;
         }
-        let StageDraft { graph, program, in_event_time } = std::mem::take(&mut self.stages[from]);
+        let StageDraft { graph, program, in_event_time, .. } = std::mem::take(&mut self.stages[from]);
         let stage = &mut self.stages[into];
         stage.in_event_time |= in_event_time;
         stage.graph.parallelism = stage.graph.parallelism.max(graph.parallelism);
@@ -244,7 +259,8 @@ impl Draft {
             let last = Vec::from_iter(stages.clone().filter(has_it));
             Vec::from_iter(stages.map(|stage| last.iter().any(|&last| last == stage || self.reaches(stage, last))))
         };
-        let (awaited, merged) = (up_to(&has_timers), up_to(&|stage| stage.in_event_time));
+        let (awaited, merged) =
+            (up_to(&|stage| has_timers(stage) || stage.awaits_time), up_to(&|stage| stage.in_event_time));
         for ((stage, awaited), merged) in self.stages.iter_mut().zip(awaited).zip(merged) {
             let only_bootstraps = stage.graph.inputs.iter().all(|input| input.bootstrap);
             for input in &mut stage.graph.inputs {

@@ -29,7 +29,7 @@ impl Stage {
         Self { job, index }
     }
 
-    fn edit<T>(&self, edit: impl FnOnce(&mut StageDraft) -> T) -> T {
+    pub(super) fn edit<T>(&self, edit: impl FnOnce(&mut StageDraft) -> T) -> T {
         edit(self.job.draft.borrow_mut().stage(self.index))
     }
 

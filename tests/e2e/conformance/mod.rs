@@ -1,5 +1,6 @@
 //! One suite per system trait, each run over every system that implements it.
 
+mod deliveries;
 mod log;
 mod sink;
 mod source;

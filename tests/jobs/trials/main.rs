@@ -1,5 +1,6 @@
 //! The jobs that the tests of Grete's guarantees run.
 
+mod deliver;
 mod depend;
 mod far_node;
 mod obey;
@@ -14,7 +15,9 @@ fn main() -> ExitCode {
     far_node::stand_in().or_else(probe::broken_node).unwrap_or_else(|| {
         grete::App::new()
             .job("depend", depend::job)
+            .job("names", deliver::names)
             .job("obey", obey::job)
+            .job("orders", deliver::orders)
             .job("probe", probe::job)
             .job("successor", successor::job)
             .job("stamp", stamp::job)

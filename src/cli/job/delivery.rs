@@ -1,0 +1,51 @@
+//! Finds the outputs that need a delivery, and checks them.
+
+use grete_connector::Systems;
+use grete_connector::delivery::{self, DELIVERY_TASKS, DELIVERY_TIMED, DeliveredOutput};
+use grete_connector::system::Patience;
+use grete_core::settings::STREAM_ON_ERROR;
+use grete_core::{Config, Error, Result, ResultExt};
+use grete_plan::Plan;
+use grete_plan::graph::Graph;
+
+/// Adds the settings from which the job's graph gets its deliveries. Its outputs must have been bound.
+pub fn arrange(config: &mut Config, graph: &Graph) -> Result<()> {
+    let systems = Systems::new(config, Patience::Brief);
+    for output in graph.outputs() {
+        let id = &output.id;
+        let Some(name) = Plan::binding(graph, id, config)? else { continue };
+        // What is wrong with a system is reported when the job is planned, and must not keep it from being stopped.
+        let Ok(destination) = systems.destination(&name.system) else { continue };
+        if config.optional(&DELIVERY_TASKS.of(id))?.is_none() {
+            if !destination.needs_delivery(&name.name)? {
+                continue;
+            }
+            config.set(&DELIVERY_TASKS.of(id), 1);
+        }
+        if destination.needs_time(&name.name)? && config.text(&DELIVERY_TIMED.of(id).key()).is_none() {
+            config.set(&DELIVERY_TIMED.of(id), true);
+        }
+        let policy = config.get(&STREAM_ON_ERROR.of(id))?;
+        config.set(&STREAM_ON_ERROR.of(&delivery::stream_of(id)), policy);
+    }
+    Ok(())
+}
+
+/// Refuses outputs that could not be delivered.
+pub async fn check(plan: &Plan, config: &Config, systems: &Systems) -> Result<()> {
+    for output in plan.graph.outputs() {
+        let id = &output.id;
+        let name = &plan.streams[id];
+        let destination = systems.destination(&name.system);
+        if id == Plan::DEAD_LETTERS {
+            if destination.map_or(Ok(false), |destination| destination.needs_delivery(&name.name))? {
+                return Err(Error::config(format!("dead letters cannot go to {name}"))
+                    .remedy("bind dead-letters to a topic, or to a folder of text files that is local or on HDFS"));
+            }
+        } else if config.optional(&DELIVERY_TASKS.of(id))?.is_some() {
+            let delivered = DeliveredOutput::new(id, &name.name, &output.format, config)?;
+            destination?.check(&delivered).await.context(|| format!("output {id}"))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,161 @@
+//! Finds rows by their primary key, many in one query.
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use grete_connector::system::Patience;
+use grete_core::{Config, Error, ErrorKind, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::{Mutex, oneshot};
+use tokio_postgres::Client;
+use tokio_postgres::types::ToSql;
+
+use crate::connection::{Connection, Database, explain};
+use crate::table::Table;
+
+/// The rows of a table, for `Stream::lookup`, which caches them. Keys that are asked for together share a query.
+///
+/// ```no_run
+/// # async fn example(config: &grete_core::Config) -> grete_core::Result<()> {
+/// #[derive(serde::Deserialize)]
+/// struct Customer {
+///     name: String,
+/// }
+///
+/// let customers = grete_postgres::Rows::<Customer>::of("postgresql://grete@db/shop/customers", config)?;
+/// let customer: Option<Customer> = customers.get(&7).await?;
+/// # Ok(()) }
+/// ```
+pub struct Rows<T> {
+    shared: Rc<Shared>,
+    row: PhantomData<T>,
+}
+
+struct Shared {
+    name: String,
+    place: String,
+    asked: RefCell<Vec<Question>>,
+    link: Mutex<Link>,
+}
+
+struct Link {
+    connection: Connection,
+    table: Option<Table>,
+}
+
+struct Question {
+    key: Vec<Option<String>>,
+    answer: oneshot::Sender<Result<Option<String>>>,
+}
+
+impl<T: DeserializeOwned> Rows<T> {
+    /// The table at a URL. The config gives what the URL does not, such as the password. It does no I/O.
+    pub fn of(url: &str, config: &Config) -> Result<Self> {
+        let mut config = config.clone();
+        let name = grete_connector::locate(&mut config, url)?;
+        let database = Database::new(&name.system, &config, Patience::Brief)?;
+        let link = Mutex::new(Link { connection: Connection::new(&database), table: None });
+        let shared =
+            Shared { name: name.name, place: database.settings.place.clone(), asked: RefCell::default(), link };
+        Ok(Self { shared: Rc::new(shared), row: PhantomData })
+    }
+
+    /// The row with a primary key, which is a tuple if it has several columns.
+    pub fn get<K: Serialize + ?Sized>(&self, key: &K) -> impl Future<Output = Result<Option<T>>> + use<T, K> {
+        self.find(serde_json::to_value(key))
+    }
+
+    fn find(&self, key: serde_json::Result<Value>) -> impl Future<Output = Result<Option<T>>> + use<T> {
+        let shared = self.shared.clone();
+        async move {
+            let text = |part: Value| match part {
+                Value::Null => None,
+                Value::String(text) => Some(text),
+                other => Some(other.to_string()),
+            };
+            let key = match key? {
+                Value::Array(parts) => parts.into_iter().map(text).collect(),
+                only => vec![text(only)],
+            };
+            let (answer, answered) = oneshot::channel();
+            if shared.asked.borrow().is_empty() {
+                tokio::task::spawn_local(shared.clone().answer_all());
+            }
+            shared.asked.borrow_mut().push(Question { key, answer });
+            let unfit = |cause| Error::permanent(cause).context(format!("a row of table {}", shared.name));
+            answered.await??.map(|row| serde_json::from_str(&row).map_err(unfit)).transpose()
+        }
+    }
+}
+
+impl Shared {
+    /// More questions gather while it waits for its turn.
+    async fn answer_all(self: Rc<Self>) {
+        let mut link = self.link.lock().await;
+        let mut groups = vec![self.asked.take()];
+        while let Some(mut questions) = groups.pop() {
+            questions.retain(|question| !question.answer.is_closed());
+            let Link { connection, table } = &mut *link;
+            let query = async |client: &Client| {
+                let known = match table.take() {
+                    Some(known) => known,
+                    None => Table::get(client, &self.name).await?,
+                };
+                let rows = query(client, &known, &questions).await?;
+                *table = Some(known);
+                Ok(rows)
+            };
+            match connection.persist(query).await {
+                Ok(rows) => questions.into_iter().zip(rows).for_each(|(it, row)| drop(it.answer.send(Ok(row)))),
+                // A key that its column cannot hold fails only its own record.
+                Err(error) if error.kind() == ErrorKind::Permanent && questions.len() > 1 => {
+                    groups.push(questions.split_off(questions.len() / 2));
+                    groups.push(questions);
+                }
+                Err(error) => {
+                    let is_away = error.kind() == ErrorKind::Transient;
+                    let error = if is_away { error.with_kind(ErrorKind::Unavailable) } else { error };
+                    let error = error.context(format!("cannot look up a row of {} in {}", self.name, self.place));
+                    questions.into_iter().for_each(|question| drop(question.answer.send(Err(error.clone()))));
+                }
+            }
+        }
+    }
+}
+
+async fn query(client: &Client, table: &Table, questions: &[Question]) -> Result<Vec<Option<String>>> {
+    table.check_readable()?;
+    let width = table.primary_key.len();
+    if width == 0 || questions.iter().any(|question| question.key.len() != width) {
+        return Err(Error::config(format!("the primary key of table {} has {width} columns", table.name))
+            .remedy("look rows up by the whole primary key, as a tuple if it has several columns"));
+    }
+    let parts = Vec::from_iter((0..width).map(|part| Vec::from_iter(questions.iter().map(|it| &it.key[part]))));
+    let arrays = Vec::from_iter((1..=width).map(|number| format!("${number}::text[]"))).join(", ");
+    let names = Vec::from_iter((0..width).map(|part| format!("k{part}"))).join(", ");
+    let key = table.primary_key.iter().map(|place| &table.columns[*place]).enumerate();
+    let equal = Vec::from_iter(key.map(|(part, it)| format!("t.{} = asked.k{part}::{}", it.quoted, it.bare_type)));
+    let query = format!(
+        "SELECT asked.place, {} FROM unnest({arrays}) WITH ORDINALITY asked({names}, place) JOIN {} t ON {}",
+        table.row_as_json(),
+        table.name,
+        equal.join(" AND ")
+    );
+    let values = Vec::from_iter(parts.iter().map(|part| part as &(dyn ToSql + Sync)));
+    // Only a key's own fault may reach the job's policy for bad records.
+    let blame = |error| match crate::connection::fault_of_row(&error) {
+        Some(reason) => Error::permanent(reason),
+        None => match explain(error) {
+            error if error.kind() == ErrorKind::Permanent => error.with_kind(ErrorKind::Config),
+            error => error,
+        },
+    };
+    let mut rows = vec![None; questions.len()];
+    for row in client.query(&query, &values).await.map_err(blame)? {
+        rows[usize::try_from(row.try_get::<_, i64>(0)? - 1)?] = row.try_get(1)?;
+    }
+    Ok(rows)
+}
