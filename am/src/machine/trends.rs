@@ -6,15 +6,37 @@ use grete_control::messages::{Phase, WorkerReport};
 
 use super::Time;
 
-const LAG_SPAN: Duration = Duration::from_secs(4);
+/// Input that comes in bursts leaves a lag that falls between them. Its growth shows only over a longer span.
+const LAG_SPANS: [Duration; 3] = [Duration::from_secs(4), Duration::from_secs(60), Duration::from_secs(900)];
+
+/// Follows the lowest lag in each span of one length.
+#[derive(Default)]
+struct LagFloor {
+    span_start: Time,
+    /// In this span so far.
+    lowest: u64,
+    /// In the span before.
+    last: u64,
+    /// How many spans in a row it has risen in.
+    rises: u32,
+}
+
+impl LagFloor {
+    fn observe(&mut self, lag: u64, span: Duration, now: Time) {
+        self.lowest = self.lowest.min(lag);
+        if self.lowest < self.last {
+            self.rises = 0;
+        }
+        if now >= self.span_start + span {
+            let rises = if self.lowest > self.last { self.rises + 1 } else { 0 };
+            *self = Self { span_start: now, lowest: lag, last: self.lowest, rises };
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct Trends {
-    /// The lag at the end of the last span.
-    lag: u64,
-    span_start: Time,
-    /// How many spans in a row the lag has grown in, while it was more than a second's work.
-    rises: u32,
+    floors: [LagFloor; LAG_SPANS.len()],
     /// Since when it has had records that are processed and not committed.
     uncommitted_since: Option<Time>,
     /// Since when it has had lag and made no commit.
@@ -26,13 +48,9 @@ pub struct Trends {
 impl Trends {
     pub fn observe(&mut self, before: &WorkerReport, report: &WorkerReport, now: Time) {
         let lag = report.lag().unwrap_or(0);
-        if now >= self.span_start + LAG_SPAN {
-            // Markers and open transactions leave a few offsets even in an idle job.
-            let has_risen = lag > self.lag && lag as f64 > report.rate_in + 100.0;
-            self.rises = if has_risen { self.rises + 1 } else { 0 };
-            self.lag = lag;
-            self.span_start = now;
-        }
+        // A second's work is no backlog, and markers and open transactions leave a few offsets even in an idle job.
+        let backlog = if lag as f64 > report.rate_in + 100.0 { lag } else { 0 };
+        self.floors.iter_mut().zip(LAG_SPANS).for_each(|(floor, span)| floor.observe(backlog, span, now));
 
         let runs = report.tasks.iter().any(|task| task.phase == Phase::Running);
         let waits = runs && report.commits == before.commits;
@@ -43,7 +61,7 @@ impl Trends {
     }
 
     pub fn is_falling_behind(&self) -> bool {
-        self.rises >= 2
+        self.floors.iter().any(|floor| floor.rises >= 2)
     }
 
     /// Since when it has had work and made no commit. Lag is no work in a run that leaves some input unread, or waits

@@ -132,6 +132,21 @@ fn lag_follows_the_ends_of_partitions_that_are_behind() {
 }
 
 #[test]
+fn bursts_are_trouble_only_if_more_is_left_of_each() {
+    let world = &mut running();
+    for _ in 0..100 {
+        assert_eq!(diagnoses(world, 7, |report, now, _| give_lag(report, 5000 - 100 * (now.as_secs() % 40))), []);
+    }
+    let outrun: fn(&mut WorkerReport, Time, usize) =
+        |report, now, _| give_lag(report, 5000 * (now.as_secs() / 40) - 100 * now.as_secs());
+    diagnoses(world, 200, outrun);
+    for _ in 0..100 {
+        assert_eq!(diagnoses(world, 7, outrun), [Diagnosis::FallingBehind]);
+    }
+    assert_eq!(diagnoses(world, 2, |report, _, _| give_lag(report, 1000)), []);
+}
+
+#[test]
 fn while_a_container_is_down_its_partitions_are_unknown_and_no_counter_falls() {
     let mut world = running();
     world.dress = |report, _, _| {

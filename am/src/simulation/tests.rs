@@ -205,7 +205,7 @@ fn autoscaling_follows_the_load_up_and_down_without_flapping() {
 fn a_growing_lag_is_trouble_and_a_shrinking_one_is_not() {
     let mut world = settled(&[], job_model(1, 1), Cluster::new(1, 4));
     world.dress = |report, now, _| give_lag(report, 1000 * now.as_secs().min(60 - now.as_secs()));
-    world.run_for(10);
+    world.run_for(15);
     assert!(status(&world).trouble.unwrap().error.message().contains("partition 0 is falling behind"));
     world.run_for(30);
     assert!(status(&world).trouble.is_none());

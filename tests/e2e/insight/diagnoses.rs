@@ -33,6 +33,7 @@ fn a_slow_stage_is_the_bottleneck_and_its_partition_falls_behind() {
         status["diagnosis"] == "falling-behind" && status["stages"][0]["is_bottleneck"] == true
     });
     assert!(status["trouble"].as_str().unwrap().starts_with("stream in, partition 0 is falling behind"), "{status}");
+    job.sandbox.await_healthy("seen");
 }
 
 #[test]

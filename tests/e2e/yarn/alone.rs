@@ -32,9 +32,11 @@ fn a_job_outlives_its_nodes_and_explains_a_wait_for_room() {
     let job = Tally::start(&format!("--containers 2 {LARGE}"));
     let mut client = job.sandbox.start(&format!("scale {} 3", job.run));
     until("the wait is explained", || client.said().contains("waiting for the cluster to find room for 1 of"));
+    job.sandbox.await_diagnosis(&job.run, "no-room");
     job.await_progress();
     job.grete("scale @ 2");
     assert!(client.wait().success());
+    job.await_healthy();
 
     // A NodeManager that comes back has forgotten its containers, which run on as orphans.
     let (orphan, node) = job.far_container();
@@ -43,11 +45,13 @@ fn a_job_outlives_its_nodes_and_explains_a_wait_for_room() {
     grid(&format!("start {node}"));
     job.await_containers(2, &[&orphan]);
     until("the orphan has exited", || !is_alive(pid));
+    job.await_healthy();
     job.await_progress();
 
     // YARN takes ten minutes to notice a silent node, and the other has no room, so its container takes all tasks.
     grid(&format!("kill {node} --containers"));
     until("the silence is noticed", || job.grete("status @").contains("no heartbeat for 10 s"));
+    job.sandbox.await_diagnosis(&job.run, "no-room");
     job.check();
 }
 
@@ -72,6 +76,7 @@ fn a_job_under_kerberos_outlives_a_failover_and_only_its_acl_may_kill_it() {
     hadoop::await_known_to_run("rm2", &after[0].id);
     job.kill_master();
     assert_eq!(job.await_containers(2, &[]), after);
+    job.await_healthy();
     let job = job.check();
 
     let [viewer, operator] = ["hdfs", "HTTP"].map(|user| {

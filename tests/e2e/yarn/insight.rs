@@ -27,6 +27,7 @@ fn the_page_is_live_behind_the_proxy_and_links_to_the_logs_of_a_lost_container()
     let victim = &job.await_containers(2, &[])[0];
     job.signal(victim, Signal::SIGKILL);
     browser.await_text("ago: it was killed by SIGKILL");
+    job.await_healthy();
     let link = |selector: &str| {
         hadoop::fetch(browser.evaluate(&format!("document.querySelector('{selector}').href")).as_str().unwrap())
     };
@@ -50,7 +51,7 @@ fn the_page_follows_a_failover_and_shows_a_failure_whose_words_only_the_owner_ca
     job.kill_master();
     browser.await_text("as attempt 2, and adopted 1 containers");
     browser.await_verdict("healthy");
-    job.sandbox.await_healthy(&job.run);
+    job.await_healthy();
 
     job.send("add a\nunmentionable a\n");
     assert!(browser.await_verdict("failed").contains("partition 0, offset 1"));

@@ -6,6 +6,7 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::support::hadoop::{self, package};
+use crate::support::health::SHORT_MEMORY;
 use crate::support::kafka::{Brokers, unique};
 use crate::support::sandbox::{Sandbox, example, signal, until};
 
@@ -50,7 +51,7 @@ impl Job {
     pub fn submission(&self, options: &str) -> String {
         let package = package("trials");
         let usual = format!("--config job.factory.class=yarn --config yarn.package.path={}", package.display());
-        self.line(&format!("submit {usual} --config yarn.container.memory.mb=512 {options}"))
+        self.line(&format!("submit {usual} --config yarn.container.memory.mb=512 --config {SHORT_MEMORY} {options}"))
     }
 
     #[track_caller]
@@ -116,8 +117,16 @@ impl Job {
         hadoop::pid(&self.run, &container.id)
     }
 
+    /// Harms a container, and waits until `status --check` fails.
+    #[track_caller]
     pub fn signal(&self, container: &Container, which: Signal) {
         signal(self.pid(container), which);
+        self.sandbox.await_unhealthy(&self.run);
+    }
+
+    #[track_caller]
+    pub fn await_healthy(&self) {
+        self.sandbox.await_healthy(&self.run);
     }
 
     pub fn user(&self) -> String {
@@ -137,6 +146,7 @@ impl Job {
     pub fn kill_master(&self) {
         let attempts = self.attempts().len();
         signal(self.master_pid(), Signal::SIGKILL);
+        self.sandbox.await_unhealthy(&self.run);
         until("there is another attempt", || self.attempts().len() > attempts);
         self.await_status("the next attempt runs", |status| status["state"] == "running");
     }

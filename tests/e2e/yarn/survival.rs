@@ -6,7 +6,6 @@ use nix::sys::signal::Signal;
 use super::job::{Job, containers};
 use super::tally::Tally;
 use crate::support::hadoop::{self, is_alive};
-use crate::support::health::SHORT_MEMORY;
 use crate::support::sandbox::{signal, until};
 
 #[test]
@@ -26,14 +25,14 @@ fn containers_work_on_without_their_am_and_the_next_attempts_adopt_them() {
         until("YARN has forgotten the failure", || now_ms() > restarted + 1000);
     }
     assert_eq!((job.await_containers(2, &[]), job.attempts().last().unwrap()["id"].as_u64()), (before, Some(4)));
-    job.sandbox.await_healthy(&job.run);
+    job.await_healthy();
     job.check();
 }
 
 #[test]
 #[ignore = "needs YARN, HDFS and Kafka"]
 fn a_killed_or_terminated_container_comes_back_on_its_host() {
-    let job = Tally::start(&format!("--containers 2 --config {SHORT_MEMORY}"));
+    let job = Tally::start("--containers 2");
     for which in [Signal::SIGTERM, Signal::SIGKILL] {
         let before = job.await_containers(2, &[]);
         job.signal(&before[0], which);
@@ -41,7 +40,7 @@ fn a_killed_or_terminated_container_comes_back_on_its_host() {
         let after = job.await_containers(2, &[&before[0]]);
         assert_eq!((&after[0].host, &after[0].tasks, &after[1]), (&before[0].host, &before[0].tasks, &before[1]));
         job.await_progress();
-        job.sandbox.await_healthy(&job.run);
+        job.await_healthy();
     }
     let state = hadoop::on_nodes(&format!("local/usercache/{}/appcache/{}/state", job.user(), job.run));
     assert!(state.iter().flat_map(|folder| hadoop::files(folder)).any(|file| file.ends_with("trusted")));
@@ -52,7 +51,7 @@ fn a_killed_or_terminated_container_comes_back_on_its_host() {
 #[test]
 #[ignore = "needs YARN, HDFS and Kafka"]
 fn a_paused_container_is_noticed_and_replaced() {
-    let job = Tally::start(&format!("--containers 2 --config {SHORT_MEMORY}"));
+    let job = Tally::start("--containers 2");
     let victim = &job.await_containers(2, &[])[1];
     let pid = job.pid(victim);
     signal(pid, Signal::SIGSTOP);
@@ -61,7 +60,7 @@ fn a_paused_container_is_noticed_and_replaced() {
     assert!(job.grete("status @").contains("no heartbeat for 10 s"));
     signal(pid, Signal::SIGCONT);
     until("it has exited", || !is_alive(pid));
-    job.sandbox.await_healthy(&job.run);
+    job.await_healthy();
     job.await_progress();
     job.check();
 }
@@ -84,7 +83,7 @@ fn a_stuck_callback_is_reported_with_its_task_and_position() {
 #[test]
 #[ignore = "needs YARN, HDFS and Kafka"]
 fn a_standby_on_another_host_takes_over() {
-    let job = Tally::start(&format!("--config job.standbytasks.replication.factor=2 --config {SHORT_MEMORY}"));
+    let job = Tally::start("--config job.standbytasks.replication.factor=2");
     let [active, standby] = &job.await_containers(2, &[])[..] else { panic!() };
     assert_eq!([&active.role, &standby.role], ["active", "standby"]);
     assert_ne!(active.host, standby.host);
@@ -92,7 +91,7 @@ fn a_standby_on_another_host_takes_over() {
     job.sandbox.await_diagnosis(&job.run, "container-failed");
     let after = job.await_containers(2, &[active]);
     assert_eq!((&after[0].id, &after[0].tasks), (&standby.id, &active.tasks));
-    job.sandbox.await_healthy(&job.run);
+    job.await_healthy();
     job.await_progress();
     job.check();
 }

@@ -37,6 +37,7 @@ fn a_job_outlives_token_rolls_and_a_restart_of_the_resource_manager() {
     job.signal(&before[0], Signal::SIGKILL);
     job.await_containers(2, &[&before[0]]);
     assert_eq!(job.attempts().len(), 1);
+    job.await_healthy();
     job.await_progress();
     job.check();
 }
@@ -79,8 +80,10 @@ fn a_preempted_container_costs_no_retry_and_its_tasks_run_elsewhere() {
     assert_eq!(hadoop::rest(&format!("apps/{}", urgent.run))["app"]["queue"], "root.urgent");
     job.await_progress();
     assert!(job.grete("status @").contains("preempted"));
+    job.sandbox.await_diagnosis(&job.run, "no-room");
     drop(urgent);
     job.await_containers(2, &[]);
+    job.await_healthy();
     job.check();
 }
 
@@ -102,5 +105,6 @@ fn containers_go_to_the_nodes_with_their_label() {
         job.await_containers(2, &[&before[0]]).iter().chain(&before).all(|container| container.host == "127.0.0.3")
     );
     assert_eq!(job.attempts()[0]["nodeId"], "127.0.0.2:8041");
+    job.await_healthy();
     job.check();
 }

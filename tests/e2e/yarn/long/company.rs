@@ -16,6 +16,7 @@ fn outlive_a_container_and_the_am(job: Tally) {
     job.signal(&before[0], Signal::SIGKILL);
     job.await_containers(1, &[&before[0]]);
     job.kill_master();
+    job.await_healthy();
     job.check().grete("stop @");
 }
 
@@ -87,6 +88,7 @@ fn a_job_with_a_keytab_outlives_its_tickets_and_tokens() {
     let before = job.await_containers(2, &[]);
     before.iter().for_each(|container| job.signal(container, Signal::SIGKILL));
     job.await_containers(2, &[&before[0], &before[1]]);
+    job.await_healthy();
     count(&job);
     until("all is counted", || {
         ["a", "d"].iter().all(|key| job.grete(&format!("state @ counts {key}")).contains("\t3\t"))
