@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use grete_connector::Systems;
-use grete_connector::system::{At, Extent};
+use grete_connector::system::At;
 use grete_control::{AllocationId, HEARTBEAT_INTERVAL, Secret};
 use grete_core::settings::ReadUntil;
 use grete_core::{Config, Error, ErrorKind, Owner, Result, Split, setting};
@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::Handle;
 use crate::coordinator_log::{Claim, CoordinatorLog, fence};
 use crate::liveness::RENEWAL;
-use crate::machine::{Behind, Ends, Event, Write};
+use crate::machine::{Ends, Event, Write};
 
 setting! {
     MONITOR_INTERVAL_MS: i64 = ["job.coordinator.monitor-partition-change.frequency.ms"], default "5000";
@@ -117,24 +117,19 @@ pub async fn watch_ends(plan: &Plan, systems: &Systems, master: &Handle) -> Resu
     }
     loop {
         sleep(HEARTBEAT_INTERVAL).await;
-        match ends_of(master.behind().await.unwrap_or_default(), systems).await {
-            Ok(ends) => master.report(Event::Ends(ends)),
-            // The workers meet the same error, and report it.
-            Err(error) => tracing::debug!("cannot look up the ends of partitions: {error}"),
-        }
-    }
-}
-
-async fn ends_of(behind: Behind, systems: &Systems) -> Result<Ends> {
-    let mut ends = Ends::new();
-    for (stream, partitions) in behind {
-        let source = systems.source(&stream.system)?;
-        if source.extent(&stream.name) == Extent::Endless {
+        let mut ends = Ends::new();
+        for (stream, partitions) in master.behind().await.unwrap_or_default() {
             let splits =
                 Vec::from_iter(partitions.iter().map(|partition| Split::new(stream.name.as_str(), *partition)));
-            let offsets = source.locate(&splits, At::Newest).await?.into_iter().map(|end| end.offset);
-            ends.insert(stream, partitions.into_iter().zip(offsets).collect());
+            match systems.source(&stream.system)?.locate(&splits, At::Newest).await {
+                Ok(newest) => {
+                    let offsets = newest.into_iter().map(|position| position.offset);
+                    ends.insert(stream, partitions.into_iter().zip(offsets).collect());
+                }
+                // Not every system can tell. If it is an outage, the workers report it.
+                Err(error) => tracing::debug!("cannot look up the end of {stream}: {error}"),
+            }
         }
+        master.report(Event::Ends(ends));
     }
-    Ok(ends)
 }
