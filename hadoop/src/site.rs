@@ -11,6 +11,7 @@ const FILES: [&str; 4] = ["core-site.xml", "hdfs-site.xml", "yarn-site.xml", "ma
 const XINCLUDE: &str = "http://www.w3.org/2001/XInclude";
 const MAX_SUBSTITUTIONS: usize = 20;
 const MAX_INCLUDE_DEPTH: usize = 16;
+const PROXY: &str = "yarn.web-proxy.address";
 const RM: &str = "yarn.resourcemanager";
 
 /// The settings of a Hadoop installation.
@@ -68,9 +69,10 @@ impl Site {
 
     /// The settings that locate the ResourceManager, for a process on a node that has no site files.
     pub fn resource_manager_entries(&self) -> BTreeMap<String, String> {
-        let needed = ["hostname", "address", "scheduler.address", "ha.enabled", "ha.rm-ids", "principal"];
+        let needed =
+            ["hostname", "address", "scheduler.address", "ha.enabled", "ha.rm-ids", "principal", "webapp.address"];
         let is_needed = |key: &str| {
-            ["hadoop.security.authentication", "hadoop.rpc.protection"].contains(&key)
+            ["hadoop.security.authentication", "hadoop.rpc.protection", PROXY].contains(&key)
                 || needed.iter().any(|name| key.starts_with(&format!("{RM}.{name}")))
         };
         self.entries().filter(|(key, _)| is_needed(key)).collect()
@@ -98,6 +100,11 @@ impl Site {
             "https" => self.resource_managers("webapp.https.address", 8090),
             _ => self.resource_managers("webapp.address", 8088),
         }
+    }
+
+    /// The `host:port` of each proxy through which YARN serves applications' pages.
+    pub fn proxy_addresses(&self) -> Result<Vec<String>> {
+        self.get(PROXY).filter(|own| !own.is_empty()).map_or_else(|| self.web_addresses(), |own| Ok(vec![own]))
     }
 
     /// Who must be named as the renewer of an application's delegation tokens.

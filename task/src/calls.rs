@@ -194,6 +194,7 @@ impl Context<'_> {
 async fn within<T>(timeout: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::time::timeout(timeout, call).await.unwrap_or_else(|_| {
         Err(Error::new(ErrorKind::Unavailable, format!("a call got no reply within {} ms", timeout.as_millis()))
-            .remedy("check the service, or raise task.callback.timeout.ms and task.transaction.timeout.ms"))
+            .remedy("check the service, or raise task.callback.timeout.ms and task.transaction.timeout.ms")
+            .plain())
     })
 }

@@ -130,7 +130,7 @@ impl<'a> Context<'a> {
     /// Fails unless the job's inputs end. `what` names the part of the job that waits for that.
     pub fn require_bounded(&self, what: &str) -> Result<()> {
         let refusal = || Error::config(format!("{what} waits for the end of the input, which never comes"));
-        self.is_bounded().then_some(()).ok_or_else(|| refusal().remedy("read files, or pass --bounded"))
+        self.is_bounded().then_some(()).ok_or_else(|| refusal().remedy("read files, or pass --bounded").plain())
     }
 
     /// Whether this task's inputs have ended. All timers then fire, so one that sets itself again must stop.

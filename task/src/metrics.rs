@@ -46,7 +46,8 @@ impl Context<'_> {
             return Err(Error::config(format!(
                 "a task may have {MOST_COUNTS} counters, named in up to {LONGEST_COUNT_NAME} bytes"
             ))
-            .remedy("count the keys of a stream instead"));
+            .remedy("count the keys of a stream instead")
+            .plain());
         }
         Ok(())
     }

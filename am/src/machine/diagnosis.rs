@@ -65,7 +65,8 @@ impl Machine {
         failures.clone().find_map(|(departure, cause)| {
             let count = failures.clone().filter(|(other, _)| other.seat == departure.seat).count();
             let what = || format!("has failed {count} times in a minute");
-            (count >= times).then(|| Diagnosis::CrashLoop.of(explain(departure, cause, &what())))
+            (count >= times && now < departure.at + self.policy.recent)
+                .then(|| Diagnosis::CrashLoop.of(explain(departure, cause, &what())))
         })
     }
 

@@ -25,9 +25,7 @@ impl Viewers {
     /// `None` if anyone may look.
     pub fn of(config: &Config, site: &Site) -> Result<Option<Self>> {
         let Some(acl) = config.optional(&VIEW_ACL)? else { return Ok(None) };
-        let own_proxy = site.get("yarn.web-proxy.address").filter(|address| !address.is_empty());
-        let proxies = own_proxy.map_or_else(|| site.web_addresses(), |address| Ok(vec![address]))?;
-        Ok(Self::parse(&acl, variable("USER")?, proxies))
+        Ok(Self::parse(&acl, variable("USER")?, site.proxy_addresses()?))
     }
 
     /// Hadoop's form is users, a space, and groups, each with commas between.

@@ -85,7 +85,9 @@ impl<'a> Timer<'a> {
     #[inline]
     pub fn entry<K: Codec, V: Codec>(&self, store: Store<At<K>, V>) -> Result<((i64, K::View<'a>), V::View<'a>)> {
         if !self.is(store) {
-            return Err(Error::config("the timer belongs to another set").remedy("check with timer.is(…) first"));
+            return Err(Error::config("the timer belongs to another set")
+                .remedy("check with timer.is(…) first")
+                .plain());
         }
         Ok((decode::<At<K>>(self.key, "timer's key")?, decode::<V>(self.value, "timer's value")?))
     }

@@ -89,10 +89,12 @@ fn a_service_that_is_away_pauses_the_job_and_costs_no_record() {
     until("status explains the pause", || {
         trouble().contains("waiting for a service") && running.said().contains("again in 1.6s")
     });
+    job.sandbox.await_diagnosis(&job.name, "service-away");
     assert_eq!(job.answers(), "first", "what comes before it is committed");
     job.sandbox.write("ready", "second");
     std::fs::rename(job.sandbox.path("ready"), job.sandbox.path("away")).unwrap();
     until("it goes on", || job.answers() == "first second first" && !trouble().contains("service"));
+    job.sandbox.await_healthy(&job.name);
     running.interrupt();
 }
 

@@ -73,6 +73,14 @@ fn skipped_records_are_trouble_for_a_moment() {
 }
 
 #[test]
+fn the_page_shows_gretes_own_words_from_within_a_task() {
+    let job = Local::start("obey", 1, "task.callback.timeout.ms=100");
+    job.send("call a 600000");
+    job.sandbox.await_diagnosis("seen", "service-away");
+    until("the page says why", || fetch(&job.url).contains("offset 0: a call got no reply within 100 ms"));
+}
+
+#[test]
 fn a_commit_that_waits_for_ever_is_trouble_until_it_lands() {
     let job = Local::start("obey", 1, "task.transaction.timeout.ms=2000");
     job.sandbox.write("not-yet", "");

@@ -185,12 +185,26 @@ impl Rig<'_> {
         self.sandbox.status(&self.name)["trouble"].to_string()
     }
 
+    /// Harms a job that is healthy. Faults that overlap would hide whether `status --check` notices each.
+    fn check_health(&mut self, random: &mut StdRng) {
+        self.quieten();
+        for harm in [Signal::SIGKILL, Signal::SIGSTOP] {
+            self.sandbox.await_healthy(&self.name);
+            signal(self.victim(random), harm);
+            self.sandbox.await_diagnosis(&self.name, "container-failed");
+        }
+        self.sandbox.await_healthy(&self.name);
+        self.containers().into_iter().for_each(|pid| signal(pid, Signal::SIGCONT));
+        self.holding.store(false, Relaxed);
+    }
+
     /// Takes the only broker away for at least so long.
     fn outage(&mut self, length: Duration) {
         self.await_progress();
         self.brokers.grid("kill");
         let is_explained = || self.trouble().contains("waiting for Kafka");
         until("status explains the pause", is_explained);
+        self.sandbox.await_diagnosis(&self.name, "system-unreachable");
         sleep(length);
         assert!(is_explained());
         self.brokers.grid("up");
@@ -200,6 +214,7 @@ impl Rig<'_> {
 /// Goes through the faults in a random order. Half of them hit a job that has not recovered from the last.
 fn endure(brokers: &Brokers, proxy: Proxy, mut faults: Vec<Fault>) {
     let (mut rig, mut random) = (Rig::start(brokers, proxy), StdRng::seed_from_u64(seed()));
+    rig.check_health(&mut random);
     faults.shuffle(&mut random);
     let mut counts = BTreeMap::<Fault, u32>::new();
     for fault in &faults {

@@ -19,6 +19,7 @@ job.factory.class=process
 job.container.count=2
 streams.numbers.on.error=dead-letter
 task.commit.ms=100
+job.health.recent.ms=3000
 cluster-manager.container.heartbeat.timeout.ms=2000
 cluster-manager.container.launch.timeout.ms=5000
 cluster-manager.container.retry.window.ms=1
@@ -153,6 +154,7 @@ impl<'a> Rig<'a> {
         feeder.join().unwrap();
         let fed = self.fed.load(Relaxed);
         self.await_count(good(fed));
+        self.sandbox.await_healthy(&self.name);
         self.job.as_mut().unwrap().interrupt();
         until("all zombies have ended", || self.containers().is_empty());
         let read = |topic: String, format| {
