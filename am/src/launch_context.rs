@@ -48,6 +48,9 @@ pub struct LaunchContext {
     pub predecessor: Option<Secret>,
     /// For the AM: where the ResourceManager is, in case the node does not say.
     pub site: BTreeMap<String, String>,
+    /// For the AM: the rack of each host, which under Kerberos it cannot ask for without a keytab.
+    #[serde(default)]
+    pub racks: BTreeMap<String, String>,
     /// For the AM: the files that each container needs.
     pub resources: BTreeMap<String, LocalResource>,
 }
@@ -64,6 +67,7 @@ impl LaunchContext {
             keytab: None,
             predecessor: None,
             site: BTreeMap::new(),
+            racks: BTreeMap::new(),
             resources: BTreeMap::new(),
         }
     }
@@ -126,7 +130,7 @@ impl LaunchContext {
 
     /// How YARN starts a container, but for [`container_environment`].
     pub(crate) fn container_launch(&self, credentials: Credentials) -> Result<Launch> {
-        let launch_context = Self { predecessor: None, ..self.clone() };
+        let launch_context = Self { predecessor: None, racks: BTreeMap::new(), ..self.clone() };
         launch_context.launch("run-container.sh", &CONTAINER_OPTIONS, credentials)
     }
 

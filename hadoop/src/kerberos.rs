@@ -10,6 +10,8 @@ use crate::launch::token_file;
 use crate::{Credentials, Error, Result, Site, inherited_credentials};
 
 pub(crate) const HDFS_TOKEN: &str = "HDFS_DELEGATION_TOKEN";
+/// The secret under which HDFS tokens lie where no client finds them.
+const SET_ASIDE: &str = "grete.hdfs_tokens";
 const KEYTAB_VERSION: &[u8] = &[5, 2];
 /// The client library would try a NameNode that is down for minutes.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -28,20 +30,6 @@ impl Site {
             credentials.merge(tokens.map_err(|cause| failed(&cause))?.into());
         }
         Ok(credentials)
-    }
-
-    /// Keeps tokens of which this process is the renewer valid for another day, up to their greatest age.
-    pub async fn renew_tokens(&self, root: &str, credentials: &Credentials) -> Result<()> {
-        let renew = async {
-            let client = self.hdfs(root).build()?;
-            for token in credentials.tokens() {
-                client.renew_delegation_token(token).await?;
-            }
-            hdfs_native::Result::Ok(())
-        };
-        let failed =
-            |cause: &dyn std::fmt::Display| Error::Protocol(format!("cannot renew a token of {root}: {cause}"));
-        tokio::time::timeout(PATIENCE, renew).await.map_err(|cause| failed(&cause))?.map_err(|cause| failed(&cause))
     }
 
     /// The name by which a file system knows this process's user, and so that of the user's home.
@@ -103,11 +91,21 @@ fn natural(bytes: &mut &[u8]) -> Option<i64> {
 pub fn remove_inherited_hdfs_tokens() -> Result<()> {
     let (mut credentials, path) = (inherited_credentials()?, token_file()?);
     let tokens = credentials.tokens().iter().filter(|token| token.kind() == HDFS_TOKEN);
-    for alias in Vec::from_iter(tokens.map(|token| token.alias().to_owned())) {
-        credentials.remove_token(&alias);
+    let mut removed = Credentials::new();
+    for token in Vec::from_iter(tokens.cloned()) {
+        credentials.remove_token(token.alias());
+        removed.add_token(token.alias().to_owned(), token);
+    }
+    if !removed.is_empty() {
+        credentials.add_secret_key(SET_ASIDE, removed.to_bytes(SerializedFormat::Writable));
     }
     std::fs::write(&path, credentials.to_bytes(SerializedFormat::Writable))
         .map_err(|cause| Error::Setup(format!("cannot write {path}: {cause}")))
+}
+
+/// The tokens that [`remove_inherited_hdfs_tokens`] has taken out of these credentials.
+pub fn removed_hdfs_tokens(credentials: &Credentials) -> Credentials {
+    credentials.secret_key(SET_ASIDE).and_then(|bytes| Credentials::from_bytes(bytes).ok()).unwrap_or_default()
 }
 
 /// A keytab with only one principal's keys, from one that may hold several. The realm may be left out.

@@ -25,7 +25,7 @@ pub use error::{Error, Result};
 pub use hadoop_native::security::user::{Credentials, Token};
 pub use hdfs::{Mount, split_hdfs_url};
 pub use ids::{ApplicationId, ContainerId};
-pub use kerberos::{keys_of, last_expiry_ms, remove_inherited_hdfs_tokens};
+pub use kerberos::{keys_of, last_expiry_ms, remove_inherited_hdfs_tokens, removed_hdfs_tokens};
 pub use launch::{
     Launch, LocalResource, Resources, Visibility, gist_of, inherited_credentials, json_for_environment,
     text_for_environment,

@@ -75,6 +75,8 @@ fn fetch(bytes: &[u8]) {
 
 fn lines(bytes: &[u8]) {
     read_file(bytes, "s", "files", Framing::Lines);
+    read_file(bytes, "s", "files", Framing::JsonLines);
+    read_file(bytes, "s.snappy", "files", Framing::Words);
 }
 
 fn csv(bytes: &[u8]) {

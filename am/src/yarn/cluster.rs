@@ -72,15 +72,15 @@ impl YarnCluster {
                 place: None,
                 label: launch_context.config.optional(&CONTAINER_LABEL)?,
             },
-            launch: launch_context.container_launch(credentials)?,
             tokens: (site.is_secure() && launch_context.keytab.is_some())
-                .then(|| FreshTokens::new(site, launch_context.hdfs_roots()).into()),
+                .then(|| FreshTokens::new(site, launch_context.hdfs_roots(), &credentials).into()),
+            launch: launch_context.container_launch(credentials)?,
             url,
             web_scheme: site.web_scheme(),
             master,
             idle_interval: launch_context.config.get(&POLL_INTERVAL)?.max(EAGER_INTERVAL),
             eager_until: Instant::now(),
-            racks: HashMap::new(),
+            racks: launch_context.racks.clone().into_iter().collect(),
             unused: HashMap::new(),
         };
         tokio::task::spawn_local(session.run(queue));

@@ -56,9 +56,12 @@ async fn make_job(runner: JobRunner) -> Result<Box<dyn StreamJob>> {
     check_size(&CONTAINER_CORES.key(), container.cores.into(), largest.cores.into())?;
 
     let resources = resources::resolve(package.trim(), config, &site).await?;
+    // Without them, a request for a host only takes longer.
+    let nodes = resource_manager.nodes().await.unwrap_or_default();
     let launch_context = LaunchContext {
         predecessor: predecessor_secret(&runner).await?,
         site: site.resource_manager_entries(),
+        racks: nodes.into_iter().map(|node| (node.host, node.rack)).collect(),
         resources,
         keytab: crate::login::keytab(config)?,
         ..LaunchContext::new(id.to_string(), config.clone(), Secret::generate())

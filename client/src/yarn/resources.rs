@@ -16,6 +16,8 @@ use crate::properties::local_path;
 
 const PACKAGE_NAME: &str = "__package";
 const ARCHIVE_SUFFIXES: [&str; 4] = [".tar.gz", ".tgz", ".tar", ".zip"];
+/// With this, the ResourceManager fetches new tokens for the nodes.
+const PROXY_PRIVILEGES: &str = "yarn.resourcemanager.proxy-user-privileges.enabled";
 const HTTP_TIMEOUT: Duration = Duration::from_secs(10);
 
 setting! {
@@ -92,11 +94,17 @@ pub async fn credentials(launch_context: &LaunchContext, plan: &Plan, site: &Sit
     }
     let credentials = site.delegation_tokens(&roots, &site.token_renewer()?).await?;
     let end = last_expiry_ms(&credentials).and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok());
-    if let Some(end) = end.filter(|_| launch_context.keytab.is_none() && !plan.bounded) {
-        tracing::warn!(
+    let are_replaced = site.get(PROXY_PRIVILEGES).is_some_and(|enabled| enabled.eq_ignore_ascii_case("true"));
+    match end.filter(|_| !plan.bounded) {
+        Some(end) if launch_context.keytab.is_none() => tracing::warn!(
             "the job's access to HDFS ends at {end:.0}, and with it the nodes' access to a package there. \
              Submit it again with --replace before then, or set yarn.kerberos.keytab"
-        );
+        ),
+        Some(end) if !are_replaced => tracing::warn!(
+            "from {end:.0} on, nodes can neither upload the job's logs nor fetch a package from HDFS for a new AM. \
+             Submit it again with --replace before then, or have the cluster set {PROXY_PRIVILEGES}"
+        ),
+        _ => {}
     }
     Ok(credentials)
 }

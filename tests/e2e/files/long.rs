@@ -1,9 +1,11 @@
 //! HDFS with several DataNodes, its special folders, and its outages.
 
+use nix::sys::signal::Signal;
+
 use super::words;
 use crate::support::hadoop::{self, OwnGrid, grid};
 use crate::support::hdfs::HdfsFolder;
-use crate::support::sandbox::{GRETE, Sandbox, sorted, until};
+use crate::support::sandbox::{GRETE, Sandbox, signal, sorted, until};
 
 #[test]
 #[ignore = "replaces the Hadoop cluster"]
@@ -55,15 +57,24 @@ fn a_stream_loses_nothing(grete: &Sandbox, hdfs: &HdfsFolder) {
         })
     };
     arrives(send("calm\n"));
-    for (harm, cure) in [("hdfs dfsadmin -safemode enter", "hdfs dfsadmin -safemode leave"), ("kill nn", "start nn")] {
+    let signal_name_node = |which| {
+        let pid = std::fs::read_to_string(hadoop::root().join("nn/pid")).unwrap();
+        signal(pid.trim().parse().unwrap(), which);
+    };
+    let outages: [[&dyn Fn(); 2]; 3] = [
+        [&|| drop(grid("hdfs dfsadmin -safemode enter")), &|| drop(grid("hdfs dfsadmin -safemode leave"))],
+        [&|| drop(grid("kill nn")), &|| drop(grid("start nn"))],
+        [&|| signal_name_node(Signal::SIGSTOP), &|| signal_name_node(Signal::SIGCONT)],
+    ];
+    for [harm, cure] in outages {
         send("before\n");
-        grid(harm);
-        let all = send(&format!("after {harm}\n"));
+        harm();
+        let all = send("during\n");
         until("status names the outage", || {
             let status = grete.output("status copier --check", "");
             !status.status.success() && String::from_utf8_lossy(&status.stdout).contains("waiting for HDFS")
         });
-        grid(cure);
+        cure();
         arrives(all);
         until("it is healthy", || grete.output("status copier --check", "").status.success());
     }

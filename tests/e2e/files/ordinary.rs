@@ -122,6 +122,7 @@ fn a_watched_file_is_read_once_whatever_it_is_renamed_to() {
     until("the next log is read", || consumed(&grete, "embedded:out").contains("four"));
     drop(job);
     move_to("in/c.log.1", "in/c.log.2");
+    output(Command::new("gzip").arg(grete.path("in/c.log.2")), b"");
     move_to("in/c.log", "in/c.log.1");
     grete.write("in/c.log", "five\n");
     let _job = grete.start(WATCH);

@@ -16,8 +16,8 @@ pub enum Uncut {
     OpenQuote,
 }
 
-/// Fills `row` from the start of the text, and gives its length with one byte of its line end.
-pub fn cut_row(text: &[u8], separator: u8, row: &mut ByteRecord) -> Result<usize, Uncut> {
+/// Fills `row` from the start of the text, and gives its length with one byte of its line end. `unquoted` is scratch space.
+pub fn cut_row(text: &[u8], separator: u8, row: &mut ByteRecord, unquoted: &mut Vec<u8>) -> Result<usize, Uncut> {
     row.clear();
     // Files that were joined end to end have a mark each.
     let mut at = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
@@ -26,12 +26,11 @@ pub fn cut_row(text: &[u8], separator: u8, row: &mut ByteRecord) -> Result<usize
         text[at..first].split(|byte| *byte == separator).for_each(|cell| row.push_field(cell));
         return Ok(first + 1);
     }
-    let mut unquoted = Vec::new();
     loop {
         let rest = &text[at..];
-        let end = match cut_quoted(rest, separator, &mut unquoted)? {
+        let end = match cut_quoted(rest, separator, unquoted)? {
             Some(end) => {
-                row.push_field(&unquoted);
+                row.push_field(unquoted);
                 end
             }
             None => {
@@ -91,7 +90,7 @@ fn cut_quoted(text: &[u8], separator: u8, cell: &mut Vec<u8>) -> Result<Option<u
 pub fn cut_last_row(text: &[u8], separator: u8, row: &mut ByteRecord) -> Result<usize, Uncut> {
     match separator {
         // As if another row followed, which shows that the quote is text.
-        b'\t' => cut_row(&[text, b"\t\n"].concat(), separator, row),
+        b'\t' => cut_row(&[text, b"\t\n"].concat(), separator, row, &mut Vec::new()),
         _ => Err(Uncut::OpenQuote),
     }
 }
@@ -116,9 +115,9 @@ mod tests {
             let text = writer.into_inner().unwrap();
             let mut row = ByteRecord::new();
             for short in 0..text.len() {
-                prop_assert_eq!(cut_row(&text[..short], b',', &mut row), Err(Uncut::Incomplete));
+                prop_assert_eq!(cut_row(&text[..short], b',', &mut row, &mut Vec::new()), Err(Uncut::Incomplete));
             }
-            prop_assert_eq!(cut_row(&text, b',', &mut row), Ok(text.len()));
+            prop_assert_eq!(cut_row(&text, b',', &mut row, &mut Vec::new()), Ok(text.len()));
             prop_assert_eq!(row, cells);
         }
     }

@@ -200,7 +200,7 @@ pub fn rows(sample: &[u8], mut start: usize, separator: u8) -> Vec<Row> {
     let mut rows = Vec::new();
     let mut cells = ByteRecord::new();
     while rows.len() < SAMPLE_ROWS
-        && let Ok(length) = cut_row(&sample[start..], separator, &mut cells)
+        && let Ok(length) = cut_row(&sample[start..], separator, &mut cells, &mut Vec::new())
     {
         if span(&cells) > 0 {
             rows.push(Row { start, cells: cells.clone() });

@@ -26,6 +26,7 @@ struct Rows {
     ended: bool,
     separator: u8,
     row: ByteRecord,
+    scratch: Vec<u8>,
     /// Where the row starts.
     line: usize,
     next_line: usize,
@@ -52,7 +53,7 @@ impl Rows {
         loop {
             let rest = &self.buffer[self.taken..];
             self.line = self.next_line;
-            let cut = match cut_row(rest, self.separator, &mut self.row) {
+            let cut = match cut_row(rest, self.separator, &mut self.row, &mut self.scratch) {
                 Err(Uncut::Incomplete) if self.ended && rest.is_empty() => return Ok(false),
                 Err(Uncut::Incomplete) if self.ended => cut_last_row(rest, self.separator, &mut self.row),
                 Err(Uncut::Incomplete) if rest.len() <= LONGEST_RECORD => {
@@ -98,8 +99,17 @@ pub struct CsvRows {
 impl CsvRows {
     pub fn new(text: Text, settings: CsvSettings, name: &str) -> Result<Self> {
         let row = ByteRecord::new();
-        let mut source =
-            Rows { text, buffer: Vec::new(), taken: 0, ended: false, separator: b',', row, line: 0, next_line: 0 };
+        let mut source = Rows {
+            text,
+            buffer: Vec::new(),
+            taken: 0,
+            ended: false,
+            separator: b',',
+            row,
+            scratch: Vec::new(),
+            line: 0,
+            next_line: 0,
+        };
         source.fill(SAMPLE_BYTES)?;
         let Layout { separator, start, has_header } = Layout::find(&source.buffer, &settings)?;
         let sampled = Vec::from_iter(rows(&source.buffer, start, separator).into_iter().map(|row| row.cells));

@@ -12,7 +12,7 @@ use super::Input;
 use super::bookmark::{Bookmark, Change, Mark, Trail};
 use super::cursor::{Cursor, Cutting};
 use crate::file_system::{Entry, FileSystem, failed};
-use crate::listing;
+use crate::{Compression, listing};
 
 /// How often the folder is looked at. A file is read once two listings in a row show it unchanged.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -43,6 +43,8 @@ struct Look {
     /// The version of each file, by its path.
     versions: HashMap<u64, u32>,
     folders: Vec<Entry>,
+    /// The time of the newest file.
+    newest_ns: u128,
     /// Whether the listing before found the same, and all of it has been read.
     is_quiet: bool,
     looked_at: Instant,
@@ -163,8 +165,9 @@ impl Watch {
         files.sort_by_key(|file| file.modified_ns);
         let files = Vec::from_iter(files.into_iter().map(|file| (Mark::of(&file), file)));
         let versions = HashMap::from_iter(files.iter().map(|(mark, _)| (mark.path, mark.version)));
-        let before = self.last.take().map(|last| last.versions);
+        let newest_ns = files.last().map_or(0, |(_, file)| file.modified_ns);
         self.follow_renames(&files, &versions)?;
+        let before = self.last.take().map(|last| last.versions);
         if let Some(before) = &before {
             self.compare(files, &versions, before)?;
         }
@@ -172,7 +175,7 @@ impl Watch {
             before.as_ref() == Some(&versions) && versions.len() == self.ahead.done.len() && self.due.is_empty();
         let looked_at = Instant::now();
         let stale_at = looked_at + began.elapsed() * LISTING_RESTS;
-        self.last = Some(Look { versions, folders, is_quiet, looked_at, stale_at });
+        self.last = Some(Look { versions, folders, newest_ns, is_quiet, looked_at, stale_at });
         Ok(())
     }
 
@@ -190,7 +193,9 @@ impl Watch {
         let mut renames = Vec::new();
         for (_, file) in files.iter().filter(|(mark, _)| !unmoved.contains(&(mark.path, mark.version))) {
             let Some((new, _)) = self.open(file)? else { continue };
-            renames.extend(gone.get_mut(&new.contents).and_then(Vec::pop).map(|old| (old, new)));
+            let mut take = |contents| gone.get_mut(&contents)?.pop();
+            let old = take(new.contents).or_else(|| take(self.contents_before_compression(file)?));
+            renames.extend(old.map(|old| (old, new)));
         }
         // One may take the name that another has left, so all leave first.
         let current = self.ahead.current;
@@ -201,6 +206,17 @@ impl Watch {
             self.note(if Some(old) == current { Change::Moved(new) } else { Change::Found(new) });
         }
         Ok(())
+    }
+
+    /// `gzip` and `logrotate` give a compressed file its original's time, so one that is newer than all others is new.
+    fn contents_before_compression(&self, file: &Entry) -> Option<u64> {
+        let is_old = self.last.as_ref().is_none_or(|last| file.modified_ns <= last.newest_ns);
+        let compression = Compression::of_name(file.name()).filter(|_| is_old)?;
+        let mut text = compression.decoder(io::BufReader::new(self.disk.open(&file.path, 0).ok()?)).ok()?;
+        let mut head = Vec::new();
+        let head_bytes = text.by_ref().take(TELLING_BYTES).read_to_end(&mut head).ok()? as u64;
+        let original = Entry { bytes: head_bytes + io::copy(&mut text, &mut io::sink()).ok()?, ..file.clone() };
+        Some(Mark::of(file).with_contents(&original, &head).contents)
     }
 
     /// Acts on what two listings in a row agree on, since one alone may be taken in the middle of a rename.

@@ -3,3 +3,4 @@
 mod cluster;
 mod company;
 mod install;
+mod layout;
