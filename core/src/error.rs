@@ -4,6 +4,8 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
+use crate::Culprit;
+
 /// A result that fails with Grete's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -23,7 +25,8 @@ pub enum ErrorKind {
     Fenced,
 }
 
-/// An error. Any standard error converts into it with `?`, as [`ErrorKind::Transient`].
+/// An error. Any standard error converts into it with `?`, as [`ErrorKind::Transient`]. From a task, one
+/// that says that a service cannot be reached counts as [`ErrorKind::Unavailable`].
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error(Box<Details>);
 
@@ -41,6 +44,8 @@ struct Details {
     /// Whether all its words so far are known to quote nothing.
     #[serde(default)]
     is_plain: bool,
+    #[serde(skip)]
+    culprit: Culprit,
 }
 
 impl Error {
@@ -55,6 +60,7 @@ impl Error {
             private_bytes: 0,
             is_remedy_plain: false,
             is_plain: false,
+            culprit: Culprit::Record,
         }))
     }
 
@@ -144,13 +150,19 @@ impl Error {
         self.0.kind
     }
 
+    /// What its type told of it, if it was converted from a standard error and given no other kind.
+    #[doc(hidden)]
+    pub fn culprit(&self) -> Culprit {
+        if self.0.kind == ErrorKind::Transient { self.0.culprit } else { Culprit::Record }
+    }
+
     /// What went wrong and where, without the remedy.
     pub fn message(&self) -> &str {
         &self.0.message
     }
 }
 
-impl<E: std::error::Error> From<E> for Error {
+impl<E: std::error::Error + 'static> From<E> for Error {
     #[cold]
     fn from(error: E) -> Self {
         let mut message = error.to_string();
@@ -159,7 +171,9 @@ impl<E: std::error::Error> From<E> for Error {
                 message = format!("{message}: {cause}");
             }
         }
-        Self::transient(message)
+        let mut converted = Self::transient(message);
+        converted.0.culprit = Culprit::of(&error);
+        converted
     }
 }
 

@@ -5,6 +5,7 @@
 pub mod batch;
 mod clock;
 pub mod config;
+mod culprit;
 mod error;
 pub mod format;
 #[cfg(feature = "http")]
@@ -19,6 +20,7 @@ pub mod stream;
 
 pub use clock::now_ms;
 pub use config::Config;
+pub use culprit::Culprit;
 pub use error::{Error, ErrorKind, Result, ResultExt};
 #[cfg(feature = "http")]
 pub use http::http_client;

@@ -117,7 +117,10 @@ impl<K: Codec, V: Codec> Aggregate<V> for Stream<K, V> {
         add: impl Fn(Option<A::Value>, &V::View<'_>) -> A::Value + 'static,
         merge: Option<Merge<A::Value>>,
     ) -> Stream<K, A> {
-        match merge.filter(|_| self.partitioning == Partitioning::Scattered) {
+        match merge {
+            _ if self.partitioning != Partitioning::Scattered => {
+                self.fold_in_place(name, move |sum, value| Ok(add(sum, value)))
+            }
             None => self.keyed(name).fold_in_place(name, move |sum, value| Ok(add(sum, value))),
             // Parts cross as bytes, so that each is decoded once, into a value that the merge can take.
             Some(merge) => (self.fold_between_commits::<A>(add).repartition(&shuffle_of(name)))
@@ -169,8 +172,17 @@ impl<K: Codec, V: Codec> Stream<K, V> {
         add: impl Fn(Option<A::Value>, &V::View<'_>) -> grete_task::Result<A::Value> + 'static,
     ) -> Stream<K, A> {
         let (sums, keys): (Store<Bytes<K>, A>, _) = (self.stage.store(name), KeyBytes::default());
+        let check = self.key_check(name);
         let results = self.then(move |key, value, frame, cx, next: &Outlet<K, A>| {
-            let sum = keys.with::<K, _>(key, |key| cx.state.replace(sums, key, |sum| add(sum, value)))?;
+            let sum = keys.with::<K, _>(key, |key| {
+                let mut is_new = false;
+                let sum = cx.state.replace(sums, key, |sum| {
+                    is_new = sum.is_none();
+                    add(sum, value)
+                })?;
+                // A key that has a sum here has been checked.
+                check.iter().filter(|_| is_new).try_for_each(|check| check.check(key, cx)).map(|()| sum)
+            })?;
             if cx.is_bounded() { Ok(()) } else { next.emit(key, &sum, &Frame::at(frame.timestamp), cx) }
         });
         let outlet = results.outlet.clone();

@@ -12,6 +12,7 @@ mod deduplicate;
 mod join;
 mod keys;
 mod list_state;
+mod partitioner;
 mod stream;
 mod table;
 mod transform;
@@ -20,6 +21,8 @@ mod window;
 pub use aggregate::Aggregate;
 pub use batch::{Aggregator, Group, Reading, Sorter, Vertex, VertexProgram};
 pub use join::{Join, Lookup};
+#[doc(hidden)]
+pub use partitioner::{PARTITIONER, Partitioner};
 pub use stream::{Read, Stream};
 pub use table::{Table, TableJoin};
 pub use transform::Emit;

@@ -5,9 +5,10 @@ use std::rc::Rc;
 
 use grete_task::codec::Codec;
 use grete_task::engine::TimeUse;
-use grete_task::{Context, Error, Headers, Input, Job, Result, Stage, Topic, partition_for};
+use grete_task::{Context, Error, Headers, Input, Job, Result, Stage, Topic};
 
 use crate::keys::KeyBytes;
+use crate::partitioner::{KeyCheck, PARTITIONER, Partitioner};
 
 /// Starts a chain of operators.
 pub trait Read {
@@ -18,8 +19,13 @@ pub trait Read {
 impl Read for Job {
     fn read<K: Codec, V: Codec>(&self, input: impl Into<Input<K, V>>) -> Stream<K, V> {
         let has_key = size_of::<K::View<'_>>() > 0;
-        let partitioning = if has_key { Partitioning::ByProducer } else { Partitioning::Scattered };
         let input = input.into();
+        let partitioner = self.config().get(&PARTITIONER.of(input.id())).map_err(|error| self.refuse(error));
+        let partitioning = match partitioner.ok().filter(|_| has_key) {
+            Some(_) if input.is_broadcast() => Partitioning::ByProducer(Partitioner::Custom),
+            None | Some(Partitioner::None) => Partitioning::Scattered,
+            Some(partitioner) => Partitioning::ByProducer(partitioner),
+        };
         let origins = Rc::from([input.id().to_owned()]);
         Stream { origins, ..Stream::start(self, input, partitioning) }
     }
@@ -42,11 +48,11 @@ pub struct Stream<K: Codec, V: Codec> {
 }
 
 /// Whether equal keys are in the same task.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Partitioning {
     Scattered,
-    /// Yes, by whatever rule the input's producer follows.
-    ByProducer,
+    /// Yes, if the input's producer keeps to its rule.
+    ByProducer(Partitioner),
     /// Yes, by murmur2.
     ByKey,
 }
@@ -113,7 +119,7 @@ impl<K: Codec, V: Codec> Stream<K, V> {
             outlet: Outlet::default(),
             partitioning,
             delay: 0,
-            merged_by_time: partitioning == Partitioning::ByProducer,
+            merged_by_time: matches!(partitioning, Partitioning::ByProducer(_)),
             origins: Rc::default(),
             reach: 0,
         };
@@ -234,7 +240,7 @@ impl<K: Codec, V: Codec> Stream<K, V> {
             self.stage.job().refuse(error.remedy("repartition the earlier one first"));
         }
         // Two producers may follow different rules.
-        let partitioning = if self.partitioning.min(other.partitioning) == Partitioning::ByKey {
+        let partitioning = if [self.partitioning, other.partitioning] == [Partitioning::ByKey; 2] {
             Partitioning::ByKey
         } else {
             Partitioning::Scattered
@@ -249,23 +255,30 @@ impl<K: Codec, V: Codec> Stream<K, V> {
 
     /// The stream with equal keys in the same task.
     pub(crate) fn keyed(&self, name: &str) -> Self {
-        if self.partitioning == Partitioning::Scattered { self.repartition(&shuffle_of(name)) } else { self.clone() }
+        if self.partitioning == Partitioning::Scattered {
+            return self.repartition(&shuffle_of(name));
+        }
+        let Some(check) = self.key_check(name) else { return self.clone() };
+        let keys = KeyBytes::default();
+        self.then(move |key, value, frame, cx, next: &Outlet<K, V>| {
+            keys.with::<K, _>(key, |key| check.check(key, cx))?;
+            next.emit(key, value, frame, cx)
+        })
     }
 
-    /// The stream with each key in the task that murmur2 picks, where any other stream's equal keys are too.
-    pub(crate) fn keyed_by_murmur2(&self, name: &str) -> Self {
-        if self.partitioning != Partitioning::ByProducer {
-            return self.keyed(name);
+    /// What an operator must check of each key, if it relies on an input's producer.
+    pub(crate) fn key_check(&self, operator: &str) -> Option<KeyCheck> {
+        let Partitioning::ByProducer(partitioner) = self.partitioning else { return None };
+        Some(KeyCheck { partitioner, operator: operator.into(), input: self.origins.first()?.clone() })
+    }
+
+    /// The stream with each key in the task where `other`, after the same call, has its equal keys.
+    pub(crate) fn keyed_like(&self, other: Partitioning, name: &str) -> Self {
+        match self.partitioning {
+            Partitioning::ByProducer(Partitioner::Murmur2) => self.keyed(name).placed(Partitioning::ByKey),
+            Partitioning::ByProducer(_) if other != self.partitioning => self.repartition(&shuffle_of(name)),
+            _ => self.keyed(name),
         }
-        let (keys, name) = (KeyBytes::default(), name.to_owned());
-        let checked = self.then(move |key, value, frame, cx, next: &Outlet<K, V>| {
-            if keys.with::<K, _>(key, |key| Ok(partition_for(key, cx.partitions())))? != cx.partition() {
-                return Err(Error::config(format!("{name}: the key is not in the partition where Kafka's Java producer puts it, so the join would miss it"))
-                    .remedy("call repartition on this stream before the join"));
-            }
-            next.emit(key, value, frame, cx)
-        });
-        checked.placed(Partitioning::ByKey)
     }
 }
 

@@ -5,6 +5,7 @@ pub mod envelope;
 pub mod graph;
 mod job_model;
 mod plan;
+pub mod replay;
 pub mod time;
 
 pub use job_model::{Grouping, JobModel, StageModel, StreamModel, wants_one_container};

@@ -83,6 +83,9 @@ impl JobArguments {
         let mut config = self.load()?;
         let definition = app.find(config.optional(&JOB_CLASS)?.as_deref().map(str::trim))?;
         config.set(&JOB_CLASS, definition.name());
+        if app.is_builtin() {
+            crate::builtin::add_defaults(definition.name(), &mut config)?;
+        }
         let graph = definition.graph(&config)?;
         bind(&mut config, "--input", &self.input, &graph.inputs())?;
         bind(&mut config, "--output", &self.output, &graph.outputs())?;
@@ -178,6 +181,8 @@ impl Configured {
     pub async fn prepare(self, for_yarn: bool) -> Result<Prepared> {
         let Self { definition, graph, mut config } = self;
         let plan = discovery::bind(graph, &config)?;
+        config = super::partitioners::settle(&definition, &plan, &config).await?;
+        let plan = discovery::bind(definition.graph(&config)?, &config)?;
         grete_container::worker::check_config(&config, &plan)?;
         grete_am::check_config(&config)?;
         let systems = Systems::new(&config, Patience::Brief);

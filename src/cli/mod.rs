@@ -5,6 +5,7 @@ mod checkpoint;
 mod completions;
 mod config;
 mod consume;
+mod dead_letters;
 mod drawing;
 mod follow;
 mod hand_over;
@@ -18,6 +19,7 @@ mod logging;
 mod logs;
 mod new;
 mod package;
+mod partitioners;
 mod place;
 mod plan;
 mod printer;
@@ -66,6 +68,7 @@ enum Command {
     Produce(produce::Produce),
     Consume(consume::Consume),
     Checkpoint(checkpoint::ShowCheckpoint),
+    DeadLetters(dead_letters::DeadLetters),
     Reset(reset::Reset),
     Completions(completions::Completions),
     #[command(hide = true)]
@@ -81,6 +84,7 @@ impl Command {
             Self::Checkpoint(checkpoint::ShowCheckpoint { job, .. }) | Self::Reset(reset::Reset { job, .. }) => {
                 Some((job, None))
             }
+            Self::DeadLetters(command) => Some((&command.job, None)),
             Self::Submit(submit) => Some((&submit.job, submit.package.as_deref())),
             _ => None,
         };
@@ -114,6 +118,7 @@ impl Command {
             Self::Produce(command) => block_on(command.run()),
             Self::Consume(command) => block_on(command.run()),
             Self::Checkpoint(command) => block_on(command.run(app)),
+            Self::DeadLetters(command) => block_on(command.run(app)),
             Self::Reset(command) => block_on(command.run(app)),
             Self::Am => block_on(launched::master(app)),
             Self::Container => launched::container(app),

@@ -20,6 +20,28 @@ pub struct DeadLetter<'a> {
 }
 
 impl DeadLetter<'_> {
+    /// Reads one back as it was sent.
+    pub fn open<T>(sent: &RawRecord<'_>, take: impl FnOnce(DeadLetter<'_>) -> T) -> T {
+        // The record may have been another job's dead letter.
+        let is_reason = |(index, (name, _)): (usize, (&[u8], _))| (name == b"grete.error").then_some(index);
+        let own = sent.headers.enumerate().filter_map(is_reason).last().unwrap_or(usize::MAX);
+        let mut headers = HeaderList::default();
+        sent.headers.take(own).for_each(|(name, value)| headers.push(name, value));
+        let text = |wanted: &str| {
+            std::str::from_utf8(sent.headers.skip(own).find(|(name, _)| *name == wanted.as_bytes())?.1?).ok()
+        };
+        let number = |name: &str| text(name)?.parse::<i64>().ok();
+        let origin = text("grete.stream").zip(text("grete.partition").and_then(|number| number.parse().ok()));
+        let record = RawRecord {
+            offset: number("grete.offset").unwrap_or_default(),
+            timestamp: number("grete.timestamp").unwrap_or(sent.timestamp),
+            headers: headers.as_headers(),
+            ..*sent
+        };
+        let origin = origin.map(|(stream, partition)| Split::new(stream, partition));
+        take(DeadLetter { record, reason: text("grete.error").unwrap_or_default(), origin: origin.as_ref() })
+    }
+
     /// Sends it at a time by the wall clock. The record's own time may be long past, and retention goes by it.
     pub fn send(&self, now: i64, out: &mut Outputs) -> Result<()> {
         let Self { record, reason, origin } = *self;

@@ -2,6 +2,7 @@
 //!
 //! Job authors import the `grete` crate, which has all of this except [`engine`].
 
+mod backlog;
 mod calls;
 pub mod codec;
 mod context;

@@ -1,6 +1,7 @@
 //! Encodes what tasks send, straight into the open batch of its partition.
 
 use std::marker::PhantomData;
+use std::path::Path;
 
 use grete_connector::system::{PackedSize, Rules};
 use grete_core::batch::{
@@ -11,7 +12,12 @@ use grete_plan::envelope::{self, Announcement};
 use grete_plan::{Plan, graph};
 
 use crate::Record;
+use crate::backlog::Backlog;
 use crate::codec::{Codec, Framing, encoded};
+
+/// What the open batches of all partitions may take together, as long as each can have the least.
+const OPEN_BYTES: usize = 32 << 20;
+const LEAST_BATCH_BYTES: usize = 16 << 10;
 
 /// A stream that a stage writes. Get one from [`Stage::output`](crate::Stage::output).
 pub struct Output<K, V> {
@@ -74,11 +80,36 @@ pub struct Outputs {
 #[derive(Default)]
 struct Batches {
     lanes: Vec<(Lane, Vec<BatchBuilder>)>,
-    full: Vec<(usize, u32, OutBatch)>,
+    /// The size at which an open batch is finished.
+    batch_bytes: usize,
+    /// With their lanes and partitions.
+    full: Backlog<(usize, u32)>,
     /// While a record may still be undone, what it sends waits here.
-    held: Option<(BatchBuilder, Vec<(usize, u32)>)>,
+    held: Option<Held>,
     sender: Sender,
     sent: u64,
+}
+
+struct Held {
+    /// Each batch comes with the lanes and partitions of its records, in runs.
+    full: Backlog<Places>,
+    open: BatchBuilder,
+    places: Places,
+}
+
+/// A lane, a partition, and how many records in a row go there.
+type Places = Vec<(u32, u32, u32)>;
+
+impl Held {
+    fn push(&mut self, lane: u32, partition: u32, record: &RawRecord<'_>) {
+        if let Some(batch) = self.open.push(record, BATCH_BYTES) {
+            self.full.push(std::mem::take(&mut self.places), batch);
+        }
+        match self.places.last_mut().filter(|last| (last.0, last.1) == (lane, partition)) {
+            Some((.., count)) => *count += 1,
+            None => self.places.push((lane, partition, 1)),
+        }
+    }
 }
 
 /// What picks a record's partition, where its output leaves a choice.
@@ -220,16 +251,15 @@ impl Batches {
 
     #[inline(always)]
     fn hold_or_append(&mut self, lane: usize, partition: u32, record: &RawRecord<'_>) {
-        if let Some((held, places)) = &mut self.held {
-            let _never_full = held.push(record, usize::MAX);
-            return places.push((lane, partition));
+        if let Some(held) = &mut self.held {
+            return held.push(lane as u32, partition, record);
         }
         let (Lane { max_batch_bytes, .. }, builders) = &mut self.lanes[lane];
         if builders.len() <= partition as usize {
             builders.resize_with(partition as usize + 1, BatchBuilder::default);
         }
-        if let Some(batch) = builders[partition as usize].push(record, BATCH_BYTES.min(*max_batch_bytes)) {
-            self.full.push((lane, partition, batch));
+        if let Some(batch) = builders[partition as usize].push(record, self.batch_bytes.min(*max_batch_bytes)) {
+            self.full.push((lane, partition), batch);
         }
         self.sent += 1;
     }
@@ -268,8 +298,22 @@ pub(crate) fn check_size(record: &RawRecord<'_>, max_batch_bytes: usize, packed:
 #[doc(hidden)]
 impl Outputs {
     pub fn new(lanes: Vec<Lane>) -> Self {
+        let partitions = |lane: &Lane| match lane.route {
+            Route::Keyed(all) | Route::Broadcast(all) => all as usize,
+            Route::OneToOne(_) | Route::PerTask => 1,
+        };
+        let share = OPEN_BYTES / lanes.iter().map(partitions).sum::<usize>().max(1);
+        // Buffers grow by doubling.
+        let batch_bytes = 1 << share.clamp(LEAST_BATCH_BYTES, BATCH_BYTES).ilog2();
         let lanes = lanes.into_iter().map(|lane| (lane, Vec::new())).collect();
-        Self { batches: Batches { lanes, ..Batches::default() }, ..Self::default() }
+        Self { batches: Batches { lanes, batch_bytes, ..Batches::default() }, ..Self::default() }
+    }
+
+    /// Has what a callback sends wait in this folder, once it is too much for memory.
+    #[must_use]
+    pub fn spilling_to(mut self, folder: &Path) -> Self {
+        self.batches.full = Backlog::new(Some(folder.into()));
+        self
     }
 
     /// Says which task sends from now on.
@@ -308,15 +352,22 @@ impl Outputs {
 
     /// Holds back what is sent from now on, until it is released.
     pub fn hold(&mut self) {
-        self.batches.held = Some(Default::default());
+        let full = Backlog::new(self.batches.full.folder());
+        self.batches.held = Some(Held { full, open: BatchBuilder::default(), places: Places::new() });
     }
 
     /// Sends what was held back, or drops it.
     pub fn release(&mut self, send: bool) -> Result<()> {
-        let Some((mut held, places)) = self.batches.held.take().filter(|_| send) else { return Ok(()) };
-        let batch = held.finish().map(|batch| batch.into_batch(0));
-        for (record, (lane, partition)) in batch.iter().flat_map(|batch| batch.records()).zip(places) {
-            self.batches.hold_or_append(lane, partition, &record?);
+        let Some(Held { mut full, mut open, places }) = self.batches.held.take().filter(|_| send) else {
+            return Ok(());
+        };
+        let mut last = open.finish().map(|batch| (places, batch));
+        while let Some((places, batch)) = full.pop()?.or_else(|| last.take()) {
+            let places =
+                places.into_iter().flat_map(|(lane, partition, count)| (0..count).map(move |_| (lane, partition)));
+            for (record, (lane, partition)) in batch.into_batch(0).records().zip(places) {
+                self.batches.hold_or_append(lane as usize, partition, &record?);
+            }
         }
         Ok(())
     }
@@ -326,12 +377,9 @@ impl Outputs {
         let Batches { lanes, full, .. } = &mut self.batches;
         if lanes.iter().flat_map(|(_, builders)| builders).map(BatchBuilder::bytes).sum::<usize>() > bytes {
             for (lane, (_, builders)) in lanes.iter_mut().enumerate() {
-                full.extend(
-                    builders
-                        .iter_mut()
-                        .zip(0..)
-                        .filter_map(|(open, partition)| Some((lane, partition, open.finish()?))),
-                );
+                for (open, partition) in builders.iter_mut().zip(0..) {
+                    open.finish().into_iter().for_each(|batch| full.push_in_memory((lane, partition), batch));
+                }
             }
         }
     }
@@ -341,9 +389,9 @@ impl Outputs {
         !self.batches.full.is_empty()
     }
 
-    /// The finished batches with their lane and partition, oldest first.
-    pub fn take_full(&mut self) -> Vec<(usize, u32, OutBatch)> {
-        std::mem::take(&mut self.batches.full)
+    /// The oldest finished batch, with its lane and partition.
+    pub fn take_full(&mut self) -> Result<Option<((usize, u32), OutBatch)>> {
+        self.batches.full.pop()
     }
 
     pub fn sent(&self) -> u64 {

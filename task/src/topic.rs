@@ -89,6 +89,11 @@ impl<K: Codec, V: Codec> Input<K, V> {
         &self.declaration.stream.id
     }
 
+    /// Whether every task reads all its partitions.
+    pub fn is_broadcast(&self) -> bool {
+        self.declaration.broadcast
+    }
+
     /// Takes each record's event time, in epoch milliseconds, from its content instead of its timestamp.
     #[must_use]
     pub fn event_time(mut self, time: impl Fn(&Record<'_, K, V>) -> Result<i64> + 'static) -> Self {

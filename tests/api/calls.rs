@@ -143,3 +143,19 @@ fn a_skipped_record_is_not_counted() {
     [10, 1, 10, 2].into_iter().for_each(|number| job.send(NUMBERS, 0, number));
     assert_eq!([job.counter("declared"), job.counter("undeclared")], [3, 3]);
 }
+
+#[test]
+fn an_error_that_is_passed_up_costs_the_record_only_if_it_can_be_at_fault() {
+    let fed = |fail: fn() -> Result<()>| {
+        let mut job = TestJob::new(move |job| job.read(NUMBERS).sink(move |_, _, _| fail()))
+            .config("streams.numbers.on.error", "skip");
+        job.send(NUMBERS, 0, 0);
+        job.try_commit().map_err(|error| error.kind())
+    };
+    assert_eq!(fed(|| Ok("x".parse::<u8>().map(drop)?)), Ok(()));
+    assert_eq!(
+        fed(|| Err(std::io::Error::from(std::io::ErrorKind::ConnectionRefused).into())),
+        Err(ErrorKind::Unavailable)
+    );
+    assert_eq!(fed(|| Err(std::io::Error::other("the disk is gone").into())), Err(ErrorKind::Transient));
+}

@@ -73,5 +73,5 @@ fn a_join_refuses_input_that_another_partitioner_has_placed() {
     })
     .partitions(2);
     ('A'..='Z').for_each(|key| job.send(IN, &key.to_string(), 1));
-    refused(job, "call repartition");
+    refused(job, "streams.in.partitioner");
 }

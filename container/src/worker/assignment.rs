@@ -149,6 +149,7 @@ impl Session<'_> {
             }
             if active.contains(&task.id) {
                 task.activate(&model, checkpoint, |name, partition| oldest[&(name.clone(), partition)].clone())?;
+                task.find_replays(&self.checkpoints)?;
                 for output in &task.stage.outputs {
                     if let Some((writer, split)) = self.writers.own_partition(&output.id, task.number) {
                         writer.resume(&split, task.promises.get(&output.id).map(String::as_str)).await?;

@@ -137,6 +137,9 @@ impl Session<'_> {
         let timestamp = now_ms();
         for key in changed {
             let task = self.tasks.get_mut(key).expect("no task leaves during a commit");
+            for replayed in std::mem::take(&mut task.replays.done) {
+                self.checkpoints.delete(self.writers.log(), &replayed).await?;
+            }
             let (key, value) = (Checkpoint::key(&task.id), checkpoint(task, &mut self.writers).to_stored()?);
             let record =
                 RawRecord { timestamp, key: Some(key.as_bytes()), value: Some(&value), ..RawRecord::default() };

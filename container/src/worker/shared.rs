@@ -1,6 +1,7 @@
 //! What lasts as long as the worker, across recoveries.
 
 use std::cell::{Cell, RefCell};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -31,6 +32,8 @@ pub(super) struct Shared {
     pub systems: Systems,
     pub log: Rc<dyn Log>,
     pub storage: Storage,
+    /// A folder on the disk of the local copies.
+    pub scratch: PathBuf,
     pub state_outlives_run: bool,
     pub activity: Activity,
     pub meter: RefCell<Meter>,
@@ -56,6 +59,7 @@ impl Shared {
         Ok(Self {
             program: job.program(&config)?,
             log: systems.log(&plan.log_system)?,
+            scratch: state_dir.path.clone(),
             storage: Storage::new(state_dir.path, &plan.graph, &config, tuning.block_bytes)?,
             state_outlives_run: state_dir.outlives_run,
             config: Rc::new(config),

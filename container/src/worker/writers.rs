@@ -80,7 +80,12 @@ impl Writers {
                 route,
             });
         }
-        Ok(Self { writers, lanes: destinations, written: BTreeSet::new(), out: Outputs::new(lanes) })
+        Ok(Self {
+            writers,
+            lanes: destinations,
+            written: BTreeSet::new(),
+            out: Outputs::new(lanes).spilling_to(&shared.scratch),
+        })
     }
 
     pub fn log(&mut self) -> &mut dyn Writer {
@@ -89,7 +94,7 @@ impl Writers {
 
     /// Hands the finished batches to their systems. A slow system holds this up, and with it the reading.
     pub async fn write_full(&mut self) -> Result<()> {
-        for (lane, partition, batch) in self.out.take_full() {
+        while let Some(((lane, partition), batch)) = self.out.take_full()? {
             self.written.insert((lane, partition));
             let Destination { writer, stream, .. } = &self.lanes[lane];
             self.writers[*writer].1.write(&Split::new(stream.clone(), partition), batch).await?;

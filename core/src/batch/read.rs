@@ -76,6 +76,29 @@ impl Batch {
         self.records.advance(self.records.len() - bytes);
     }
 
+    /// Takes its first records, until they pass a size.
+    pub fn split_front(&mut self, bytes: usize) -> Result<Self> {
+        let mut records = self.records();
+        let mut next_offset = self.next_offset;
+        while self.bytes() - records.remaining() < bytes
+            && let Some(record) = records.next().transpose()?
+        {
+            next_offset = if records.remaining() > 0 { record.offset.saturating_add(1) } else { self.next_offset };
+        }
+        let taken = self.bytes() - records.remaining();
+        Ok(Self { records: self.records.split_to(taken), next_offset, ..*self })
+    }
+
+    /// Swaps the bytes of the records that remain.
+    pub fn replace_records(&mut self, records: Bytes) -> Bytes {
+        std::mem::replace(&mut self.records, records)
+    }
+
+    /// Copies its records, and so lets go of the larger buffer that they may lie in.
+    pub fn detach(&mut self) {
+        self.records = Bytes::copy_from_slice(&self.records);
+    }
+
     /// Drops the records before an offset.
     pub fn skip_to(&mut self, offset: i64) -> Result<()> {
         if offset > self.base.offset {

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use bytes::Bytes;
 
 use super::{Batch, BatchHeader, HEADER_BYTES, RawRecord, varint};
+use crate::{Error, Result};
 
 /// The size at which a batch is handed on. A single record may be larger.
 pub const BATCH_BYTES: usize = 512 << 10;
@@ -114,6 +115,12 @@ impl OutBatch {
         let mut builder = BatchBuilder::default();
         let _empty = builder.push(record, usize::MAX);
         builder.finish().expect("a record was pushed")
+    }
+
+    /// A batch from what `as_ref` gave.
+    pub fn from_bytes(buffer: Vec<u8>) -> Result<Self> {
+        let header = BatchHeader::parse(&buffer).ok_or_else(|| Error::permanent("a batch lacks its header"))?;
+        Ok(Self { header, buffer })
     }
 
     /// The header.

@@ -143,8 +143,10 @@ pub(crate) fn together<K: Codec, L: Codec, R: Codec>(
     left: &Stream<K, L>,
     right: &Stream<K, R>,
 ) -> (Stream<K, L>, Stream<K, R>) {
-    let (mut left, mut right) =
-        (left.keyed_by_murmur2(&format!("{name}-left")), right.keyed_by_murmur2(&format!("{name}-right")));
+    let (mut left, mut right) = (
+        left.keyed_like(right.partitioning, &format!("{name}-left")),
+        right.keyed_like(left.partitioning, &format!("{name}-right")),
+    );
     if !left.stage.merge(&right.stage) {
         (left, right) =
             (left.repartition(&format!("{name}-left-again")), right.repartition(&format!("{name}-right-again")));

@@ -10,6 +10,7 @@ use grete_core::{Error, Result};
 use crate::limits::Limits;
 use crate::metadata::Topics;
 use crate::net::{Address, Api, Connection};
+use crate::read::blockage::Blockages;
 use crate::retry::{Outages, Retry};
 use crate::settings::Settings;
 use crate::write::Quota;
@@ -24,6 +25,7 @@ pub type Node = i32;
 pub struct Cluster {
     pub settings: Settings,
     pub outages: Outages,
+    pub blockages: Blockages,
     pub topics: Topics,
     pub brokers: RefCell<BTreeMap<Node, Address>>,
     pub controller: Cell<Node>,
@@ -40,6 +42,7 @@ impl Cluster {
         Self {
             settings,
             outages: Outages::new(patience),
+            blockages: Blockages::default(),
             topics: Topics::default(),
             brokers: RefCell::default(),
             controller: Cell::new(-1),
@@ -62,7 +65,7 @@ impl Cluster {
     }
 
     pub fn trouble(&self) -> Option<Holdup> {
-        self.outages.describe().or_else(|| {
+        self.outages.describe().or_else(|| self.blockages.describe()).or_else(|| {
             let kilobytes = self.quota.borrow().rate(THROTTLING_SHOWN, Instant::now())? / 1000.0;
             let client = &self.settings.client_id;
             Some(

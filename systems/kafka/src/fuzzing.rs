@@ -5,7 +5,7 @@ use grete_core::batch::{Batch, BatchHeader, OutBatch};
 use grete_core::config::Value;
 
 use crate::compression::Codec;
-use crate::read::fetched::Fetched;
+use crate::read::fetched::{CHUNK_BYTES, Fetched};
 use crate::security::{jaas, jks};
 
 /// A batch as a broker stores it, compressed with the codec of that number.
@@ -22,7 +22,9 @@ pub fn fetched(mut bytes: Vec<u8>) -> Vec<Batch> {
         let crc = crc_fast::crc32_iscsi(checked);
         bytes[17..21].copy_from_slice(&crc.to_be_bytes());
     }
-    Fetched::new(bytes.into(), vec![(0, 1)]).and_then(|mut all| all.take(&mut 1, &mut None)).unwrap_or_default()
+    Fetched::new(bytes.into(), vec![(0, 1)])
+        .and_then(|mut all| all.take(&mut 1, &mut None, CHUNK_BYTES))
+        .unwrap_or_default()
 }
 
 /// Reads a JAAS entry, and a Java key store.

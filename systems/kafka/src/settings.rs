@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use grete_connector::system::{Patience, StreamSettings};
 use grete_core::config::{Setting, Value};
-use grete_core::settings::{JOB_ID, JOB_NAME};
+use grete_core::settings::{CONTAINER_CORES, CONTAINER_MEMORY_MB, JOB_ID, JOB_NAME};
 use grete_core::{Config, Error, Result, setting};
 
 use crate::compression::Codec;
@@ -50,6 +50,8 @@ pub struct Settings {
     pub compression: Codec,
     pub idempotence: bool,
     pub in_flight: usize,
+    /// What a reader may have handed out and not yet seen used, over all its partitions.
+    pub reader_bytes: usize,
     pub fetch_bytes: i32,
     pub partition_fetch_bytes: i32,
     pub fetch_min_bytes: i32,
@@ -105,6 +107,8 @@ impl Settings {
             return Err(Error::config(format!("{} is empty", BOOTSTRAP.of(system).key())).remedy("set it to HOST:PORT"));
         }
         let request_timeout = Duration::from_millis(read.get(&REQUEST_TIMEOUT)?.get().min(i32::MAX as u64));
+        let worker_bytes =
+            ((config.get(&CONTAINER_MEMORY_MB)?.get() as usize) << 20) / config.get(&CONTAINER_CORES)?.get() as usize;
         Ok(Self {
             bootstrap,
             security: Security::read(&mut read)?,
@@ -115,6 +119,7 @@ impl Settings {
             idempotence: read.get(&IDEMPOTENCE)?,
             // A broker knows a retried batch only among the last five.
             in_flight: read.get(&IN_FLIGHT)?.get().min(5) as usize,
+            reader_bytes: worker_bytes / 16,
             fetch_bytes: read.bytes(&FETCH_BYTES)?,
             partition_fetch_bytes: read.bytes(&PARTITION_FETCH_BYTES)?,
             fetch_min_bytes: read.bytes(&FETCH_MIN_BYTES)?,

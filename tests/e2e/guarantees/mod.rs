@@ -1,9 +1,12 @@
 //! What docs/guarantees.md promises, tried on whole jobs.
 
 mod bad_records;
+mod dead_letters;
 mod faults;
 mod formats;
+mod keys;
 mod kills;
+mod memory;
 mod on_yarn;
 mod rewinding;
 mod state;

@@ -5,7 +5,7 @@ use super::tally::input_line;
 use crate::support::kafka::Brokers;
 use crate::support::proxy::{END_TXN, Fate, INIT_PRODUCER_ID, Proxy};
 use crate::support::sandbox::until;
-use crate::support::streams::{kafka_log, run};
+use crate::support::streams::{Owned, PATIENCE, kafka_log, run, write};
 
 #[test]
 #[ignore = "needs Kafka"]
@@ -123,4 +123,25 @@ fn a_changelog_that_has_lost_its_start_stops_the_job() {
     brokers.grid(&format!("configs --alter --topic {changelog} --add-config cleanup.policy=compact"));
     std::fs::remove_dir_all(job.sandbox.path(".grete/state")).unwrap();
     job.fails("run", 1, &["store counts", "lost its records before offset 1"]);
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn an_open_transaction_on_the_checkpoint_topic_is_named() {
+    let job = Obey::kafka();
+    job.order("add a\n");
+    job.catch_up("");
+    let checkpoints = grete_core::Split::new(format!("grete.{}.1.checkpoint", job.name), 0);
+    run(async {
+        let mut stranger = kafka_log(&Brokers::shared().bootstrap(), &[]).take(&job.name, PATIENCE).await?;
+        write(&mut *stranger, &checkpoints, &[Owned::keyed("stranger", "{}")]).await?;
+        stranger.flush().await?;
+        job.order("add a\n");
+        let _running = job.sandbox.start(&job.line("run"));
+        let named = format!("an open transaction has hidden {checkpoints}");
+        until("status names it", || job.sandbox.status(&job.name)["trouble"].to_string().contains(&named));
+        stranger.commit().await?;
+        until("it goes on", || job.answers() == "a=1 a=2");
+        Ok(())
+    });
 }

@@ -72,9 +72,7 @@ fn a_copy_has_the_retention_of_its_source_and_outlives_the_next_check() {
         });
     };
     let url = format!("kafka://{}", brokers.bootstrap());
-    let copy = format!(
-        "run copy --input {url}/{source} --output {url}/copy --until-caught-up --config streams.output.modelled.on=input"
-    );
+    let copy = format!("run copy --input {url}/{source} --output {url}/copy --until-caught-up");
     let sandbox = Sandbox::new(GRETE);
     // The copy starts behind the recent record that keeps the source alive.
     append(&source, now_ms());

@@ -9,7 +9,10 @@ pub fn job(job: &Job) {
         if *line == "exit" {
             std::process::exit(0);
         }
-        let answer = std::fs::read_to_string(line).map_err(|error| Error::new(ErrorKind::Unavailable, error));
+        let answer = std::fs::read_to_string(line).map_err(|error| match error.kind() {
+            std::io::ErrorKind::NotFound => Error::new(ErrorKind::Unavailable, error),
+            _ => error.into(),
+        });
         std::future::ready(answer)
     };
     job.read(Topic::<Unit, Utf8>::new("orders")).map_async::<Text<String>, _>(ask).write(Topic::new("answers"));

@@ -5,6 +5,7 @@ mod depend;
 mod far_node;
 mod obey;
 mod probe;
+mod small;
 mod stamp;
 mod successor;
 mod tally;
@@ -14,6 +15,11 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     far_node::stand_in().or_else(probe::broken_node).unwrap_or_else(|| {
         grete::App::new()
+            .job("count", small::count)
+            .job("join", small::join)
+            .job("merge", small::merge)
+            .job("fan-out", small::fan_out)
+            .job("minutes", small::minutes)
             .job("depend", depend::job)
             .job("names", deliver::names)
             .job("obey", obey::job)

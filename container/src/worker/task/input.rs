@@ -57,6 +57,20 @@ impl Input {
         }
     }
 
+    /// The same partition as far as a task can tell, with nothing but this batch.
+    pub fn stand_in(&self, batch: Batch) -> Self {
+        Self {
+            declaration: self.declaration.clone(),
+            stream: self.stream.clone(),
+            split: self.split.clone(),
+            position: Position::default(),
+            clock: self.clock.clone(),
+            until: None,
+            flow: Flow { queued_bytes: batch.bytes(), queue: [batch].into(), ..Flow::default() },
+            ..*self
+        }
+    }
+
     pub fn receive(&mut self, chunk: Chunk) {
         let flow = &mut self.flow;
         flow.fetched = Some(chunk.next);

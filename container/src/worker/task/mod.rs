@@ -5,6 +5,7 @@ mod input;
 mod panic;
 mod progress;
 mod records;
+mod replays;
 mod replies;
 mod report;
 mod step;
@@ -16,7 +17,7 @@ use std::time::Duration;
 use grete_connector::system::{Extent, Position};
 use grete_core::settings::{ReadUntil, STREAM_ON_ERROR};
 use grete_core::stream::Capabilities;
-use grete_core::{Error, Result, ResultExt, Split, StreamName, TaskId};
+use grete_core::{Culprit, Error, ErrorKind, Result, ResultExt, Split, StreamName, TaskId};
 use grete_plan::checkpoint::{Checkpoint, InputMark};
 use grete_plan::time::{Over, PartitionClock, Progress, Role, Screen};
 use grete_plan::{JobModel, graph};
@@ -52,6 +53,7 @@ pub(super) struct Task<'w> {
     pub scope: Scope,
     pub replicas: Vec<Replica>,
     pub inputs: Vec<Input>,
+    pub replays: replays::Replays,
     /// Whether anything happened to it since its last commit.
     pub touched: bool,
     /// Whether its watermark has moved since its progress was last brought up to date.
@@ -110,6 +112,7 @@ impl<'w> Task<'w> {
             life: TaskState::Standby,
             replicas: Vec::new(),
             inputs: Vec::new(),
+            replays: replays::Replays::default(),
             touched: false,
             time_has_moved: false,
             progress: Progress::default(),
@@ -264,6 +267,10 @@ impl<'w> Task<'w> {
             // The task may have announced this round already, and others may then get the records in the next.
             self.busy_until = self.busy_until.max(Some(self.scope.watermark.unwrap_or(0) + 2));
         }
+        let result = result.map_err(|error| match error.culprit() {
+            Culprit::Service => error.with_kind(ErrorKind::Unavailable),
+            Culprit::Record | Culprit::Surroundings => error,
+        });
         result.map_err(|error| error.private().context(activity.describe(&self.places)))
     }
 

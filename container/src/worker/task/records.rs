@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use grete_core::batch::RawRecord;
 use grete_core::settings::{OnError, STREAM_ON_ERROR};
-use grete_core::{Error, ErrorKind, Result};
+use grete_core::{Culprit, Error, ErrorKind, Result};
 use grete_plan::envelope::{self, Contents};
 use grete_plan::time::{Role, Screen};
 use grete_task::Outputs;
@@ -168,7 +168,7 @@ impl Task<'_> {
 
 /// Gives the error back as the reason to pass a record over. It fails if the record is not at fault, or must stop the job.
 pub(super) fn check_blame(input: &Input, error: Error) -> Result<Error> {
-    if matches!(error.kind(), ErrorKind::Config | ErrorKind::Unavailable) {
+    if matches!(error.kind(), ErrorKind::Config | ErrorKind::Unavailable) || error.culprit() != Culprit::Record {
         return Err(error);
     }
     if input.on_error != OnError::Stop {

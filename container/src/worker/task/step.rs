@@ -23,6 +23,7 @@ pub enum Next {
 /// One step.
 enum Action {
     TakeReplies,
+    Replay,
     /// Fire a clock's timers, up to a time.
     Fire(Clock, i64),
     Finish(Over),
@@ -58,6 +59,7 @@ impl Task<'_> {
         self.move_time(out)?;
         match self.next_action()? {
             Action::TakeReplies => self.take_replies(out)?,
+            Action::Replay => self.replay(out)?,
             Action::Fire(clock, limit) => self.fire_timers(out, clock, limit)?,
             Action::Finish(over) => {
                 if self.finish(out, over)? == Step::Later && self.shared.manual_time.get().is_none() {
@@ -98,6 +100,9 @@ impl Task<'_> {
     fn next_action(&mut self) -> Result<Action> {
         if self.scope.calls.has_reply() {
             return Ok(Action::TakeReplies);
+        }
+        if self.can_replay() {
+            return Ok(Action::Replay);
         }
         let now = self.state.now();
         let event_timer = self.state.soonest_timer(Clock::Event)?.map(|(time, _)| time);

@@ -1,14 +1,26 @@
 //! One subscription: how far it has been fetched, and how far handed out.
 
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 use grete_connector::refusals;
 use grete_connector::system::{Chunk, Position, Subscription};
+use grete_core::batch::Batch;
 use grete_core::{Result, ResultExt, Split};
 
+use super::blockage::Blockage;
 use super::fetch::Wanted;
-use super::fetched::Fetched;
+use super::fetched::{CHUNK_BYTES, Fetched};
+use super::pieces::Pieces;
 use crate::metadata::{Leader, Route, Topics};
+
+/// What one subscription may hand out at a time. Its caller may keep that for long.
+#[derive(Clone, Copy)]
+pub struct Share {
+    pub bytes: usize,
+    /// Whether it is too small to keep a whole response alive.
+    pub is_tight: bool,
+}
 
 pub struct Cursor {
     pub split: Split,
@@ -22,6 +34,9 @@ pub struct Cursor {
     handed_out: Position,
     /// The `end` of its last chunk.
     announced: Option<i64>,
+    /// What comes before the queue.
+    pieces: Pieces,
+    pub blockage: Rc<Blockage>,
     queue: VecDeque<Fetched>,
     /// The offset and epoch after the queue.
     ahead: (i64, Option<i32>),
@@ -31,7 +46,7 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    pub fn new(split: Split, from: Position) -> Self {
+    pub fn new(split: Split, from: Position, blockage: Rc<Blockage>) -> Self {
         Self {
             split,
             paused: false,
@@ -41,6 +56,8 @@ impl Cursor {
             ahead: (from.offset, from.epoch),
             handed_out: from,
             announced: None,
+            pieces: Pieces::default(),
+            blockage,
             queue: VecDeque::new(),
             end: None,
             fetched_from: None,
@@ -97,32 +114,52 @@ impl Cursor {
             (self.ahead, self.batch_bytes, self.fed_at) = ((next, (epoch >= 0).then_some(epoch)), fetched.largest, now);
             self.queue.push_back(fetched.clone());
         }
+        self.blockage.set(Some(end).filter(|_| fetched.hides_more && self.is_caught_up() && !self.paused));
     }
 
     pub fn queued_bytes(&self) -> usize {
-        self.queue.iter().map(Fetched::bytes).sum()
+        self.pieces.bytes() + self.queue.iter().map(Fetched::bytes).sum::<usize>()
     }
 
     /// Gives up the response buffers that it points into: by copying if there is room, else by fetching again later.
     pub fn park(&mut self, has_room: bool) {
+        self.blockage.set(None);
         if has_room {
+            self.pieces.detach();
             self.queue.iter_mut().for_each(Fetched::detach);
         } else {
+            self.pieces = Pieces::default();
             self.queue.clear();
             self.ahead = (self.handed_out.offset, self.handed_out.epoch);
         }
     }
 
     pub fn has_news(&self) -> bool {
-        !self.queue.is_empty() || self.announced != self.end
+        !self.pieces.is_empty() || !self.queue.is_empty() || self.announced != self.end
     }
 
-    pub fn take_chunk(&mut self, subscription: Subscription) -> Result<Chunk> {
-        let Position { offset, epoch, .. } = &mut self.handed_out;
-        let batches = self.queue.front_mut().map(|fetched| fetched.take(offset, epoch)).transpose();
-        let batches = batches.context(|| &self.split)?.unwrap_or_default();
-        self.queue.pop_front_if(|fetched| fetched.bytes() == 0);
+    pub fn take_chunk(&mut self, subscription: Subscription, share: Share) -> Result<Chunk> {
+        let batches = self.take_batches(share).context(|| &self.split)?;
         self.announced = self.end;
-        Ok(Chunk { subscription, batches, next: *offset, end: self.end, last: false })
+        Ok(Chunk { subscription, batches, next: self.handed_out.offset, end: self.end, last: false })
+    }
+
+    fn take_batches(&mut self, share: Share) -> Result<Vec<Batch>> {
+        let mut batches = Vec::new();
+        if let Some(fetched) = self.queue.front_mut().filter(|_| self.pieces.is_empty()) {
+            let Position { offset, epoch, .. } = &mut self.handed_out;
+            let before = fetched.bytes();
+            batches = fetched.take(offset, epoch, share.bytes.min(CHUNK_BYTES))?;
+            if let Some(large) = batches.pop_if(|last| last.bytes() > share.bytes && last.next_offset() == *offset) {
+                self.pieces.keep(large, before - fetched.bytes(), share.bytes)?;
+            }
+            self.queue.pop_front_if(|fetched| fetched.bytes() == 0);
+            batches.iter_mut().filter(|_| share.is_tight).for_each(Batch::detach);
+        }
+        if let Some(piece) = self.pieces.take(share.bytes)? {
+            self.handed_out.offset = piece.next_offset();
+            batches.push(piece);
+        }
+        Ok(batches)
     }
 }

@@ -206,6 +206,7 @@ fn answer(Wanted { split, offset, .. }: &Wanted, data: PartitionData) -> Answer 
     }
     let aborted = data.aborted_transactions.into_iter().flatten();
     let aborted = aborted.map(|transaction| (transaction.first_offset, transaction.producer_id.0)).collect();
-    let fetched = Fetched::new(data.records.unwrap_or_default(), aborted).context(|| split)?;
+    let mut fetched = Fetched::new(data.records.unwrap_or_default(), aborted).context(|| split)?;
+    fetched.hides_more = data.high_watermark > data.last_stable_offset;
     Ok(Some((fetched, data.last_stable_offset)))
 }

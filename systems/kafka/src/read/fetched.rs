@@ -7,7 +7,7 @@ use grete_core::batch::{Batch, BatchHeader, HEADER_BYTES};
 use crate::format::{self, CONTROL, TRANSACTIONAL};
 
 /// Batches are taken until they pass this size, so that they are still in the CPU's cache when they are used.
-const CHUNK_BYTES: usize = 256 << 10;
+pub const CHUNK_BYTES: usize = 256 << 10;
 const MAGIC_AT: usize = 16;
 /// A marker's key: its version, then its type.
 const ABORT_TYPE: [u8; 2] = [0, 0];
@@ -27,6 +27,8 @@ pub struct Fetched {
     pub last: Option<(i64, i32)>,
     /// The size of the largest batch, counting one that was cut off.
     pub largest: usize,
+    /// Whether the partition has records that an open transaction hides.
+    pub hides_more: bool,
 }
 
 impl Fetched {
@@ -52,7 +54,7 @@ impl Fetched {
         }
         bytes.truncate(bytes.len() - rest.len());
         aborted.sort_unstable_by(|a, b| b.cmp(a));
-        Ok(Self { bytes, aborted, aborting: Vec::new(), last, largest })
+        Ok(Self { bytes, aborted, aborting: Vec::new(), last, largest, hides_more: false })
     }
 
     pub fn bytes(&self) -> usize {
@@ -64,12 +66,12 @@ impl Fetched {
         self.bytes = Bytes::copy_from_slice(&self.bytes);
     }
 
-    /// Takes a chunk's worth of committed records from `next` on, and moves `next` past all that it has looked at.
+    /// Takes `enough` bytes of committed records from `next` on, and moves `next` past all that it has looked at.
     ///
     /// `epoch` follows `next`. Where only markers change it, an empty batch tells the caller.
-    pub fn take(&mut self, next: &mut i64, epoch: &mut Option<i32>) -> Result<Vec<Batch>> {
+    pub fn take(&mut self, next: &mut i64, epoch: &mut Option<i32>, enough: usize) -> Result<Vec<Batch>> {
         let (mut batches, mut size) = (Vec::new(), 0);
-        while size < CHUNK_BYTES
+        while size < enough
             && let Some(header) = BatchHeader::parse(&self.bytes)
         {
             let bytes = self.bytes.split_to(header.length as u32 as usize + BatchHeader::UNCOUNTED_BYTES);
@@ -127,7 +129,7 @@ mod tests {
     /// The offsets that are delivered, the next offset, and the epoch that a caller ends up with.
     fn read(bytes: Vec<u8>, aborted: Vec<Aborted>, from: i64) -> Result<(Vec<i64>, i64, Option<i32>)> {
         let mut next = from;
-        let batches = Fetched::new(bytes.into(), aborted)?.take(&mut next, &mut None)?;
+        let batches = Fetched::new(bytes.into(), aborted)?.take(&mut next, &mut None, CHUNK_BYTES)?;
         let offsets = batches.iter().flat_map(Batch::records).map(|record| record.unwrap().offset);
         Ok((offsets.collect(), next, batches.last().and_then(Batch::epoch)))
     }

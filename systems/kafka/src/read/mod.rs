@@ -3,9 +3,11 @@
 //! The next fetch is sent before the last one's records are handed out, but its response stays in the socket until
 //! they all are. So the broker works while the caller does, and only one response is in memory.
 
+pub mod blockage;
 mod cursor;
 mod fetch;
 pub mod fetched;
+mod pieces;
 mod session;
 
 use std::cell::RefCell;
@@ -20,7 +22,7 @@ use futures_util::future::{LocalBoxFuture, MaybeDone, maybe_done};
 use grete_connector::system::{Chunk, Framing, Position, Reader, Subscription, async_trait};
 use grete_core::{Error, Result, Split};
 
-use self::cursor::Cursor;
+use self::cursor::{Cursor, Share};
 use self::fetch::{Answer, Fetch, Wanted};
 use self::session::Session;
 use crate::cluster::{Cluster, Node};
@@ -28,6 +30,7 @@ use crate::retry::Retry;
 
 /// How much is kept for paused subscriptions.
 const PARKED_BYTES: usize = 16 << 20;
+const SMALLEST_SHARE: usize = 8 << 10;
 
 pub struct KafkaReader {
     cluster: Rc<Cluster>,
@@ -73,10 +76,11 @@ impl KafkaReader {
                 self.start_refresh(Duration::ZERO);
                 self.start_fetches(context);
             }
+            let share = self.share();
             if let Some(subscription) = self.ready.pop_front()
                 && let Some(cursor) = self.cursors.get_mut(&subscription)
             {
-                let chunk = cursor.take_chunk(subscription);
+                let chunk = cursor.take_chunk(subscription, share);
                 self.ready.extend(cursor.has_news().then_some(subscription));
                 return Poll::Ready(chunk);
             }
@@ -95,6 +99,12 @@ impl KafkaReader {
                 return Poll::Pending;
             }
         }
+    }
+
+    fn share(&self) -> Share {
+        let settings = &self.cluster.settings;
+        let bytes = (settings.reader_bytes / self.cursors.len().max(1)).max(SMALLEST_SHARE);
+        Share { bytes, is_tight: bytes < settings.fetch_bytes as usize / 4 }
     }
 
     fn start_refresh(&mut self, pause: Duration) {
@@ -206,7 +216,8 @@ fn wanted_by(cursors: &[(Subscription, &Cursor)], share: i32) -> Vec<Wanted> {
 impl Reader for KafkaReader {
     fn subscribe(&mut self, subscription: Subscription, split: Split, from: Position, _: Framing) {
         self.unsubscribe(subscription);
-        self.cursors.insert(subscription, Cursor::new(split, from));
+        let blockage = self.cluster.blockages.watch(&split);
+        self.cursors.insert(subscription, Cursor::new(split, from, blockage));
         self.changed = true;
     }
 

@@ -1,0 +1,229 @@
+//! `dead-letters`: the records that a job could not use, and handing them back to it.
+
+use std::io::{self, Write};
+use std::ops::ControlFlow;
+
+use grete_connector::system::{At, Extent, Framing, Patience, Position};
+use grete_connector::{Compacted, Systems};
+use grete_core::batch::{HeaderList, RawRecord};
+use grete_core::stored::Stored;
+use grete_core::{Error, Result, Split, StreamName};
+use grete_plan::replay::{Replay, Replayed};
+use grete_plan::{JobModel, Plan, envelope};
+use grete_task::engine::DeadLetter;
+use serde::Serialize;
+
+use super::job::{JobArguments, Prepared};
+use super::place;
+use super::printer::Printer;
+use crate::App;
+
+/// Every worker holds in memory what waits to be replayed.
+const MOST_REPLAYED_BYTES: usize = 16 << 20;
+
+/// Lists the bad and late records that a job has kept, or hands them back to it
+#[derive(clap::Args)]
+#[command(after_help = "Name the job with the arguments that it is run with.
+
+Examples:
+  grete dead-letters --config-path config/clicks.properties
+  grete dead-letters --config-path config/clicks.properties --replay")]
+pub struct DeadLetters {
+    #[command(flatten)]
+    pub job: JobArguments,
+    /// Has the job process them once more when it next starts. Its inputs are not written to
+    #[arg(long)]
+    replay: bool,
+    /// Lists those too that have been replayed
+    #[arg(long, conflicts_with = "replay")]
+    all: bool,
+    /// Prints a JSON object for each
+    #[arg(long, conflicts_with = "replay")]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    stream: Option<&'a str>,
+    partition: Option<u32>,
+    offset: Option<i64>,
+    timestamp: i64,
+    reason: &'a str,
+    key: Option<String>,
+    value: Option<String>,
+}
+
+impl DeadLetters {
+    pub async fn run(self, app: &App) -> Result<()> {
+        let mut configured = self.job.configure(app)?;
+        let _printer = Printer::attach(&mut configured)?;
+        let Prepared { config, plan, model, .. } = configured.prepare(false).await?;
+        let systems = Systems::new(&config, Patience::Brief);
+        let stream = plan.streams.get(Plan::DEAD_LETTERS).ok_or_else(|| {
+            Error::config(format!("job {} keeps no dead letters", plan.job))
+                .remedy("set streams.ID.on.error=dead-letter")
+        })?;
+        if systems.source(&stream.system)?.extent(&stream.name) != Extent::Endless {
+            return Err(Error::config(format!(
+                "the dead letters are in files, which keep no reasons: {}",
+                stream.name
+            ))
+            .remedy("pass --output dead-letters=URL with a topic, here and to the job"));
+        }
+        let log = systems.log(&plan.log_system)?;
+        let has_checkpoints = log.describe(&plan.checkpoint_stream()).await?.is_some();
+        let mut table = Compacted::new(log, &plan.checkpoint_stream());
+        if self.replay {
+            if plan.bounded || !has_checkpoints {
+                return Err(Error::config(format!("job {} has no state to replay anything into", plan.job))
+                    .remedy("run it again on its input"));
+            }
+            return replay(&plan, &model, &systems, stream, table).await;
+        }
+        if has_checkpoints && !self.all {
+            table.look().await?;
+        }
+        let mut replayed = table.get(Replayed::KEY)?.unwrap_or_default();
+        let mut out = io::BufWriter::new(io::stdout());
+        visit(&systems, stream, &mut replayed, |letter| self.print(letter, &mut out).map(ControlFlow::Continue))
+            .await?;
+        Ok(out.flush()?)
+    }
+
+    fn print(&self, DeadLetter { record, reason, origin }: DeadLetter<'_>, out: &mut impl Write) -> Result<()> {
+        let text = |bytes: Option<&[u8]>| bytes.map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        let row = Row {
+            stream: origin.map(|origin| &*origin.stream),
+            partition: origin.map(|origin| origin.partition),
+            offset: origin.map(|_| record.offset),
+            timestamp: record.timestamp,
+            reason,
+            key: text(record.key),
+            value: text(record.value),
+        };
+        if self.json {
+            return Ok(writeln!(out, "{}", serde_json::to_string(&row)?)?);
+        }
+        let place =
+            origin.map_or("-".into(), |origin| format!("{}/{}@{}", origin.stream, origin.partition, record.offset));
+        let cells = [&place, reason, row.key.as_deref().unwrap_or_default(), row.value.as_deref().unwrap_or_default()];
+        Ok(writeln!(out, "{}", cells.map(printable).join("\t"))?)
+    }
+}
+
+/// Text that cannot break its line or steer a terminal.
+fn printable(text: &str) -> String {
+    text.chars()
+        .map(|letter| if letter.is_control() { letter.escape_default().to_string() } else { letter.into() })
+        .collect()
+}
+
+/// Moves the letters into the checkpoint stream, in one transaction with the position after them.
+async fn replay(
+    plan: &Plan,
+    model: &JobModel,
+    systems: &Systems,
+    stream: &StreamName,
+    mut table: Compacted,
+) -> Result<()> {
+    let log = systems.log(&plan.log_system)?;
+    let mut writer = grete_control::streams::take_id(plan, &*log, Plan::DEAD_LETTERS).await?;
+    table.catch_up().await?;
+    let mut replayed: Replayed = table.get(Replayed::KEY)?.unwrap_or_default();
+    if table.keys(Replay::ALL).next().is_some() {
+        return Err(Error::config(format!("job {} has not processed the last replay yet", plan.job))
+            .remedy("start or restart it, and then replay again"));
+    }
+    let largest = log.target(&plan.checkpoint_stream()).await?.map_or(0, |target| target.max_batch_bytes) * 9 / 10;
+    let mut entries = Vec::new();
+    let mut bytes = 0;
+    let mut left_out = 0;
+    let first = replayed.count;
+    let take = |letter: DeadLetter<'_>| {
+        let entry = entry_for(letter, first + entries.len() as u64, plan, model)?;
+        match entry.filter(|(_, value)| value.len() <= largest) {
+            Some(entry) => bytes += entries.push_mut(entry).1.len(),
+            None => left_out += 1,
+        }
+        Ok(if bytes < MOST_REPLAYED_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+    };
+    let is_all = visit(systems, stream, &mut replayed, take).await?;
+    replayed.count += entries.len() as u64;
+    for (key, value) in &entries {
+        table.write(&mut *writer, key, Some(value)).await?;
+    }
+    table.put(&mut *writer, Replayed::KEY, &replayed).await?;
+    writer.commit().await?;
+
+    eprintln!("job {} processes {} dead letters when it next starts", plan.job, entries.len());
+    if left_out > 0 {
+        eprintln!(
+            "{left_out} were left out: each is too large, or not from a partition that one task processes. --all lists them"
+        );
+    }
+    if !is_all {
+        eprintln!("more may be left; replay again after that");
+    }
+    Ok(())
+}
+
+/// The letter's key and value in the checkpoint stream, if just one task reads the partition that it came from.
+fn entry_for(letter: DeadLetter<'_>, number: u64, plan: &Plan, model: &JobModel) -> Result<Option<(String, Vec<u8>)>> {
+    let Some(origin) = letter.origin else { return Ok(None) };
+    let has_it = |id: &String| model.streams[id].members().iter().any(|member| member.name.name == *origin.stream);
+    let inputs = plan.graph.stages.iter().filter(|stage| !stage.delivers).flat_map(|stage| &stage.inputs);
+    let [input] = Vec::from_iter(inputs.filter(|input| has_it(&input.stream.id)))[..] else { return Ok(None) };
+    let mut record = letter.record;
+    let mut wrapped = HeaderList::default();
+    if input.stream.repartition {
+        record.headers = envelope::wrap(0, record.headers, &mut wrapped);
+    }
+    let entry = (Replay::key(origin, number), Replay::new(&record).to_stored()?);
+    Ok(Some(entry).filter(|_| !input.broadcast))
+}
+
+/// Goes through the letters from the positions on, and moves those past them. Says whether it came to the end.
+async fn visit(
+    systems: &Systems,
+    stream: &StreamName,
+    Replayed { positions, .. }: &mut Replayed,
+    mut take: impl FnMut(DeadLetter<'_>) -> Result<ControlFlow<()>>,
+) -> Result<bool> {
+    let source = systems.source(&stream.system)?;
+    let Some(info) = source.describe(&stream.name).await? else { return Ok(true) };
+    let splits = place::splits(&stream.name, info.partitions, None)?;
+    let ends = source.locate(&splits, At::Newest).await?;
+    for ((split, oldest), end) in splits.iter().zip(source.locate(&splits, At::Oldest).await?).zip(ends) {
+        let position = positions.entry(split.partition.to_string()).or_default();
+        if position.identity != oldest.identity || position.offset < oldest.offset {
+            *position = oldest;
+        }
+        if visit_partition(&*source, split, position, end.offset, &mut take).await?.is_break() {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+async fn visit_partition(
+    source: &dyn grete_connector::system::Source,
+    split: &Split,
+    position: &mut Position,
+    end: i64,
+    take: &mut impl FnMut(DeadLetter<'_>) -> Result<ControlFlow<()>>,
+) -> Result<ControlFlow<()>> {
+    let mut reader = source.reader();
+    reader.subscribe(0, split.clone(), position.clone(), Framing::Lines);
+    while position.offset < end {
+        let chunk = reader.next().await?;
+        for record in chunk.batches.iter().flat_map(|batch| batch.records()) {
+            let record: RawRecord<'_> = record?;
+            position.offset = record.offset + 1;
+            if DeadLetter::open(&record, &mut *take)?.is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        position.offset = chunk.next;
+    }
+    Ok(ControlFlow::Continue(()))
+}
