@@ -35,6 +35,7 @@ mod app;
 mod builtin;
 mod cli;
 pub mod provider;
+mod savepoint;
 mod test_kit;
 
 pub use app::{App, main};
@@ -46,8 +47,8 @@ pub use grete_operators::{
 pub use grete_postgres as postgres;
 pub use grete_task::{
     At, Clock, Config, Context, Counter, Entry, Error, ErrorKind, Gauge, HeaderList, Headers, Histogram, Input, Job,
-    Output, Outputs, Record, Result, ResultExt, Scan, Stage, State, Step, Store, Task, TaskStage, Timer, Timers, Topic,
-    codec, samza,
+    KeyedBy, Output, Outputs, Record, Result, ResultExt, Scan, Stage, State, Step, Store, Task, TaskStage, Timer,
+    Timers, Topic, codec, samza,
 };
 pub use test_kit::{Records, TestJob};
 // Systems register themselves, but only a crate that is named is linked.
@@ -59,8 +60,8 @@ pub mod prelude {
         Borrowing, Codec, Csv, F64, I32, I64, Json, JsonRef, List, Owned, Raw, Text, U32, U64, Unit, Utf8,
     };
     pub use crate::{
-        Aggregate, Clock, Context, Error, Input, Job, Output, Read, Record, Result, Step, Store, Stream, Task, TestJob,
-        Timer, Timers, Topic, Window, Windowed, Windows,
+        Aggregate, Clock, Context, Error, Input, Job, KeyedBy, Output, Read, Record, Result, Step, Store, Stream, Task,
+        TestJob, Timer, Timers, Topic, Window, Windowed, Windows,
     };
 }
 

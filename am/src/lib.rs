@@ -16,7 +16,7 @@ mod state_dir;
 mod web;
 pub mod yarn;
 
-pub use coordinator_log::{already_running, live_run, preview, stopped_job};
+pub use coordinator_log::{already_running, live_run, preview, recorded_model, stopped_job};
 pub use launch_context::LaunchContext;
 pub use liveness::process_exists;
 pub use master::{Ending, Handle, check_config};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use grete_connector::block_on;
 use grete_control::coordinator::Run;
-use grete_control::{AllocationId, Endpoint, Hosting, Identity, Outcome, Secret, StateDir};
+use grete_control::{AllocationId, Endpoint, Hosting, Identity, Outcome, Secret};
 use grete_core::{Config, Error, Result, ResultExt};
 use grete_plan::Plan;
 use tempfile::NamedTempFile;
@@ -110,7 +110,7 @@ struct LocalCluster {
     launcher: Launcher,
     run: Run,
     secret: Secret,
-    state_dir: StateDir,
+    state_dir: std::path::PathBuf,
     bounded: bool,
     master: Handle,
     allocated: u32,
@@ -143,9 +143,8 @@ impl Cluster for LocalCluster {
         while self.children.join_next().await.is_some() {}
         if self.bounded && *result == Ok(Outcome::Finished) {
             // There may be no state at all, and the folder above may hold that of other jobs.
-            let _ = std::fs::remove_dir_all(&self.state_dir.path);
-            let _ =
-                self.state_dir.path.parent().filter(|parent| parent.ends_with(".grete/state")).map(std::fs::remove_dir);
+            let _ = std::fs::remove_dir_all(&self.state_dir);
+            let _ = self.state_dir.parent().filter(|parent| parent.ends_with(".grete/state")).map(std::fs::remove_dir);
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use grete_control::{Hosting, StateDir};
+use grete_control::Hosting;
 use grete_core::{Config, Result, setting};
 use grete_plan::Plan;
 
@@ -11,13 +11,11 @@ setting! {
 }
 
 /// On YARN the default is the application's own folder, which outlives its containers and is removed when it ends.
-pub fn state_dir(config: &Config, plan: &Plan, hosting: Hosting) -> Result<StateDir> {
+pub fn state_dir(config: &Config, plan: &Plan, hosting: Hosting) -> Result<PathBuf> {
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
     let of_application = || Some(PathBuf::from(variable("LOCAL_DIRS")?.split(',').min()?).join("state"));
     let chosen = variable("LOGGED_STORE_BASE_DIR").map(PathBuf::from).or(config.optional(&BASE_DIR)?);
-    let (base, outlives_run) = match (chosen, of_application().filter(|_| hosting == Hosting::Yarn)) {
-        (None, Some(base)) => (base, false),
-        (chosen, _) => (chosen.unwrap_or_else(|| ".grete/state".into()), true),
-    };
-    Ok(StateDir { path: base.join(plan.prefix()), outlives_run })
+    let base =
+        chosen.or(of_application().filter(|_| hosting == Hosting::Yarn)).unwrap_or_else(|| ".grete/state".into());
+    Ok(base.join(plan.prefix()))
 }

@@ -4,6 +4,7 @@
 
 mod compacted;
 pub mod delivery;
+mod folders;
 mod holdup;
 pub mod provider;
 pub mod refusals;

@@ -51,7 +51,9 @@ pub trait StoreEngine {
 }
 
 /// Keys and values on disk. After any error it is rebuilt from the changelog.
-pub trait SortedMap {
+///
+/// One thread may read it while another saves.
+pub trait SortedMap: Send + Sync {
     /// A key's value.
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
 
@@ -63,6 +65,11 @@ pub trait SortedMap {
 
     /// The size of its files.
     fn bytes(&self) -> u64;
+
+    /// Whether [`close`](Self::close) would have to wait.
+    fn is_busy(&self) -> bool {
+        false
+    }
 
     /// Ends its background work, before its folder is given up.
     fn close(&self) -> Result<()> {

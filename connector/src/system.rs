@@ -15,6 +15,7 @@ pub use grete_core::stream::{
 };
 use grete_core::{Config, Result, Split, inventory};
 
+pub use crate::folders::{Folders, WholeFile};
 pub use crate::holdup::{Holdup, HoldupKind};
 use crate::provider::Provider;
 pub use crate::rules::{PackedSize, Rules};
@@ -74,6 +75,11 @@ pub trait System {
 
     /// Its transactional side.
     fn log(self: Rc<Self>) -> Option<Rc<dyn Log>> {
+        None
+    }
+
+    /// Its files, if it has any.
+    fn folders(self: Rc<Self>) -> Option<Rc<dyn Folders>> {
         None
     }
 

@@ -29,7 +29,7 @@ const LOCAL_FAILURES: u32 = 3;
 pub async fn run(setup: Setup, mut identity: Identity) -> Result<()> {
     let hosting = identity.hosting;
     if hosting == Hosting::Yarn {
-        tokio::spawn(crate::abandoned_state::keep_clearing(setup.state_dir.path.clone()));
+        tokio::spawn(crate::abandoned_state::keep_clearing(setup.state_dir.clone()));
     }
     let mut terminated = (hosting != Hosting::Thread).then(|| signal(SignalKind::terminate())).transpose()?;
     // Ctrl-C reaches every process of a local run, and it is for the AM to act on it.

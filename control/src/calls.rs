@@ -52,16 +52,7 @@ pub struct Identity {
     /// What it runs in.
     pub hosting: Hosting,
     /// Where the job keeps local state on this host.
-    pub state_dir: StateDir,
-}
-
-/// A folder for local copies of state.
-#[derive(Clone, Debug)]
-pub struct StateDir {
-    /// Where it is.
-    pub path: PathBuf,
-    /// Whether the job's next run will find it.
-    pub outlives_run: bool,
+    pub state_dir: PathBuf,
 }
 
 /// What a container runs in.
@@ -142,7 +133,14 @@ pub enum Command {
     Drain,
     /// Run on so many containers.
     Scale(u32),
+    /// Commit, and do nothing for [`LONGEST_PAUSE`]. It is answered with a transient error until all workers have.
+    Pause,
+    /// End a pause.
+    Resume,
 }
+
+/// After how long a pause that is not asked for again ends, so that a client which dies leaves no job standing.
+pub const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 
 impl Call for Command {
     const PATH: &'static str = "/command";

@@ -29,12 +29,13 @@ pub async fn discover(
 ) -> Result<JobModel> {
     let mut inputs = BTreeMap::new();
     for input in plan.graph.inputs() {
-        let before = recorded.and_then(|recorded| recorded.streams.get(&input.id));
+        let streams =
+            || recorded.into_iter().flat_map(|recorded| &recorded.streams).filter(|(_, it)| it.format.is_none());
+        let renamed = || streams().find(|(_, stream)| stream.name == plan.streams[&input.id]);
+        let before = streams().find(|(id, _)| **id == input.id).or_else(renamed).map(|(_, stream)| stream);
         inputs.insert(input.id.clone(), discover_input(plan, config, systems, &input.id, before).await?);
     }
-    let model = JobModel::new(plan, config, systems, inputs, recorded)?;
-    systems.log(&plan.log_system)?.check(&model.own_streams(plan)).await?;
-    Ok(model)
+    JobModel::new(plan, config, systems, inputs, recorded)
 }
 
 /// Has the systems number the files of the model's inputs as the model does, whatever has come since.

@@ -7,15 +7,17 @@ pub mod discovery;
 mod endpoint;
 mod lookup;
 pub mod messages;
+pub mod migration;
 pub mod reporter;
 mod secret;
 mod stages;
 mod status;
+pub mod stored;
 pub mod streams;
 mod summary;
 
 pub use calls::{
-    AllocationId, Call, Command, HEARTBEAT_INTERVAL, Heartbeat, Hosting, Identity, Outcome, Reply, StateDir,
+    AllocationId, Call, Command, HEARTBEAT_INTERVAL, Heartbeat, Hosting, Identity, LONGEST_PAUSE, Outcome, Reply,
     StatusQuery,
 };
 pub use diagnosis::{Diagnosis, Trouble};

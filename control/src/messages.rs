@@ -27,8 +27,6 @@ pub struct Orders {
     pub mode: Mode,
     /// Set after a process died without saying why: the worker then names records on stderr before it processes them.
     pub careful: bool,
-    /// Whether the run is ending, so that none of its containers will need this one's local state.
-    pub run_ends: bool,
 }
 
 /// Whether a worker goes on.
@@ -37,9 +35,11 @@ pub struct Orders {
 pub enum Mode {
     /// It processes its tasks. It stays when they have finished, until it is stopped.
     Run,
+    /// It commits, and then processes nothing.
+    Pause,
     /// It reads no more from the job's inputs and empties the repartition streams; then its tasks finish.
     Drain,
-    /// It commits, saves its local state unless that ends with the run, and exits.
+    /// It commits and exits.
     Stop,
     /// It exits without a commit, because it was replaced.
     Abandon,

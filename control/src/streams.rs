@@ -1,6 +1,6 @@
 //! Creates, completes and removes the streams that a job writes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use grete_connector::Systems;
 use grete_connector::system::{Log, OutputSpec, Purpose, StreamSettings, StreamSpec, Writer};
@@ -10,22 +10,31 @@ use grete_core::{Error, Result, StreamName};
 use grete_plan::{JobModel, Plan};
 
 /// Takes one of the job's transactional ids, which fences its earlier holder. Without transactions it fences nobody.
-pub async fn take_id(plan: &Plan, log: &dyn Log, holder: impl std::fmt::Display) -> Result<Box<dyn Writer>> {
+pub async fn take_id(
+    plan: &Plan,
+    model: &JobModel,
+    log: &dyn Log,
+    holder: impl std::fmt::Display,
+) -> Result<Box<dyn Writer>> {
     match plan.guarantee {
         Guarantee::ExactlyOnce => {
-            log.take_over(&format!("{}.{holder}", plan.prefix()), plan.transaction_timeout, &written_in_log(plan)).await
+            log.take_over(
+                &format!("{}.{holder}", plan.prefix()),
+                plan.transaction_timeout,
+                &written_in_log(plan, model),
+            )
+            .await
         }
         Guarantee::AtLeastOnce => log.writer().await,
     }
 }
 
 /// The streams that the job's transactions may write.
-fn written_in_log(plan: &Plan) -> Vec<String> {
-    let stages = || plan.graph.stages.iter();
-    let outputs = stages().flat_map(|stage| &stage.outputs).map(|output| &plan.streams[&output.id]);
+fn written_in_log(plan: &Plan, model: &JobModel) -> Vec<String> {
+    let outputs = model.outputs.values().chain(plan.graph.outputs().into_iter().map(|it| &plan.streams[&it.id]));
     let outputs = outputs.filter(|stream| stream.system == plan.log_system).map(|stream| stream.name.clone());
-    let changelogs = stages().flat_map(|stage| &stage.stores).map(|store| plan.changelog_stream(&store.name));
-    outputs.chain(changelogs).chain([plan.checkpoint_stream(), plan.coordinator_stream()]).collect()
+    let own = model.own_streams(plan).into_iter().map(|stream| stream.name);
+    BTreeSet::from_iter(outputs.chain(own)).into_iter().collect()
 }
 
 /// Refuses outputs that a job without a recorded model must not write to.
@@ -84,7 +93,5 @@ pub async fn complete_outputs(plan: &Plan, systems: &Systems) -> Result<()> {
 
 /// Deletes the job's own streams, except the coordinator stream, which must outlive them.
 pub async fn remove_streams(model: &JobModel, plan: &Plan, systems: &Systems) -> Result<()> {
-    let mut names: Vec<String> = model.own_streams(plan).into_iter().map(|stream| stream.name).collect();
-    names.retain(|name| *name != plan.coordinator_stream());
-    systems.log(&plan.log_system)?.delete(&names).await
+    systems.log(&plan.log_system)?.delete(&model.leftovers(plan)).await
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::rc::Rc;
 
 use grete_task::codec::{Codec, List, Owned, U64};
-use grete_task::{Step, Store};
+use grete_task::{KeyedBy, Step, Store};
 
 use crate::Stream;
 use crate::keys::{Bytes, KeyBytes, Tagged, decode};
@@ -171,7 +171,8 @@ impl<K: Codec, V: Codec> Stream<K, V> {
         name: &str,
         add: impl Fn(Option<A::Value>, &V::View<'_>) -> grete_task::Result<A::Value> + 'static,
     ) -> Stream<K, A> {
-        let (sums, keys): (Store<Bytes<K>, A>, _) = (self.stage.store(name), KeyBytes::default());
+        let (sums, keys): (Store<Bytes<K>, A>, _) =
+            (self.stage.keyed_by(KeyedBy::Key, self.stage.store(name)), KeyBytes::default());
         let check = self.key_check(name);
         let results = self.then(move |key, value, frame, cx, next: &Outlet<K, A>| {
             let sum = keys.with::<K, _>(key, |key| {

@@ -63,6 +63,7 @@ impl<K: Codec, V: Codec> Stream<K, V> {
         fetch: impl Fn(&K::View<'_>) -> F + 'static,
     ) -> Lookup<K, V, R> {
         let cache: Store<Bytes<K>, (Option<R>, Unit)> = self.stage.expiring_store(name, cache_for);
+        self.stage.keyed_by(grete_task::KeyedBy::Cache, cache);
         let (matches, keys) = (Matches::<K, V, R>::default(), Rc::new(KeyBytes::default()));
         let lookup = Lookup::new(Stream { merged_by_time: false, ..self.follower() }, &matches);
         self.consume(move |key, value, frame, cx| {

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use grete_task::codec::{Codec, I64, Unit};
-use grete_task::{Clock, Context, Result, Store, Timers};
+use grete_task::{Clock, Context, KeyedBy, Result, Store, Timers};
 
-use crate::keys::{Bytes, KeyBytes, key_at};
+use crate::keys::{BY_KEY_AT, Bytes, KeyBytes, key_at};
 use crate::stream::Outlet;
 use crate::{Stream, millis};
 
@@ -66,10 +66,10 @@ impl<K: Codec, V: Codec> Stream<K, V> {
         stream.needs_time();
         let stage = &stream.stage;
         let passed = Passed::<K> {
-            latest: stage.store(name),
-            earlier: stage.store(&format!("{name}-earlier")),
-            latest_timers: stage.timers(&format!("{name}-timers"), Clock::Event),
-            earlier_timers: stage.timers(&format!("{name}-earlier-timers"), Clock::Event),
+            latest: stage.keyed_by(KeyedBy::Key, stage.store(name)),
+            earlier: stage.keyed_by(BY_KEY_AT, stage.store(&format!("{name}-earlier"))),
+            latest_timers: stage.keyed_by(KeyedBy::Key, stage.timers(&format!("{name}-timers"), Clock::Event)),
+            earlier_timers: stage.keyed_by(BY_KEY_AT, stage.timers(&format!("{name}-earlier-timers"), Clock::Event)),
             within: millis(within),
             delay: stream.delay,
         };

@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 
 use grete_task::codec::{self, Codec, Field, Raw, Usage};
-use grete_task::{Error, HeaderList, Result};
+use grete_task::engine::decode_stored;
+use grete_task::{Error, HeaderList, KeyedBy, Result};
 
 use crate::stream::Frame;
 
@@ -85,6 +86,15 @@ impl KeyBytes {
 pub fn decode<C: Codec>(bytes: &[u8]) -> Result<C::View<'_>> {
     C::decode(Field::of(bytes))
 }
+
+/// Decodes what an operator has kept in a store.
+#[inline]
+pub fn restore<C: Codec>(field: Field<'_>) -> Result<C::View<'_>> {
+    decode_stored::<C>(field, "stored value")
+}
+
+/// How a store is keyed whose keys [`key_at`] makes.
+pub const BY_KEY_AT: KeyedBy = KeyedBy::Wrapped { front: 4, back: 8 };
 
 /// A time as bytes that sort as times do.
 #[inline]

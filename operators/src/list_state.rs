@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use grete_task::codec::{Codec, Field, Usage};
-use grete_task::{At, Context, Error, Result, Store};
+use grete_task::{At, Context, Error, KeyedBy, Result, Stage, Store};
 
 use crate::keys::{Bytes, Tagged};
 
@@ -50,6 +50,11 @@ impl<K, V> Clone for ListState<K, V> {
 }
 
 impl<K: Codec, V: Codec> ListState<K, V> {
+    /// Lists in a plain store of that name.
+    pub fn new(stage: &Stage, name: &str) -> Self {
+        Self(stage.keyed_by(KeyedBy::Wrapped { front: size_of::<i64>(), back: size_of::<u32>() }, stage.store(name)))
+    }
+
     /// Adds an item, and gives its number.
     pub fn push(self, (time, key): StoredList<'_>, item: &[u8], cx: &mut Context) -> Result<u32> {
         let mut number = 0;

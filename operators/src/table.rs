@@ -3,11 +3,11 @@
 use std::rc::Rc;
 
 use grete_task::codec::{self, Codec};
-use grete_task::{Context, Result, Store};
+use grete_task::{Context, KeyedBy, Result, Store};
 
 use crate::Stream;
 use crate::join::{Matches, View, together};
-use crate::keys::{Bytes, KeyBytes, decode};
+use crate::keys::{Bytes, KeyBytes, decode, restore};
 use crate::stream::{Frame, Outlet};
 
 /// The newest value of each key. A join that uses it keeps its rows, under the join's name.
@@ -127,7 +127,12 @@ impl<K, V> Clone for Rows<K, V> {
 
 impl<K: Codec, V: Codec> Rows<K, V> {
     pub fn new<A: Codec, B: Codec>(place: &Stream<A, B>, name: &str) -> Self {
-        Self { store: place.stage.store(name), keys: Rc::default() }
+        Self { store: place.stage.keyed_by(KeyedBy::Key, place.stage.store(name)), keys: Rc::default() }
+    }
+
+    /// Rows that every task has all of.
+    pub fn everywhere<A: Codec, B: Codec>(place: &Stream<A, B>, name: &str) -> Self {
+        Self { store: place.stage.keyed_by(KeyedBy::Broadcast, place.stage.store(name)), keys: Rc::default() }
     }
 
     /// Rows that follow a table's changes.
@@ -176,5 +181,5 @@ impl<K: Codec, V: Codec> Rows<K, V> {
 }
 
 pub(crate) fn row_of<V: Codec>(row: &Option<Vec<u8>>) -> Result<Option<V::View<'_>>> {
-    row.as_deref().map(decode::<V>).transpose()
+    row.as_deref().map(|row| restore::<V>(codec::Field::of(row))).transpose()
 }

@@ -15,7 +15,10 @@ const COUNTS: Topic<Utf8, Text<u64>> = Topic::new("click-counts");
 
 fn count_clicks(job: &Job) {
     job.task(CLICKS, |stage| Route { by_user: stage.output(BY_USER) });
-    job.task(BY_USER, |stage| Count { totals: stage.store("totals"), counts: stage.output(COUNTS) });
+    job.task(BY_USER, |stage| Count {
+        totals: stage.keyed_by(KeyedBy::Key, stage.store("totals")),
+        counts: stage.output(COUNTS),
+    });
 }
 
 /// Sends all of a user's clicks to one task.

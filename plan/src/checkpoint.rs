@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::time::Progress;
 
+/// By task, where it goes on.
+pub type Checkpoints = BTreeMap<TaskId, Checkpoint>;
+
 /// All that a task needs to go on from its last commit.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -18,6 +21,9 @@ pub struct Checkpoint {
     /// By store, the end of its changelog.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub changelogs: BTreeMap<String, ChangelogMark>,
+    /// By store that was added to a job under way, the newest event time among the records that it has not seen.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub missed_until: BTreeMap<String, i64>,
     /// By output id, what its sink must still publish.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub promises: BTreeMap<String, String>,
@@ -51,6 +57,23 @@ impl Checkpoint {
 impl Stored for Checkpoint {
     const VERSION: u32 = 2;
     const WHAT: &'static str = "checkpoint";
+}
+
+/// A job's offsets in the streams that it has read, and is no longer bound to.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unbound {
+    /// By the stage that read them.
+    pub stages: BTreeMap<String, Vec<InputMark>>,
+}
+
+impl Unbound {
+    /// Its key in the checkpoint stream.
+    pub const KEY: &'static str = "unbound";
+}
+
+impl Stored for Unbound {
+    const VERSION: u32 = 1;
+    const WHAT: &'static str = "offsets of unbound inputs";
 }
 
 /// How far one input partition has been processed.

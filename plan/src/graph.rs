@@ -1,7 +1,6 @@
 //! What a job's code declares, before any config is applied.
 
 use grete_core::format::{Framing, RecordFormat};
-use serde::{Deserialize, Serialize};
 
 /// A job's stages, each after those that write to its inputs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -30,6 +29,11 @@ pub struct Stage {
 }
 
 impl Stage {
+    /// Whether Grete, and not an input's producer, brings each key to its task.
+    pub fn is_by_key(&self) -> bool {
+        self.inputs.iter().any(Input::is_by_key)
+    }
+
     /// Whether it works in rounds.
     pub fn has_feedback(&self) -> bool {
         self.inputs.iter().any(|input| input.feedback)
@@ -78,16 +82,67 @@ pub struct Input {
     pub has_event_time: bool,
 }
 
+impl Input {
+    /// Whether it is a repartition stream whose keys pick the tasks.
+    pub fn is_by_key(&self) -> bool {
+        self.stream.repartition && !self.broadcast && !self.one_to_one && !self.feedback
+    }
+}
+
 /// A key-value store, of which each of a stage's tasks has its own.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Store {
     /// Its name, which is unique in the job.
     pub name: String,
     /// How its changelog's keys and values are encoded.
     pub format: String,
+    /// In words, the settings under which alone its entries are right.
+    pub settings: Option<String>,
+    /// Which task an entry belongs to.
+    pub routing: Routing,
+    /// Whether its entries are timers in event time.
+    pub in_event_time: bool,
+}
+
+/// Which task a store's entry belongs to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Routing {
+    /// Nobody can tell.
+    #[default]
+    Unknown,
+    /// That of the record key which is left of its key without so many bytes at the front and at the back.
+    Trimmed(usize, usize),
+    /// That of the record key which stands after so many bytes, behind its length as a big-endian `i32`.
+    Prefixed(usize),
+    /// Every task has it.
+    Everywhere,
+    /// Any, or none.
+    Cache,
+}
+
+impl Routing {
+    /// By the whole key.
+    pub const WHOLE: Self = Self::Trimmed(0, 0);
+
+    /// The record key in a stored key.
+    pub fn key_in(self, stored: &[u8]) -> Option<&[u8]> {
+        match self {
+            Self::Trimmed(front, back) => stored.get(front..stored.len().checked_sub(back)?),
+            Self::Prefixed(front) => {
+                let (length, rest) = stored.get(front..)?.split_first_chunk()?;
+                rest.get(..usize::try_from(i32::from_be_bytes(*length)).ok()?)
+            }
+            Self::Unknown | Self::Everywhere | Self::Cache => None,
+        }
+    }
 }
 
 impl Graph {
+    /// The stage of that name.
+    pub fn stage(&self, name: &str) -> Option<&Stage> {
+        self.stages.iter().find(|stage| stage.name == name)
+    }
+
     /// The streams that the job reads from outside, each once.
     pub fn inputs(&self) -> Vec<&Stream> {
         distinct(self.stages.iter().flat_map(|stage| &stage.inputs).map(|input| &input.stream), false)

@@ -12,7 +12,7 @@ use grete_core::{Config, Error, Result, StreamName, TaskId};
 use serde::{Deserialize, Serialize};
 
 use crate::Plan;
-use crate::graph::{Stage, Store};
+use crate::graph::Stage;
 pub use grouping::{Grouping, wants_one_container};
 
 /// A job's tasks and streams. The AM records it in the coordinator stream.
@@ -28,6 +28,18 @@ pub struct JobModel {
     /// Rises whenever checkpoints are rewritten, after which no earlier progress holds.
     #[serde(default)]
     pub generation: u32,
+    /// By id, where its outputs are.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub outputs: BTreeMap<String, StreamName>,
+    /// How many [task numbers](Self::number_of) have been given out.
+    #[serde(default)]
+    pub numbers_used: u32,
+    /// The own streams of the model before it that it does not use. Whoever finds them deletes them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retired: Vec<String>,
+    /// The id of the savepoint that the job started from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub savepoint: Option<String>,
 }
 
 /// A stage's tasks.
@@ -37,15 +49,55 @@ pub struct StageModel {
     pub name: Arc<str>,
     /// How many tasks it has.
     pub tasks: u32,
-    /// Whether keys are tied to its tasks, so that their count must stay.
-    pub keyed: bool,
+    /// Its tasks' [numbers](JobModel::number_of).
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub numbers: Vec<u32>,
+    /// Whether Grete, and not an input's producer, brings each key to its task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by_key: Option<bool>,
     /// Which partitions each task reads.
     #[serde(default)]
     pub grouping: Grouping,
     /// The ids of its inputs.
     pub inputs: Vec<String>,
     /// Its stores.
-    pub stores: Vec<Store>,
+    pub stores: Vec<StoreModel>,
+}
+
+impl StageModel {
+    /// Whether it was [by key](Self::by_key) in its model. Version 1 does not say, but a successor may.
+    pub(crate) fn is_by_key(&self, model: &JobModel, successor: &Self) -> bool {
+        let is_repartition = |id| model.streams.get(id).is_some_and(|stream: &StreamModel| stream.format.is_some());
+        let alike = successor.by_key.filter(|_| successor.inputs == self.inputs);
+        self.by_key.or(alike).unwrap_or_else(|| self.inputs.iter().any(is_repartition))
+    }
+}
+
+/// A store, as it was declared.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoreModel {
+    /// Its name.
+    pub name: String,
+    /// How its changelog's keys and values are encoded.
+    pub format: String,
+    /// The settings under which alone its entries are right.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<String>,
+    /// That of the model in which it got its changelog.
+    #[serde(default)]
+    pub generation: u32,
+}
+
+impl StoreModel {
+    /// Its changelog's name.
+    pub fn changelog(&self, plan: &Plan) -> String {
+        named_in(self.generation, plan.changelog_stream(&self.name))
+    }
+}
+
+/// The name of an own stream that was made for a generation of the model. No two generations make the same.
+pub(crate) fn named_in(generation: u32, name: String) -> String {
+    if generation == 0 { name } else { format!("{name}.{generation}") }
 }
 
 /// A stream that the job reads.
@@ -100,8 +152,8 @@ impl Stored for JobModel {
 impl JobModel {
     /// The tasks and streams for a plan whose inputs, by id, are as given.
     ///
-    /// With the model that the job last recorded, it keeps every key with its state, and refuses a change that
-    /// would misread what is stored.
+    /// A stage keeps the number of tasks that it has in the recorded model, unless the job asks for another. Such a
+    /// model is whole only after [`migrate`](crate::migrate::migrate).
     pub fn new(
         plan: &Plan,
         config: &Config,
@@ -116,13 +168,10 @@ impl JobModel {
             }
         }
         let mut model = Self { edition: plan.edition.clone(), streams: inputs, ..Self::default() };
-        model.generation = recorded.map_or(0, |recorded| recorded.generation);
-        let repartitions = config.optional(&REPARTITION_PARTITIONS)?.map_or(widest, u32::from);
+        model.outputs.extend(plan.graph.outputs().iter().map(|it| (it.id.clone(), plan.streams[&it.id].clone())));
+        let repartitions = config.optional(&REPARTITION_PARTITIONS)?.map(u32::from);
         for stage in &plan.graph.stages {
-            let before = recorded.and_then(|recorded| recorded.stage(&stage.name));
-            let keyed = before.is_some_and(|before| before.keyed)
-                || !stage.stores.is_empty()
-                || stage.inputs.iter().any(|input| input.stream.repartition);
+            let before = recorded.and_then(|recorded| recorded.forerunner(stage));
             let mut twins = (stage.inputs.iter().filter(|input| input.one_to_one))
                 .flat_map(|input| plan.graph.writers(&input.stream.id))
                 .filter_map(|writer| Some(model.stage(&writer.name)?.tasks));
@@ -130,7 +179,7 @@ impl JobModel {
                 Some(grouped) => grouped,
                 None => {
                     let wanted = stage.parallelism.or(twins.clone().next());
-                    (Grouping::ByPartition, model.count_tasks(stage, keyed, before, wanted, repartitions)?)
+                    (Grouping::ByPartition, model.count_tasks(stage, wanted, (repartitions, widest), recorded)?)
                 }
             };
             if let Some(other) = twins.find(|other| *other != tasks) {
@@ -147,26 +196,40 @@ impl JobModel {
                 model.streams.insert(stream.id.clone(), stream_model);
             }
             let inputs = stage.inputs.iter().map(|input| input.stream.id.clone()).collect();
+            let stores = stage.stores.iter().map(|store| StoreModel {
+                name: store.name.clone(),
+                format: store.format.clone(),
+                settings: store.settings.clone(),
+                generation: 0,
+            });
             model.stages.push(StageModel {
                 name: stage.name.as_str().into(),
                 tasks,
-                keyed,
+                numbers: (model.numbers_used..model.numbers_used + tasks).collect(),
+                by_key: Some(stage.is_by_key()),
                 grouping,
                 inputs,
-                stores: stage.stores.clone(),
+                stores: stores.collect(),
             });
+            model.numbers_used += tasks;
         }
-        recorded.map_or(Ok(()), |recorded| model.check_follows(recorded))?;
         Ok(model)
     }
 
+    /// The stage that has a new stage's name, or else one of its stores.
+    fn forerunner(&self, stage: &Stage) -> Option<&StageModel> {
+        let has_a_store =
+            |old: &&StageModel| old.stores.iter().any(|it| stage.stores.iter().any(|new| new.name == it.name));
+        self.stage(&stage.name).or_else(|| self.stages.iter().find(has_a_store))
+    }
+
+    /// `repartitions` is what the config says for stages that read only repartition streams, and its default.
     fn count_tasks(
         &self,
         stage: &Stage,
-        keyed: bool,
-        before: Option<&StageModel>,
         wanted: Option<u32>,
-        repartitions: u32,
+        repartitions: (Option<u32>, u32),
+        recorded: Option<&Self>,
     ) -> Result<u32> {
         let outside: Vec<(&str, u32)> = (stage.inputs.iter().filter(|input| !input.broadcast))
             .filter_map(|input| Some((input.stream.id.as_str(), self.streams.get(&input.stream.id)?)))
@@ -177,11 +240,23 @@ impl JobModel {
             })
             .collect();
         let counts = outside.iter().map(|(_, partitions)| *partitions);
-        if !keyed {
+        if stage.stores.is_empty() && !stage.inputs.iter().any(|input| input.stream.repartition) {
             return Ok(counts.max().unwrap_or(1).min(wanted.unwrap_or(u32::MAX)));
         }
+        let before = recorded.and_then(|recorded| recorded.forerunner(stage)).filter(|old| {
+            // An input that has grown must keep its keys where they are, but another may bring its own count.
+            let known =
+                recorded.into_iter().flat_map(|recorded| old.inputs.iter().filter_map(|id| recorded.streams.get(id)));
+            let inputs = stage.inputs.iter().filter_map(|input| self.streams.get(&input.stream.id));
+            let reads_the_same = known.into_iter().any(|then| inputs.clone().any(|now| now.name == then.name));
+            !old.stores.is_empty() && reads_the_same || counts.clone().all(|count| count % old.tasks == 0)
+        });
+        let before = before.map(|before| before.tasks);
         // A key's partition modulo the task count stays the same for any multiple of that count.
-        let tasks = before.map(|before| before.tasks).or(wanted).or(counts.min()).unwrap_or(repartitions);
+        let tasks = match counts.clone().min() {
+            Some(fewest) => wanted.or(before).unwrap_or(fewest),
+            None => wanted.or(repartitions.0).or(before).unwrap_or(repartitions.1),
+        };
         match outside.iter().find(|(_, partitions)| partitions % tasks != 0) {
             None => Ok(tasks),
             Some((id, partitions)) => Err(Error::config(format!(
@@ -192,54 +267,32 @@ impl JobModel {
         }
     }
 
-    /// Refuses a model that would misread the checkpoints, state or repartitioned records of the recorded one.
-    fn check_follows(&self, recorded: &Self) -> Result<()> {
-        let refuse = |change: String| {
-            Err(Error::config(format!("the job has changed so that it would misread what it has stored: {change}"))
-                .remedy("undo the change or use a new name for what changed; or start afresh with `grete reset` or another job.id"))
-        };
-        for (stage, before) in
-            self.stages.iter().flat_map(|stage| recorded.stages.iter().map(move |before| (stage, before)))
-        {
-            let renamed = stage.name != before.name;
-            let gone = |id: &&String| self.stage(&before.name).is_none_or(|now| !now.inputs.contains(id));
-            if let Some(id) = stage.inputs.iter().filter(gone).find(|id| renamed && before.inputs.contains(id)) {
-                return refuse(format!(
-                    "input {id} was read by stage {}, and is now read by {}",
-                    before.name, stage.name
-                ));
-            }
-            for store in &stage.stores {
-                match before.stores.iter().find(|old| old.name == store.name) {
-                    Some(_) if renamed => {
-                        return refuse(format!("store {} belonged to stage {}", store.name, before.name));
-                    }
-                    Some(old) if old != store => {
-                        return refuse(format!("store {} held {}, not {}", store.name, old.format, store.format));
-                    }
-                    _ => {}
-                }
-            }
-        }
-        match self
-            .streams
-            .iter()
-            .find(|(id, now)| recorded.streams.get(*id).is_some_and(|old| old.format != now.format))
-        {
-            Some((id, _)) => refuse(format!("repartition stream {id} has other codecs")),
-            None => Ok(()),
-        }
-    }
-
     /// The stage of that name.
     pub fn stage(&self, name: &str) -> Option<&StageModel> {
         self.stages.iter().find(|stage| &*stage.name == name)
     }
 
-    /// All tasks, stage by stage. A task's place in this order is its number.
+    /// All tasks, stage by stage.
     pub fn tasks(&self) -> impl Iterator<Item = TaskId> {
         (self.stages.iter())
             .flat_map(|stage| (0..stage.tasks).map(|partition| TaskId { stage: stage.name.clone(), partition }))
+    }
+
+    /// A task's number, which names its part files. No other task of the job has it, or will.
+    pub fn number_of(&self, task: &TaskId) -> u32 {
+        let stored = self.stage(&task.stage).and_then(|stage| stage.numbers.get(task.partition as usize));
+        // In version 1 it is the task's place among all.
+        let earlier = || self.stages.iter().take_while(|stage| stage.name != task.stage).map(|stage| stage.tasks);
+        stored.copied().unwrap_or_else(|| earlier().sum::<u32>() + task.partition)
+    }
+
+    pub(crate) fn next_task_number(&self) -> u32 {
+        self.numbers_used.max(self.stages.iter().map(|stage| stage.tasks).sum())
+    }
+
+    /// The store of that name, and its stage.
+    pub fn store(&self, name: &str) -> Option<(&StageModel, &StoreModel)> {
+        self.stages.iter().find_map(|stage| Some((stage, stage.stores.iter().find(|store| store.name == name)?)))
     }
 
     /// The hosts that store the first partition that a task reads, where that is known.
@@ -248,20 +301,32 @@ impl JobModel {
         stream.and_then(|stream| stream.hosts.get(task.partition as usize)).map_or(&[], Vec::as_slice)
     }
 
+    /// Its changelogs and repartition streams.
+    pub fn data_streams(&self, plan: &Plan) -> Vec<StreamSpec> {
+        let changelogs = self.stages.iter().flat_map(|stage| {
+            let spec = |name| StreamSpec { name, partitions: stage.tasks, purpose: Purpose::Changelog };
+            stage.stores.iter().map(|store| store.changelog(plan)).map(spec)
+        });
+        let repartitions = self.streams.values().filter(|stream| stream.format.is_some()).map(|stream| StreamSpec {
+            name: stream.name.name.clone(),
+            partitions: stream.partitions,
+            purpose: Purpose::Repartition,
+        });
+        changelogs.chain(repartitions).collect()
+    }
+
     /// The job's own streams. The coordinator stream, which the AM needs before it has a model, comes last.
     pub fn own_streams(&self, plan: &Plan) -> Vec<StreamSpec> {
-        let spec = |name, partitions, purpose| StreamSpec { name, partitions, purpose };
-        let changelogs = self.stages.iter().flat_map(|stage| {
-            stage
-                .stores
-                .iter()
-                .map(move |store| spec(plan.changelog_stream(&store.name), stage.tasks, Purpose::Changelog))
-        });
-        let repartitions = (self.streams.iter().filter(|(_, stream)| stream.format.is_some()))
-            .map(|(id, stream)| spec(plan.repartition_stream(id), stream.partitions, Purpose::Repartition));
-        let tables = plan.progress_stream().into_iter().chain([plan.checkpoint_stream(), plan.coordinator_stream()]);
-        let tables = tables.map(|name| spec(name, 1, Purpose::Table));
-        changelogs.chain(repartitions).chain(tables).collect()
+        let progress = plan.has_progress_stream().then(|| plan.progress_stream());
+        let tables = progress.into_iter().chain([plan.checkpoint_stream(), plan.coordinator_stream()]);
+        let tables = tables.map(|name| StreamSpec { name, partitions: 1, purpose: Purpose::Table });
+        self.data_streams(plan).into_iter().chain(tables).collect()
+    }
+
+    /// The names of all own streams that a job with this model may have, but for the coordinator stream.
+    pub fn leftovers(&self, plan: &Plan) -> Vec<String> {
+        let streams = self.data_streams(plan).into_iter().map(|stream| stream.name);
+        streams.chain(self.retired.clone()).chain([plan.progress_stream(), plan.checkpoint_stream()]).collect()
     }
 
     /// The partitions that an output gets if it has to be created: as many as the tasks that write it.

@@ -4,9 +4,11 @@ pub mod checkpoint;
 pub mod envelope;
 pub mod graph;
 mod job_model;
+pub mod migrate;
 mod plan;
 pub mod replay;
 pub mod time;
 
-pub use job_model::{Grouping, JobModel, StageModel, StreamModel, wants_one_container};
+use job_model::named_in;
+pub use job_model::{Grouping, JobModel, StageModel, StoreModel, StreamModel, wants_one_container};
 pub use plan::Plan;

@@ -179,10 +179,14 @@ impl Plan {
         format!("{}.checkpoint", self.prefix())
     }
 
-    /// The progress stream's name, if tasks need to hear of each other.
-    pub fn progress_stream(&self) -> Option<String> {
-        let is_needed = self.needs_front() || !self.graph.repartitions().is_empty();
-        is_needed.then(|| format!("{}.progress", self.prefix()))
+    /// The progress stream's name.
+    pub fn progress_stream(&self) -> String {
+        format!("{}.progress", self.prefix())
+    }
+
+    /// Whether its tasks need to hear of each other.
+    pub fn has_progress_stream(&self) -> bool {
+        self.needs_front() || !self.graph.repartitions().is_empty()
     }
 
     /// Whether any partition may be moved to the [front](crate::time::Front).
@@ -191,12 +195,12 @@ impl Plan {
         !self.bounded && inputs.any(|input| input.awaited && (input.table || self.time.idle_after.is_some()))
     }
 
-    /// The name of a store's changelog.
+    /// The name of a store's first changelog. The [model](crate::StoreModel::changelog) knows its present one.
     pub fn changelog_stream(&self, store: &str) -> String {
         format!("{}.changelog.{store}", self.prefix())
     }
 
-    /// The name of a repartition stream.
+    /// The first name of a repartition stream. The model knows its present one.
     pub fn repartition_stream(&self, id: &str) -> String {
         format!("{}.repartition.{id}", self.prefix())
     }

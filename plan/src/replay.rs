@@ -42,6 +42,12 @@ impl Replay {
         format!("{}{number:020}", Self::prefix(origin))
     }
 
+    /// The stream that a key names.
+    pub fn stream(key: &str) -> Option<&str> {
+        let (_partition, rest) = key.strip_prefix(Self::ALL)?.split_once('/')?;
+        Some(rest.rsplit_once('/')?.0)
+    }
+
     /// The record at its offset.
     pub fn batch(&self) -> Result<Batch> {
         Batch::placed(self.offset, BASE64_STANDARD.decode(&self.batch)?.into())

@@ -2,7 +2,7 @@
 
 use grete_core::Result;
 use grete_task::codec::{Codec, Format, Framing, Raw, RecordFormat, Text, U64, Unit};
-use grete_task::{Context, Input, Job, Output, Record, Step, Store, Task, Topic};
+use grete_task::{Context, Input, Job, KeyedBy, Output, Record, Step, Store, Task, Topic};
 
 const BY_WORD: Topic<Raw, U64> = Topic::repartition("by-word");
 const COUNTS: Topic<Raw, Text<u64>> = Topic::new("counts");
@@ -12,7 +12,10 @@ pub(crate) fn word_count(job: &Job) {
     let format = RecordFormat { key: Unit::format(), value: Format { framing: Framing::Words, ..Raw::format() } };
     let lines = Topic::<Unit, Option<Raw>>::new("lines").with_format(format);
     job.task(Input::new(lines).unordered(), |stage| Split { seen: stage.buffer(), by_word: stage.output(BY_WORD) });
-    job.task(BY_WORD, |stage| Sum { totals: stage.store("totals"), counts: stage.output(COUNTS) });
+    job.task(BY_WORD, |stage| Sum {
+        totals: stage.keyed_by(KeyedBy::Key, stage.store("totals")),
+        counts: stage.output(COUNTS),
+    });
 }
 
 /// Counts between commits, so that a word crosses the repartition once per commit.

@@ -67,7 +67,8 @@ impl ShowCheckpoint {
     pub async fn run(self, app: &App) -> Result<()> {
         let mut configured = self.job.configure(app)?;
         let _printer = Printer::attach(&mut configured)?;
-        let Prepared { config, plan, model, .. } = configured.prepare(false).await?;
+        let Prepared { config, plan, migration, .. } = configured.prepare(false).await?;
+        let model = migration.after.model;
         let systems = Systems::new(&config, Patience::Brief);
         if let Some(to) = self.to {
             let moves = self.find_moves(to, &plan, &model, &systems).await?;
@@ -87,6 +88,8 @@ impl ShowCheckpoint {
             rewrite_checkpoints(&plan, &config, &systems, change).await?;
         }
 
+        // What is shown is what is stored, which may still be that of an earlier shape of the job.
+        let model = grete_am::recorded_model(&plan, &systems).await?.unwrap_or(model);
         let rows = rows(&model, &read_checkpoints(&plan, &systems, &model).await?, &systems).await?;
         if self.json {
             return print_json(&rows);

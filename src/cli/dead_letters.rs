@@ -57,7 +57,7 @@ impl DeadLetters {
     pub async fn run(self, app: &App) -> Result<()> {
         let mut configured = self.job.configure(app)?;
         let _printer = Printer::attach(&mut configured)?;
-        let Prepared { config, plan, model, .. } = configured.prepare(false).await?;
+        let Prepared { config, plan, migration, .. } = configured.prepare(false).await?;
         let systems = Systems::new(&config, Patience::Brief);
         let stream = plan.streams.get(Plan::DEAD_LETTERS).ok_or_else(|| {
             Error::config(format!("job {} keeps no dead letters", plan.job))
@@ -78,7 +78,7 @@ impl DeadLetters {
                 return Err(Error::config(format!("job {} has no state to replay anything into", plan.job))
                     .remedy("run it again on its input"));
             }
-            return replay(&plan, &model, &systems, stream, table).await;
+            return replay(&plan, &migration.after.model, &systems, stream, table).await;
         }
         if has_checkpoints && !self.all {
             table.look().await?;
@@ -127,7 +127,7 @@ async fn replay(
     mut table: Compacted,
 ) -> Result<()> {
     let log = systems.log(&plan.log_system)?;
-    let mut writer = grete_control::streams::take_id(plan, &*log, Plan::DEAD_LETTERS).await?;
+    let mut writer = grete_control::streams::take_id(plan, model, &*log, Plan::DEAD_LETTERS).await?;
     table.catch_up().await?;
     let mut replayed: Replayed = table.get(Replayed::KEY)?.unwrap_or_default();
     if table.keys(Replay::ALL).next().is_some() {

@@ -12,11 +12,13 @@ use grete_control::discovery;
 use grete_core::settings::{CONTAINER_COUNT, JOB_CLASS, JOB_NAME, READ_UNTIL, ReadUntil};
 use grete_core::{Config, Error, Result, batch};
 use grete_plan::graph::{Graph, Stream};
+use grete_plan::migrate::{DROP, Migration};
 use grete_plan::{JobModel, Plan};
 use grete_task::Definition;
 
 use super::config::ConfigArguments;
 use crate::App;
+use crate::savepoint::{FROM_SAVEPOINT, INPUTS_BY_TIME, Restore};
 
 #[derive(clap::Args)]
 pub struct JobArguments {
@@ -45,6 +47,15 @@ pub struct JobArguments {
     /// Continues from the checkpoint and state of the stopped Samza job with this name
     #[arg(long)]
     from_samza: bool,
+    /// Starts a job that has no state yet from the savepoint in this folder
+    #[arg(long, value_name = "URL", conflicts_with = "from_samza")]
+    from_savepoint: Option<String>,
+    /// Has inputs that are copies of the savepoint's go on from the same timestamps
+    #[arg(long, requires = "from_savepoint")]
+    inputs_by_time: bool,
+    /// Lets a change to the job give up these stores and streams, with commas between
+    #[arg(long, value_name = "NAMES")]
+    drop: Option<String>,
 }
 
 /// A job with its config, before its streams are all bound.
@@ -59,7 +70,8 @@ pub struct Prepared {
     pub definition: Definition,
     pub config: Config,
     pub plan: Arc<Plan>,
-    pub model: JobModel,
+    pub migration: Migration,
+    restore: Option<Restore>,
 }
 
 impl JobArguments {
@@ -69,6 +81,11 @@ impl JobArguments {
         self.job.iter().for_each(|job| config.set(&JOB_CLASS, job));
         self.name.iter().for_each(|name| config.set(&JOB_NAME, name));
         self.containers.iter().for_each(|count| config.set(&CONTAINER_COUNT, count));
+        self.from_savepoint.iter().for_each(|url| config.set(&FROM_SAVEPOINT, url));
+        self.drop.iter().for_each(|names| config.set(&DROP, names));
+        if self.inputs_by_time {
+            config.set(&INPUTS_BY_TIME, true);
+        }
         if self.from_samza {
             config.set(&samza::FROM_SAMZA, true);
         }
@@ -76,6 +93,12 @@ impl JobArguments {
             config.set(&READ_UNTIL, if self.bounded { ReadUntil::Bounded } else { ReadUntil::CaughtUp });
         }
         Ok(config)
+    }
+
+    /// Takes the first argument for the job's name, unless it is one of the program's jobs.
+    pub fn named_in(mut self, app: &App) -> Self {
+        let name = self.job.take_if(|job| app.find(Some(job)).is_err());
+        Self { name: self.name.or(name), ..self }
     }
 
     /// Finds the job, binds the streams that the arguments name, and names it.
@@ -200,15 +223,33 @@ impl Configured {
             }
         }
         delivery::check(&plan, &config, &systems).await?;
-        let model = grete_am::preview(&plan, &config, &systems).await?;
-        Ok(Prepared { definition, config, plan: Arc::new(plan), model })
+        let (restore, migration) = match Restore::prepare(&plan, &config, &systems).await? {
+            Some((restore, migration)) => (Some(restore), migration),
+            None => (None, grete_am::preview(&plan, &config, &systems).await?),
+        };
+        Ok(Prepared { definition, config, plan: Arc::new(plan), migration, restore })
     }
 }
 
 impl Prepared {
+    /// The tasks and streams that the job will have.
+    pub fn model(&self) -> &JobModel {
+        &self.migration.after.model
+    }
+
+    /// Nothing, or a paragraph after an empty line.
+    pub fn changes(&self) -> String {
+        let changes = String::from_iter(self.migration.changes.iter().map(|change| format!("  {change}\n")));
+        if changes.is_empty() { changes } else { format!("\nwhat becomes of what it has stored\n{changes}") }
+    }
+
     pub async fn runner(self) -> Result<JobRunner> {
-        let Self { definition, config, plan, model } = self;
-        samza::continue_if_asked(&plan, &config, &model).await?;
+        eprint!("{}", self.changes());
+        let Self { definition, config, plan, migration, restore } = self;
+        match restore {
+            Some(restore) => restore.run(migration, &plan, &config).await?,
+            None => samza::continue_if_asked(&plan, &config, &migration.after.model).await?,
+        }
         Ok(JobRunner::new(
             config.clone(),
             plan.clone(),

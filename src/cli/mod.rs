@@ -26,7 +26,9 @@ mod printer;
 mod produce;
 mod reset;
 mod run;
+mod savepoint;
 mod scale;
+mod silent;
 mod state;
 mod status;
 mod stdout;
@@ -69,6 +71,7 @@ enum Command {
     Consume(consume::Consume),
     Checkpoint(checkpoint::ShowCheckpoint),
     DeadLetters(dead_letters::DeadLetters),
+    Savepoint(savepoint::TakeSavepoint),
     Reset(reset::Reset),
     Completions(completions::Completions),
     #[command(hide = true)]
@@ -85,6 +88,8 @@ impl Command {
                 Some((job, None))
             }
             Self::DeadLetters(command) => Some((&command.job, None)),
+            Self::Savepoint(savepoint) => Some((&savepoint.job, None)),
+            Self::State(state) => state.stored_job().map(|job| (job, None)),
             Self::Submit(submit) => Some((&submit.job, submit.package.as_deref())),
             _ => None,
         };
@@ -108,7 +113,7 @@ impl Command {
             Self::List(command) => block_on(command.run()),
             Self::Status(command) => block_on(command.run()),
             Self::Logs(command) => block_on(command.run()),
-            Self::State(command) => block_on(command.run()),
+            Self::State(command) => block_on(command.run(app)),
             Self::Completions(command) => {
                 command.run(definition(app), arguments.first().map_or("grete".as_ref(), AsRef::as_ref))
             }
@@ -119,6 +124,7 @@ impl Command {
             Self::Consume(command) => block_on(command.run()),
             Self::Checkpoint(command) => block_on(command.run(app)),
             Self::DeadLetters(command) => block_on(command.run(app)),
+            Self::Savepoint(command) => block_on(command.run(app)),
             Self::Reset(command) => block_on(command.run(app)),
             Self::Am => block_on(launched::master(app)),
             Self::Container => launched::container(app),

@@ -8,11 +8,13 @@ use grete_connector::system::Patience;
 use grete_core::settings::{CONTAINER_CORES, CONTAINER_COUNT, CONTAINER_MEMORY_MB, Guarantee};
 use grete_core::{Result, StreamName};
 use grete_plan::graph::Stream;
+use grete_plan::migrate::Change;
 use serde::Serialize;
 
 use super::drawing::{draw, edge};
 use super::job::{JobArguments, Prepared};
 use super::printer::Printer;
+use super::silent::Silent;
 use crate::App;
 
 /// Checks a job's config and streams, and shows what would run; changes nothing
@@ -38,6 +40,10 @@ struct Summary {
     #[serde(skip)]
     drawing: String,
     own_streams: Vec<StreamSummary>,
+    changes: Vec<Change>,
+    #[serde(skip)]
+    changes_in_words: String,
+    silent_partitions: Silent,
     ignored_keys: Vec<String>,
     /// By key, how it differs from Samza's.
     notes: BTreeMap<String, &'static str>,
@@ -77,7 +83,9 @@ impl ShowPlan {
     }
 }
 
-async fn summarise(Prepared { config, plan, model, .. }: &Prepared, printed: Option<&StreamName>) -> Result<Summary> {
+async fn summarise(prepared: &Prepared, printed: Option<&StreamName>) -> Result<Summary> {
+    let Prepared { config, plan, .. } = prepared;
+    let model = prepared.model();
     let systems = Systems::new(config, Patience::Brief);
     let inputs = plan.graph.stages.iter().flat_map(|stage| &stage.inputs);
     let describe = async |Stream { id, repartition, .. }: &Stream| -> Result<StreamSummary> {
@@ -149,6 +157,9 @@ async fn summarise(Prepared { config, plan, model, .. }: &Prepared, printed: Opt
         stages,
         drawing: draw(&plan.graph, model),
         own_streams,
+        changes: prepared.migration.changes.clone(),
+        changes_in_words: prepared.changes(),
+        silent_partitions: Silent::find(plan, model, &systems).await?,
         ignored_keys,
         notes,
     })
@@ -184,6 +195,7 @@ impl Summary {
         }
         writeln!(out, "\nits own streams")?;
         self.own_streams.iter().try_for_each(|stream| writeln!(out, "  {stream}"))?;
+        write!(out, "{}{}", self.changes_in_words, self.silent_partitions)?;
         if !self.notes.is_empty() {
             writeln!(out, "\nunlike in Samza")?;
         }

@@ -1,27 +1,42 @@
-//! `state`: committed values in a running job's store.
+//! `state`: committed values in a store of a job or of a savepoint.
 
 use std::io::Write;
 
-use grete_core::query::StateQuery;
+use grete_connector::Systems;
+use grete_connector::system::Patience;
+use grete_container::worker::search_changelog;
+use grete_control::migration::Supply;
+use grete_control::{discovery, stored};
+use grete_core::query::{Findings, StateQuery};
 use grete_core::{Error, Result};
+use grete_plan::JobModel;
+use grete_plan::migrate::Cargo;
 use serde_json::json;
 
+use super::job::JobArguments;
+use super::printer::Printer;
 use super::table::print_json;
+use crate::App;
+use crate::savepoint::Savepoint;
 
-/// Prints committed entries of a running job's store: key, value and task, with tabs between
+/// Prints committed entries of a store: key, value and task, with tabs between
 #[derive(clap::Args)]
+#[command(mut_arg("job", |job| job.index(1).required(true).help("A job's name, its NAME_ID, or an application id")))]
 #[command(after_help = "Keys are written as they are shown, and ordered by their stored bytes.
 
 Examples:
   grete state clicks totals ada
-  grete state clicks totals --from a --to b --limit 1000 --json")]
+  grete state clicks totals --from a --to b --limit 1000 --json
+  grete state clicks totals ada --stopped --config-path config/clicks.properties
+  grete state clicks totals ada --savepoint hdfs:///savepoints/clicks-monday")]
 pub struct ShowState {
-    /// A job's name, its NAME_ID, or an application id
-    job: String,
+    #[command(flatten)]
+    job: JobArguments,
     /// The store's name
+    #[arg(index = 2)]
     store: String,
     /// Only this key; it is an error if no task has it
-    #[arg(conflicts_with_all = ["from", "to"], allow_negative_numbers = true)]
+    #[arg(index = 3, conflicts_with_all = ["from", "to"], allow_negative_numbers = true)]
     key: Option<String>,
     /// Only keys from this one on
     #[arg(long, value_name = "KEY", allow_negative_numbers = true)]
@@ -35,16 +50,31 @@ pub struct ShowState {
     /// At most so many entries [default: 100]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=10_000))]
     limit: Option<u16>,
+    /// Reads what a job that is not running has stored; add the arguments that it is run with
+    #[arg(long, conflicts_with = "savepoint")]
+    stopped: bool,
+    /// Reads the savepoint in this folder
+    #[arg(long, value_name = "URL")]
+    savepoint: Option<String>,
     /// Prints JSON
     #[arg(long)]
     json: bool,
 }
 
 impl ShowState {
-    pub async fn run(self) -> Result<()> {
-        let Self { job, store, key, from, to, task, limit, json } = self;
+    /// The job whose code must decode the entries, unless a running job does that.
+    pub fn stored_job(&self) -> Option<&JobArguments> {
+        (self.stopped || self.savepoint.is_some()).then_some(&self.job)
+    }
+
+    pub async fn run(self, app: &App) -> Result<()> {
+        let is_stored = self.stored_job().is_some();
+        let Self { job, store, key, from, to, task, limit, savepoint, json, .. } = self;
         let query = StateQuery { store, key, from, to, task, limit: limit.map(usize::from) };
-        let findings = grete_client::find_job(&job).await?.query(query.clone()).await?;
+        let findings = match is_stored {
+            true => search_stored(app, job, savepoint.as_deref(), &query).await?,
+            false => grete_client::find_job(&job.job.unwrap_or_default()).await?.query(query.clone()).await?,
+        };
         if let Some(key) = query.key.filter(|_| findings.entries.is_empty()) {
             return Err(Error::permanent(format!("store {} has no key {key:?}", query.store)));
         }
@@ -60,6 +90,37 @@ impl ShowState {
         findings.next.iter().for_each(|next| eprintln!("There is more, from {:?} on.", next.key));
         Ok(())
     }
+}
+
+async fn search_stored(app: &App, job: JobArguments, savepoint: Option<&str>, query: &StateQuery) -> Result<Findings> {
+    let mut configured = job.named_in(app).configure(app)?;
+    let (program, config) = (configured.definition.program(&configured.config)?, configured.config.clone());
+    let cargo = Cargo::State(query.store.clone());
+    let search = async |model: &JobModel, changelog: Supply<'_>| {
+        let (stage, _) = model.store(&query.store).ok_or_else(|| {
+            let names = Vec::from_iter(model.stages.iter().flat_map(|stage| &stage.stores).map(|it| it.name.as_str()));
+            Error::config(format!("there is no store {}", query.store))
+                .remedy(format!("name one of: {}", names.join(", ")))
+        })?;
+        let mut findings = Findings::default();
+        for task in (0..stage.tasks).filter(|task| query.task.is_none_or(|only| only == *task)) {
+            let found = search_changelog(&program, &config, query, task, changelog(&cargo, task)).await?;
+            findings = findings.merge(found, query)?;
+        }
+        Ok(findings)
+    };
+    if let Some(url) = savepoint {
+        let savepoint = Savepoint::open(url, &config)?;
+        return search(&savepoint.recorded.model, &|cargo, task| savepoint.contents(cargo, task)).await;
+    }
+    let _printer = Printer::attach(&mut configured)?;
+    let plan = discovery::bind(configured.graph, &configured.config)?;
+    let systems = Systems::new(&configured.config, Patience::Brief);
+    let model = grete_am::recorded_model(&plan, &systems).await?.ok_or_else(|| {
+        Error::config(format!("job {} has nothing stored", plan.job)).remedy("add the arguments that it is run with")
+    })?;
+    let recorded = stored::recorded(&plan, &systems, model, false).await?;
+    search(&recorded.model, &|cargo, task| stored::contents(&plan, &systems, &recorded, cargo, task)).await
 }
 
 /// Stored text must not break the columns, or steer the terminal.

@@ -3,12 +3,15 @@
 use std::path::PathBuf;
 
 use grete_client::{FACTORY_CLASS, PACKAGE_PATH, is_for_yarn};
+use grete_connector::Systems;
+use grete_connector::system::Patience;
 use grete_control::Outcome;
 use grete_core::settings::{JOB_ID, JOB_NAME};
 use grete_core::{JobId, Result};
 
 use super::follow::{follow, until_running};
 use super::job::JobArguments;
+use super::silent::Silent;
 use super::{kill, status};
 use crate::App;
 
@@ -63,7 +66,10 @@ impl Submit {
             }
         }
         let is_remote = is_for_yarn(config)?;
-        let runner = configured.prepare(is_remote).await?.runner().await?;
+        let prepared = configured.prepare(is_remote).await?;
+        let systems = Systems::new(&prepared.config, Patience::Brief);
+        eprint!("{}", Silent::find(&prepared.plan, prepared.model(), &systems).await?);
+        let runner = prepared.runner().await?;
         let plan = runner.plan.clone();
         let job = runner.replacing(self.replace).submit().await?;
         if !job.is_detached() {

@@ -21,7 +21,7 @@ mod undo;
 pub use context::Context;
 pub use grete_core::batch::{HeaderList, Headers, partition_for};
 pub use grete_core::{Config, Error, ErrorKind, Result, ResultExt};
-pub use job::{Definition, Job, Stage, TaskStage};
+pub use job::{Definition, Job, KeyedBy, Stage, TaskStage};
 pub use metrics::{Counter, Gauge, Histogram};
 pub use outputs::{Output, Outputs};
 pub use record::Record;
@@ -37,5 +37,5 @@ pub mod engine {
     pub use crate::feed::{Cursor, Halt};
     pub use crate::job::{Hook, Program, StageProgram, TimeUse};
     pub use crate::outputs::{Lane, Route};
-    pub use crate::state::{Cache, Disk, stored_prefix_bytes};
+    pub use crate::state::{Cache, Disk, Slice, decode_stored, stored_prefix_bytes};
 }

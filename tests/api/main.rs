@@ -5,6 +5,7 @@
 mod aggregates;
 mod batch;
 mod calls;
+mod changes;
 mod event_time;
 mod joins;
 mod mistakes;

@@ -15,6 +15,7 @@ type Source = Topic<U64, (U64, U64)>;
 pub const LEFT: usize = 0;
 pub const RIGHT: usize = 1;
 const SOURCES: [&str; 2] = ["left", "right"];
+const TASKS: &str = "job.intermediate.stream.partitions";
 /// A time in 2023.
 const DATE: i64 = 1_700_000_000_000;
 /// How much too large a time in microseconds is.
@@ -40,6 +41,8 @@ enum Then {
     /// Only this worker commits.
     CommitWorker(u32),
     Crash,
+    /// The stages behind repartitions get so many tasks.
+    Rescale(u32),
     /// The event's partition pauses, or goes on.
     Pause,
     Resume,
@@ -85,6 +88,7 @@ fn then(order: Order) -> impl Strategy<Value = Then> {
         3 => Just(Then::Commit),
         2 => (0..3u32).prop_map(Then::CommitWorker),
         1 => Just(Then::Crash),
+        1 => (1..6u32).prop_map(Then::Rescale),
         pauses => Just(Then::Pause),
         1 => Just(Then::Resume),
         2 => (0..30u32).prop_map(|power| Then::Wait(Duration::from_millis(1 << power))),
@@ -128,7 +132,8 @@ impl Scenario {
         let scattered = self.scattered;
         let sides = Arc::new(AtomicUsize::new(0));
         let sides_read = sides.clone();
-        let mut job = TestJob::new(move |job| {
+        let declare = Arc::new(declare);
+        let whole = move |job: &Job| {
             declare(&|side| {
                 sides_read.fetch_max(side + 1, Ordering::Relaxed);
                 match job.read(Source::new(SOURCES[side])).filter(|_, (_, bit)| *bit != 0) {
@@ -136,11 +141,12 @@ impl Scenario {
                     source => source.map(|_, &(_, bit)| bit),
                 }
             });
-        })
-        .partitions(self.partitions)
-        .workers(self.workers)
-        .starting_at(DATE + 1_000_000)
-        .config("job.intermediate.stream.partitions", self.shuffle_tasks);
+        };
+        let mut job = TestJob::new(whole.clone())
+            .partitions(self.partitions)
+            .workers(self.workers)
+            .starting_at(DATE + 1_000_000)
+            .config(TASKS, self.shuffle_tasks);
         if self.finish == Finish::Bounded {
             job = job.bounded();
         }
@@ -155,6 +161,10 @@ impl Scenario {
                 Then::Commit => job.commit(),
                 Then::CommitWorker(worker) => job.commit_worker(worker),
                 Then::Crash => job.crash_and_restart(),
+                Then::Rescale(tasks) => {
+                    job.commit_worker(tasks);
+                    job.change(whole.clone(), &[(TASKS, &tasks.to_string())]).unwrap();
+                }
                 Then::Pause => job.pause(source, partition),
                 Then::Resume => job.resume(source, partition),
                 Then::Wait(span) => job.advance_clock(span),
@@ -212,6 +222,7 @@ pub fn check<S: Strategy>(strategy: S, property: impl Fn(S::Value)) {
         rng_seed: RngSeed::Fixed(seed),
         failure_persistence: None,
         max_shrink_iters: 200,
+        max_shrink_time: 20_000,
         ..Config::default()
     };
     let passes = |case| {

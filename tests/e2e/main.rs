@@ -5,6 +5,7 @@
 use {grete_files as _, grete_kafka as _};
 
 mod audit;
+mod changes;
 mod conformance;
 mod examples;
 mod files;
@@ -15,4 +16,5 @@ mod kafka;
 mod lines;
 mod samza;
 mod support;
+mod time;
 mod yarn;

@@ -6,9 +6,11 @@ use std::time::Duration;
 use grete_connector::system::{Purpose, StreamSpec};
 use grete_connector::{Compacted, Systems};
 use grete_control::coordinator::{Affinity, DISCARDED_MODEL_KEY, Grant, Home, Intent, MODEL_KEY, Placement, Run};
-use grete_control::{Command, Endpoint, Outcome, Secret};
+use grete_control::migration::{self, Supply};
+use grete_control::{Command, Endpoint, Outcome, Secret, stored};
 use grete_core::stored::Stored;
 use grete_core::{Config, Result, ResultExt, now_ms};
+use grete_plan::migrate::{Migration, Recorded};
 use grete_plan::{JobModel, Plan};
 use tokio::time::{Instant, sleep};
 
@@ -30,11 +32,24 @@ pub enum Claim {
     Over(Result<Outcome>),
 }
 
-/// The model that a new run would have. It changes nothing.
-pub async fn preview(plan: &Plan, config: &Config, systems: &Systems) -> Result<JobModel> {
-    let recorded = look(plan, systems).await?.map(|table| table.get(MODEL_KEY)).transpose()?.flatten();
-    let recorded = resumable(recorded, plan, systems).await?;
-    discover(plan, config, systems, recorded.as_ref()).await
+/// How a new run would take the job over from what it has stored. It changes nothing.
+pub async fn preview(plan: &Plan, config: &Config, systems: &Systems) -> Result<Migration> {
+    let table = look(plan, systems).await?;
+    let model = table.as_ref().map(|table| table.get(MODEL_KEY)).transpose()?.flatten();
+    let is_running = match table.map(|table| table.get::<Run>(Run::KEY)).transpose()?.flatten() {
+        Some(run) => is_live(&run, None).await,
+        None => false,
+    };
+    let recorded = match resumable(model, plan, systems).await? {
+        Some(model) => Some(stored::recorded(plan, systems, model, false).await?),
+        None => None,
+    };
+    find_migration(plan, config, systems, recorded.as_ref(), is_running).await
+}
+
+/// The model that the job last recorded. It changes nothing.
+pub async fn recorded_model(plan: &Plan, systems: &Systems) -> Result<Option<JobModel>> {
+    Ok(look(plan, systems).await?.map(|table| table.get(MODEL_KEY)).transpose()?.flatten())
 }
 
 /// The run that holds the job now. It changes nothing.
@@ -66,20 +81,27 @@ async fn resumable(recorded: Option<JobModel>, plan: &Plan, systems: &Systems) -
     })
 }
 
-async fn discover(plan: &Plan, config: &Config, systems: &Systems, recorded: Option<&JobModel>) -> Result<JobModel> {
+async fn find_migration(
+    plan: &Plan,
+    config: &Config,
+    systems: &Systems,
+    recorded: Option<&Recorded>,
+    is_running: bool,
+) -> Result<Migration> {
     if recorded.is_none() {
         grete_control::streams::check_outputs_unused(plan, systems).await?;
     }
-    grete_control::discovery::discover(plan, config, systems, recorded).await
+    migration::preview(plan, config, systems, recorded, is_running).await
 }
 
 impl CoordinatorLog<'_> {
     /// Claims the job, unless this run is to replace one that still runs.
     pub async fn open(&mut self, replaces: bool) -> Result<Claim> {
         if replaces && self.predecessor().await?.is_some() {
-            let model = preview(self.plan, self.config, self.systems).await?;
-            grete_control::streams::create_streams(&model, self.plan, self.systems).await?;
-            return Ok(Claim::Waiting(Records { model: Arc::new(model), ..Records::default() }));
+            let migration = preview(self.plan, self.config, self.systems).await?;
+            migration::create_streams(&migration, self.plan, self.systems).await?;
+            self.drains_predecessor = migration.needs_drain;
+            return Ok(Claim::Waiting(Records { model: Arc::new(migration.after.model), ..Records::default() }));
         }
         self.claim().await
     }
@@ -87,11 +109,13 @@ impl CoordinatorLog<'_> {
     /// Stops the run that is to be replaced, and claims the job.
     pub async fn take_over(&mut self, secret: &Secret) -> Result<Claim> {
         if let Some(run) = self.predecessor().await? {
-            let stopped = Endpoint::new(&run.url, secret.clone())?.command(Command::Stop).await;
+            let command = if self.drains_predecessor { Command::Drain } else { Command::Stop };
+            let stopped = Endpoint::new(&run.url, secret.clone())?.command(command).await;
             stopped.context(|| format!("cannot replace the run {run}"))?;
         }
         let deadline = Instant::now() + HAND_OVER_PATIENCE;
-        while Instant::now() < deadline && self.predecessor().await?.is_some() {
+        // A drain takes as long as its backlog does.
+        while (self.drains_predecessor || Instant::now() < deadline) && self.predecessor().await?.is_some() {
             sleep(POLL_INTERVAL).await;
         }
         self.claim().await
@@ -110,10 +134,7 @@ impl CoordinatorLog<'_> {
 
     async fn claim(&mut self) -> Result<Claim> {
         self.await_clean_up().await?;
-        let stream = StreamSpec { name: self.plan.coordinator_stream(), partitions: 1, purpose: Purpose::Table };
-        self.log.create(&[stream]).await?;
-        self.table = Compacted::new(self.log.clone(), &self.plan.coordinator_stream());
-
+        self.create_stream().await?;
         let earlier_attempt = super::retry(async || self.enter().await).await?;
         if let Some(result) = earlier_attempt.as_ref().and_then(|run| run.ended.clone()) {
             return Ok(Claim::Over(result));
@@ -136,6 +157,13 @@ impl CoordinatorLog<'_> {
             records.model = Arc::new(self.settle_model().await?);
         }
         Ok(Claim::Held(records))
+    }
+
+    pub(super) async fn create_stream(&mut self) -> Result<()> {
+        let stream = StreamSpec { name: self.plan.coordinator_stream(), partitions: 1, purpose: Purpose::Table };
+        self.log.create(&[stream]).await?;
+        self.table = Compacted::new(self.log.clone(), &self.plan.coordinator_stream());
+        Ok(())
     }
 
     /// Makes this AM the recorded one, and returns the record of its run's previous attempt.
@@ -175,14 +203,23 @@ impl CoordinatorLog<'_> {
         }
         grants.iter_mut().for_each(|grant| grant.revoked.append(&mut grant.tasks));
         self.commit(grants.iter().map(|grant| put(Grant::key(&grant.owner), grant)).collect::<Result<_>>()?).await?;
-        fence(self.plan, &*self.log, &grants.into_iter().map(|grant| grant.owner).collect::<Vec<_>>()).await?;
+        let owners = Vec::from_iter(grants.into_iter().map(|grant| grant.owner));
+        fence(self.plan, &self.recorded_model(), &*self.log, &owners).await?;
         self.commit(deletions).await
     }
 
     async fn settle_model(&mut self) -> Result<JobModel> {
         let recorded: Option<JobModel> = self.table.get(MODEL_KEY)?;
         let resumed = resumable(recorded.clone(), self.plan, self.systems).await?;
-        let model = discover(self.plan, self.config, self.systems, resumed.as_ref()).await?;
+        let (plan, systems) = (self.plan, self.systems);
+        let resumed = match resumed {
+            Some(model) => {
+                migration::remove_retired(&model, plan, systems).await;
+                Some(stored::recorded(plan, systems, model, true).await?)
+            }
+            None => None,
+        };
+        let migration = find_migration(plan, self.config, systems, resumed.as_ref(), false).await?;
         let outdated = recorded.filter(|_| resumed.is_none());
         if let Some(outdated) = &outdated {
             tracing::info!("the inputs have changed since the job was interrupted, so it starts afresh");
@@ -191,8 +228,24 @@ impl CoordinatorLog<'_> {
         if outdated.is_some() || self.table.keys(DISCARDED_MODEL_KEY).next().is_some() {
             self.remove_discarded().await?;
         }
-        grete_control::streams::create_streams(&model, self.plan, self.systems).await?;
-        self.commit(vec![put(MODEL_KEY, &model)?]).await?;
+        let resumed = resumed.unwrap_or_default();
+        self.migrate(migration, &|cargo, partition| stored::contents(plan, systems, &resumed, cargo, partition)).await
+    }
+
+    /// Carries a migration out, and gives the model that is then recorded.
+    pub(super) async fn migrate(&mut self, migration: Migration, supply: Supply<'_>) -> Result<JobModel> {
+        let (plan, systems) = (self.plan, self.systems);
+        if !migration.rewrites {
+            migration::create_streams(&migration, plan, systems).await?;
+            self.commit(vec![put(MODEL_KEY, &migration.after.model)?]).await?;
+            return Ok(migration.after.model);
+        }
+        // Once a commit is in doubt, only the next claim can tell which model is recorded.
+        let mut writer = self.take_id().await?;
+        self.writer = None;
+        let model = migration::carry_out(migration, plan, systems, supply, &mut *writer).await?;
+        self.writer = Some(writer);
+        migration::remove_retired(&model, plan, systems).await;
         Ok(model)
     }
 

@@ -17,7 +17,7 @@ use grete_hadoop::Site;
 use grete_plan::{JobModel, Plan};
 
 use crate::machine::Write;
-pub use claim::{Claim, live_run, preview};
+pub use claim::{Claim, live_run, preview, recorded_model};
 
 /// An outage is waited out below this level, so an error that comes back this often will stay.
 const TRIES: u32 = 8;
@@ -45,6 +45,8 @@ pub struct CoordinatorLog<'a> {
     writer: Option<Box<dyn Writer>>,
     run: Run,
     claimed: bool,
+    /// Whether the run that this one replaces must empty its repartition streams first.
+    drains_predecessor: bool,
 }
 
 impl<'a> CoordinatorLog<'a> {
@@ -57,7 +59,18 @@ impl<'a> CoordinatorLog<'a> {
     ) -> Result<Self> {
         let log = systems.log(&plan.log_system)?;
         let table = Compacted::new(log.clone(), &plan.coordinator_stream());
-        Ok(Self { plan, config, systems, site, log, table, writer: None, run, claimed: false })
+        Ok(Self {
+            plan,
+            config,
+            systems,
+            site,
+            log,
+            table,
+            writer: None,
+            run,
+            claimed: false,
+            drains_predecessor: false,
+        })
     }
 
     /// Commits the state machine's writes.
@@ -145,9 +158,14 @@ impl<'a> CoordinatorLog<'a> {
     /// The first look spares a rightful AM from being fenced, and the second is the one that counts.
     async fn take_id(&mut self) -> Result<Box<dyn Writer>> {
         self.check_right().await?;
-        let writer = grete_control::streams::take_id(self.plan, &*self.log, "am").await?;
+        let writer = grete_control::streams::take_id(self.plan, &self.recorded_model(), &*self.log, "am").await?;
         self.check_right().await?;
         Ok(writer)
+    }
+
+    /// For naming the streams that may have been written. It is empty if none can be read, which a reset must get past.
+    fn recorded_model(&self) -> JobModel {
+        self.table.get(MODEL_KEY).ok().flatten().unwrap_or_default()
     }
 
     async fn check_right(&mut self) -> Result<()> {
@@ -172,11 +190,11 @@ pub fn already_running(Plan { job, .. }: &Plan, holder: &Run) -> Error {
 }
 
 /// Ends the open transactions of these workers, and refuses their later writes.
-pub async fn fence(plan: &Plan, log: &dyn Log, owners: &[Owner]) -> Result<()> {
+pub async fn fence(plan: &Plan, model: &JobModel, log: &dyn Log, owners: &[Owner]) -> Result<()> {
     try_join_all(
         owners
             .iter()
-            .map(|owner| retry(async move || grete_control::streams::take_id(plan, log, owner).await.map(drop))),
+            .map(|owner| retry(async move || grete_control::streams::take_id(plan, model, log, owner).await.map(drop))),
     )
     .await
     .map(drop)

@@ -1,12 +1,15 @@
 //! Changes to a stopped job. Each holds the job as a run does, so that nothing else writes for it meanwhile.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use grete_connector::{Compacted, Systems};
 use grete_control::coordinator::{DISCARDED_MODEL_KEY, MODEL_KEY, Run};
-use grete_control::{Hosting, Outcome};
-use grete_core::{Config, Error, Result, TaskId};
+use grete_control::migration::Supply;
+use grete_control::{Hosting, Outcome, stored};
+use grete_core::{Config, Error, Result};
 use grete_plan::checkpoint::Checkpoint;
+pub use grete_plan::checkpoint::Checkpoints;
+use grete_plan::migrate::Migration;
 use grete_plan::{JobModel, Plan};
 
 use super::claim::look;
@@ -14,21 +17,30 @@ use super::{Claim, CoordinatorLog, already_running};
 use crate::liveness::{here, is_live};
 use crate::state_dir::state_dir;
 
-/// By task, where it would go on.
-pub type Checkpoints = BTreeMap<TaskId, Checkpoint>;
-
 /// The checkpoint of each of a model's tasks, which is empty if it has none. It changes nothing.
 pub async fn read_checkpoints(plan: &Plan, systems: &Systems, model: &JobModel) -> Result<Checkpoints> {
-    let (log, stream) = (systems.log(&plan.log_system)?, plan.checkpoint_stream());
-    let mut table = Compacted::new(log.clone(), &stream);
-    if log.describe(&stream).await?.is_some() {
-        table.look().await?;
-    }
-    checkpoints_in(&table, model)
+    Ok(stored::recorded(plan, systems, model.clone(), false).await?.checkpoints)
 }
 
-fn checkpoints_in(table: &Compacted, model: &JobModel) -> Result<Checkpoints> {
-    model.tasks().map(|task| Ok((task.clone(), table.get(&Checkpoint::key(&task))?.unwrap_or_default()))).collect()
+/// Gives a job that has stored nothing what a migration from elsewhere makes.
+pub async fn import(
+    plan: &Plan,
+    config: &Config,
+    systems: &Systems,
+    migration: Migration,
+    supply: Supply<'_>,
+) -> Result<()> {
+    let mut coordinator_log = CoordinatorLog::new(plan, config, systems, None, visit())?;
+    let imported = async {
+        coordinator_log.create_stream().await?;
+        coordinator_log.enter().await?;
+        if coordinator_log.table.get::<JobModel>(MODEL_KEY)?.is_some() {
+            return Err(Error::permanent(format!("job {} has begun meanwhile", plan.job)));
+        }
+        coordinator_log.migrate(migration, supply).await.map(drop)
+    }
+    .await;
+    imported.and(coordinator_log.end(&Ok(Outcome::Stopped)).await)
 }
 
 /// Lets `change` rewrite the checkpoints of a job that is not running, and commits them together.
@@ -43,9 +55,8 @@ pub async fn rewrite_checkpoints(
         let Claim::Held(records) = coordinator_log.open(false).await? else {
             return Err(Error::transient("the job is not free"));
         };
-        let mut table = Compacted::new(coordinator_log.log.clone(), &plan.checkpoint_stream());
-        table.catch_up().await?;
-        let mut checkpoints = checkpoints_in(&table, &records.model)?;
+        let table = Compacted::new(coordinator_log.log.clone(), &plan.checkpoint_stream());
+        let mut checkpoints = stored::recorded(plan, systems, JobModel::clone(&records.model), true).await?.checkpoints;
         change(&records.model, &mut checkpoints).await?;
         let mut writer = coordinator_log.take_id().await?;
         for (task, checkpoint) in &checkpoints {
@@ -68,7 +79,11 @@ pub async fn existing_streams(plan: &Plan, systems: &Systems) -> Result<Vec<Stri
     let stores = plan.graph.stages.iter().flat_map(|stage| &stage.stores);
     let mut names: BTreeSet<String> = stores.map(|store| plan.changelog_stream(&store.name)).collect();
     names.extend(plan.graph.repartitions().iter().map(|stream| plan.repartition_stream(&stream.id)));
-    names.insert(plan.checkpoint_stream());
+    names.extend([plan.checkpoint_stream(), plan.progress_stream()]);
+    // An interrupted migration leaves streams that no model names. Not every system, or principal, can list them.
+    let prefixes = [plan.changelog_stream(""), plan.repartition_stream("")];
+    let listed = systems.log(&plan.log_system)?.list().await.unwrap_or_default();
+    names.extend(listed.into_iter().filter(|name| prefixes.iter().any(|prefix| name.starts_with(prefix))));
     if let Some(table) = look(plan, systems).await? {
         if let Ok(Some(run)) = table.get::<Run>(Run::KEY)
             && is_live(&run, None).await
@@ -76,7 +91,7 @@ pub async fn existing_streams(plan: &Plan, systems: &Systems) -> Result<Vec<Stri
             return Err(already_running(plan, &run));
         }
         let models = [MODEL_KEY, DISCARDED_MODEL_KEY].into_iter().filter_map(|key| table.get::<JobModel>(key).ok()?);
-        names.extend(models.flat_map(|model| model.own_streams(plan)).map(|stream| stream.name));
+        names.extend(models.flat_map(|model| model.leftovers(plan)));
     }
     names.remove(&plan.coordinator_stream());
     let (log, mut existing) = (systems.log(&plan.log_system)?, Vec::new());
@@ -101,7 +116,7 @@ pub async fn reset(plan: &Plan, config: &Config, systems: &Systems) -> Result<()
         coordinator_log.log.delete(&streams).await?;
     }
     // A copy that stays is harmless: it belongs to a changelog that is gone, and is rebuilt.
-    let _ = std::fs::remove_dir_all(state_dir(config, plan, Hosting::Process)?.path);
+    let _ = std::fs::remove_dir_all(state_dir(config, plan, Hosting::Process)?);
     Ok(())
 }
 

@@ -99,10 +99,7 @@ mod tests {
         let stage = |(number, tasks): (usize, &u32)| StageModel {
             name: number.to_string().into(),
             tasks: *tasks,
-            keyed: false,
-            grouping: Default::default(),
-            inputs: vec![],
-            stores: vec![],
+            ..StageModel::default()
         };
         JobModel { stages: stages.iter().enumerate().map(stage).collect(), ..JobModel::default() }
     }

@@ -65,6 +65,7 @@ pub struct Machine {
     /// When the present restore was first seen, and how much was left of it then.
     restore: Option<(Time, u64)>,
     last_allocated: Time,
+    paused_until: Time,
     ending_since: Option<Time>,
     exited: bool,
     /// Numbers asks and orders. It starts above those of every earlier attempt.
@@ -94,6 +95,7 @@ impl Machine {
             ends: KnownEnds::default(),
             restore: None,
             last_allocated: Time::ZERO,
+            paused_until: Time::ZERO,
             ending_since: None,
             exited: false,
             serial: u64::from(attempt) << 32,
@@ -143,7 +145,9 @@ impl Machine {
         self.next_look = now;
         match (command, &self.intent.goal) {
             (Command::Scale(count), Goal::Run) => self.scale(count, now)?,
-            (Command::Scale(_), _) => return Err(Error::permanent("the job is stopping")),
+            (Command::Pause, Goal::Run) if self.holds_job => return self.pause(now),
+            (Command::Resume, _) => self.paused_until = now,
+            (Command::Scale(_) | Command::Pause, _) => return Err(Error::permanent("the job is stopping")),
             (Command::Drain, Goal::Run) if self.holds_job => self.intent.goal = Goal::Drain,
             (Command::Drain, Goal::Drain) => {}
             (Command::Stop | Command::Drain, _) => self.end(Ok(Outcome::Stopped)),

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use grete_control::LONGEST_PAUSE;
 use grete_control::coordinator::Goal;
 use grete_control::messages::{Mode, Orders};
+use grete_core::{Error, Result};
 
-use super::containers::{Container, Life};
+use super::containers::{Container, Life, Worker};
 use super::{Action, Machine, Time};
 
 impl Machine {
@@ -35,6 +37,20 @@ impl Machine {
         self.containers = containers;
     }
 
+    /// Begins or renews a pause, and succeeds once no worker can commit anything.
+    pub(super) fn pause(&mut self, now: Time) -> Result<()> {
+        if now >= self.paused_until {
+            self.history.note(now, "pausing for a savepoint".into());
+        }
+        self.paused_until = now + LONGEST_PAUSE;
+        let stands_still =
+            |worker: &Worker| worker.has_obeyed() && worker.orders.as_ref().is_some_and(|it| it.mode == Mode::Pause);
+        match self.workers().all(stands_still) {
+            true => Ok(()),
+            false => Err(Error::transient("some of the job's workers have not paused").remedy("see `grete status`")),
+        }
+    }
+
     fn orders(&self, container: &Container, index: usize, now: Time) -> Orders {
         let worker = &container.workers[index];
         let model = self.recorded.model.clone();
@@ -58,10 +74,10 @@ impl Machine {
             mode: match container.life {
                 Life::Stopping(_) => Mode::Stop,
                 _ if draining => Mode::Drain,
+                _ if now < self.paused_until => Mode::Pause,
                 _ => Mode::Run,
             },
             careful: self.seats.get(&container.seat).is_some_and(|seat| now < seat.careful_until),
-            run_ends: self.is_ending(),
         }
     }
 

@@ -58,16 +58,18 @@ pub async fn keep_coordinator_log(
 
 pub async fn keep_fencing(
     plan: &Plan,
+    model: Arc<JobModel>,
     systems: &Systems,
     mut requests: UnboundedReceiver<(AllocationId, Vec<Owner>)>,
     master: &Handle,
 ) -> Result<Infallible> {
     let log = &*systems.log(&plan.log_system)?;
+    let model = &*model;
     let mut fences = FuturesUnordered::new();
     loop {
         tokio::select! {
             Some((allocation, owners)) = requests.recv() => {
-                fences.push(async move { fence(plan, log, &owners).await.map(|()| allocation) });
+                fences.push(async move { fence(plan, model, log, &owners).await.map(|()| allocation) });
             }
             Some(fenced) = fences.next() => master.report(Event::Fenced(fenced?)),
             else => return std::future::pending().await,
@@ -106,6 +108,7 @@ async fn grown_model(plan: &Plan, config: &Config, systems: &Systems, model: &Jo
         return Ok(None);
     }
     let grown = grete_control::discovery::discover(plan, config, systems, Some(model)).await?;
+    let grown = grete_plan::migrate::grow(model, plan, grown, config)?;
     grete_control::streams::create_streams(&grown, plan, systems).await?;
     Ok(Some(grown))
 }

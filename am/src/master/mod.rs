@@ -153,7 +153,7 @@ impl Master {
             over = driver.drive(&mut inbox) => over,
             Err(error) = crate::reporters::keep_reporting(&self.plan, &self.config, &self.run.id, &self.handle) => Ok(Err(error).into()),
             Err(error) = maintenance::keep_coordinator_log(coordinator_log, log_queue, self.predecessor.as_ref(), &self.handle) => Ok(Err(error).into()),
-            Err(error) = maintenance::keep_fencing(&self.plan, systems, fence_queue, &self.handle) => Ok(Err(error).into()),
+            Err(error) = maintenance::keep_fencing(&self.plan, model.clone(), systems, fence_queue, &self.handle) => Ok(Err(error).into()),
             Err(error) = maintenance::watch_inputs(&self.plan, &self.config, systems, model, &self.handle) => Ok(Err(error).into()),
             Err(error) = maintenance::watch_ends(&self.plan, systems, &self.handle) => Ok(Err(error).into()),
         }

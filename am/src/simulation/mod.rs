@@ -17,7 +17,7 @@ use std::sync::Arc;
 use grete_control::messages::WorkerReport;
 use grete_control::{AllocationId, Hosting, Outcome, State};
 use grete_core::{Config, Owner, Result, TaskId};
-use grete_plan::{JobModel, StageModel, graph};
+use grete_plan::{JobModel, StageModel, StoreModel};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
@@ -75,14 +75,13 @@ impl Log {
 
 /// A job whose first stage has no state, and whose second has.
 fn job_model(stateless: u32, stateful: u32) -> Arc<JobModel> {
-    let stage = |name: &str, tasks, stores: Vec<graph::Store>| StageModel {
+    let stage = |name: &str, tasks, stores: Vec<StoreModel>| StageModel {
         name: name.into(),
         tasks,
-        keyed: !stores.is_empty(),
         stores,
         ..StageModel::default()
     };
-    let stages = vec![stage("route", stateless, vec![]), stage("count", stateful, vec![graph::Store::default()])];
+    let stages = vec![stage("route", stateless, vec![]), stage("count", stateful, vec![StoreModel::default()])];
     Arc::new(JobModel { stages, ..JobModel::default() })
 }
 

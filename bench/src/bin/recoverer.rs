@@ -1,4 +1,4 @@
-//! The job that `bench/recovery` kills. It counts each key; one that starts with `f` instead gets a kilobyte of state.
+//! The job that `bench/recovery` kills and `bench/rescale` moves. It counts each key; one that starts with `f` instead gets a kilobyte of state.
 
 use std::hash::{DefaultHasher, Hasher};
 
@@ -7,6 +7,8 @@ use grete::prelude::*;
 fn count(job: &Job) {
     let stage = job.stage();
     let (store, counts) = (stage.store::<Raw, Raw>("totals"), stage.output(Topic::<Raw, U64>::new("output")));
+    stage.keyed_by(KeyedBy::Key, store);
+    stage.parallelism(job.setting("recoverer.tasks", 4));
     stage.on_record(Topic::<Raw, Unit>::new("input"), move |record, cx| {
         if record.key.starts_with(b"f") {
             return cx.state.put(store, record.key, &noise(record.key));

@@ -113,7 +113,8 @@ impl Import<'_> {
                             "neither its checkpoint nor its coordinator stream says where the state of {name} is"
                         ))
                     })?;
-                let to = Split::new(self.plan.changelog_stream(store), task.partition);
+                let (_, modelled) = self.model.store(store).expect("the model has the code's stores");
+                let to = Split::new(modelled.changelog(self.plan), task.partition);
                 let end = self.copy((from, partition), (last, their.time), &to).await?;
                 checkpoint
                     .changelogs
@@ -161,7 +162,7 @@ impl Import<'_> {
         Ok(changelogs)
     }
 
-    fn check_serdes(&self, Store { name, format }: &Store) -> Result<()> {
+    fn check_serdes(&self, Store { name, format, .. }: &Store) -> Result<()> {
         let (key, value) = format.split_once(" to ").unwrap_or_default();
         for (part, codec) in [("key", key), ("msg", value)] {
             let serde = self.config.text(&format!("stores.{name}.{part}.serde")).unwrap_or_default().trim();

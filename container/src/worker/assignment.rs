@@ -18,22 +18,13 @@ use super::writers::target;
 /// Positions by stream and partition.
 type Positions = BTreeMap<(StreamName, u32), Position>;
 
-/// What becomes of the local copies of a task that is let go.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Copies {
-    /// They are brought up to date for whoever has the task next on this host.
-    Save,
-    /// They stay as a crash would leave them, and locked until the process ends.
-    Abandon,
-}
-
 impl Session<'_> {
     pub async fn follow_assignment(&mut self, orders: &Orders) -> Result<()> {
         let stays = |task: &Task| {
             orders.active.contains(&task.id) || task.life == TaskState::Standby && orders.standby.contains(&task.id)
         };
         let leaving = self.tasks.iter().filter(|(_, task)| !stays(task)).map(|(task_key, _)| *task_key).collect();
-        self.release(leaving, Copies::Save).await?;
+        self.release(leaving).await?;
 
         let lives: BTreeMap<&TaskId, TaskState> = self.tasks.values().map(|task| (&task.id, task.life)).collect();
         let is_inactive = |id: &&TaskId| lives.get(id).is_none_or(|life| *life == TaskState::Standby);
@@ -70,7 +61,7 @@ impl Session<'_> {
     }
 
     /// Commits, and drops the tasks.
-    pub async fn release(&mut self, task_keys: Vec<TaskKey>, copies: Copies) -> Result<()> {
+    pub async fn release(&mut self, task_keys: Vec<TaskKey>) -> Result<()> {
         if task_keys.is_empty() {
             return Ok(());
         }
@@ -81,12 +72,8 @@ impl Session<'_> {
             if task.life == TaskState::Running {
                 task.hook(&mut grete_task::Outputs::default(), Hook::Close)?;
             }
-            if copies == Copies::Abandon {
-                // Dropping a copy would wait for its compaction.
-                std::mem::forget(std::mem::take(&mut task.replicas));
-            }
-            for replica in task.replicas.iter_mut().filter(|replica| replica.is_unsaved()) {
-                replica.save(&self.shared.storage, &mut task.state, false)?;
+            for replica in &mut task.replicas {
+                replica.save_if_quick(&self.shared.storage, &mut task.state)?;
             }
         }
         self.count_cache_bytes();
@@ -100,7 +87,7 @@ impl Session<'_> {
             promoted.map(|(task_key, task)| (task.id.clone(), (task_key, task))).collect();
         let changelog = |store: &str| StreamName {
             system: shared.plan.log_system.clone(),
-            name: shared.plan.changelog_stream(store),
+            name: model.store(store).expect("the model has the code's stores").1.changelog(&shared.plan),
         };
 
         let (mut arrivals, mut inputs, mut changelogs) = (Vec::new(), Vec::new(), Vec::new());

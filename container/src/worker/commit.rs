@@ -214,6 +214,7 @@ fn checkpoint(task: &mut Task<'_>, writers: &mut Writers) -> Checkpoint {
             .iter_mut()
             .map(|replica| (replica.name.clone(), replica.mark(writers.log())))
             .collect(),
+        missed_until: task.state.all_missed_until(),
         promises: task.promises.clone(),
         scans: task.scope.scans.clone(),
         counts: task.counts(),

@@ -8,13 +8,16 @@ use grete_core::metrics::CustomMetric;
 use grete_core::{Result, Split};
 use tokio::task::JoinHandle;
 
+use super::readers::TaskKey;
 use super::session::Session;
 use super::shared::Shared;
 use super::task::Task;
 
 const INTERVAL: Duration = Duration::from_secs(1);
-/// After saving a local copy a worker waits this many times as long, so saves cost a twentieth of its time.
+/// After a local copy is saved the next waits this many times as long, so saves cost a twentieth of a core.
 const SAVE_RESTS: u32 = 20;
+/// Copying a slice of a cache for a save holds the worker up, so slices are no larger than this.
+const MOST_SLICE_BYTES: usize = 64 << 20;
 /// Trimming has a broker rewrite a file that lists all its partitions, so it waits for this long, or for so many offsets.
 const TRIM_INTERVAL: Duration = Duration::from_secs(60);
 const TRIM_OFFSETS: i64 = 100_000;
@@ -25,6 +28,8 @@ const LAST_TIDYING: Duration = Duration::from_secs(2);
 pub(super) struct Maintenance {
     last: Option<Instant>,
     next_save: Option<Instant>,
+    /// The task and the number of the store whose local copy is being saved.
+    saving: Option<(TaskKey, usize)>,
     /// Committed offsets that lag tools have not been shown.
     to_mirror: BTreeMap<Split, i64>,
     /// Committed offsets in repartition streams, before which nothing is needed any more.
@@ -161,22 +166,32 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// Saves the local copy that has waited longest. Nothing may be uncommitted.
+    /// Goes on with the save under way, or begins that of the local copy that has waited longest. Nothing may be uncommitted.
     fn save_one(&mut self) -> Result<()> {
-        let started = Instant::now();
-        if self.maintenance.next_save.is_some_and(|next| started < next) {
-            return Ok(());
+        if self.maintenance.saving.is_none() && self.maintenance.next_save.is_none_or(|next| next <= Instant::now()) {
+            let overdue = self.tasks.iter_mut().flat_map(|(key, task)| {
+                task.replicas
+                    .iter_mut()
+                    .enumerate()
+                    .filter_map(move |(index, it)| Some((it.overdue()?, (*key, index), it)))
+            });
+            if let Some((_, store, replica)) = overdue.max_by_key(|(overdue, ..)| *overdue) {
+                replica.begin_pass();
+                self.maintenance.saving = Some(store);
+            }
         }
-        let overdue = self.tasks.iter().flat_map(|(task_key, task)| {
-            task.replicas.iter().enumerate().filter_map(|(index, replica)| Some((replica.overdue()?, *task_key, index)))
-        });
-        if let Some((task, index)) =
-            overdue.max().and_then(|(_, task_key, index)| Some((self.tasks.get_mut(&task_key)?, index)))
-        {
-            task.replicas[index].save(&self.shared.storage, &mut task.state, false)?;
-            self.maintenance.next_save = Some(Instant::now() + started.elapsed() * SAVE_RESTS);
-            self.count_cache_bytes();
+        let Some((key, index)) = self.maintenance.saving.take() else { return Ok(()) };
+        let Some(task) = self.tasks.get_mut(&key) else { return Ok(()) };
+        let slice_bytes = self.shared.tuning.cache_bytes / 8;
+        match task.replicas[index].go_on_saving(
+            &self.shared.storage,
+            &mut task.state,
+            slice_bytes.min(MOST_SLICE_BYTES),
+        )? {
+            Some(took) => self.maintenance.next_save = Some(Instant::now() + took * SAVE_RESTS),
+            None => self.maintenance.saving = Some((key, index)),
         }
+        self.count_cache_bytes();
         Ok(())
     }
 

@@ -18,23 +18,24 @@ mod task;
 mod tuning;
 mod writers;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use grete_connector::block_on;
 use grete_control::messages::{Mode, Orders, WorkerReport};
-use grete_control::{PendingQuery, QueryAnswer, StateDir};
+use grete_control::{PendingQuery, QueryAnswer};
 use grete_core::{Config, Error, ErrorKind, Result};
 use grete_plan::Plan;
 use grete_task::Definition;
 use tokio::sync::{mpsc, oneshot, watch};
 
 pub use activity::Activity;
-use assignment::Copies;
 use session::Session;
 use shared::Shared;
 pub use stepper::Stepper;
+pub use storage::search_changelog;
 pub use tuning::check_config;
 
 const PAUSE_BEFORE_RECOVERY: Duration = Duration::from_millis(100);
@@ -51,7 +52,7 @@ pub struct Setup {
     /// This worker's share of the container's memory.
     pub memory_bytes: usize,
     /// Where the job's workers on this host keep local copies of state.
-    pub state_dir: StateDir,
+    pub state_dir: PathBuf,
     /// Where it shows what it is doing, even while a callback is stuck.
     pub activity: Activity,
 }
@@ -130,8 +131,8 @@ async fn wait_for_service(shared: &Shared, orders: &watch::Receiver<Orders>, err
     let pause = shared.service_outage.failed(error.clone());
     tracing::warn!("going back to the last commit, and trying again in {pause:?}: {}", error.message());
     // This ends its transaction, which would hold up all readers meanwhile.
-    let owner = orders.borrow().owner.clone();
-    grete_control::streams::take_id(&shared.plan, &*shared.log, owner).await?;
+    let Orders { owner, model, .. } = orders.borrow().clone();
+    grete_control::streams::take_id(&shared.plan, &model, &*shared.log, owner).await?;
     let _either = tokio::time::timeout(pause, orders.clone().changed()).await;
     Ok(())
 }
@@ -151,7 +152,10 @@ async fn run_sessions(
         while current.mode != Mode::Stop && session.is_for(&current.model) {
             session.obey(&current).await?;
             while !orders.has_changed().unwrap_or(false) {
-                session.work().await?;
+                let is_paused = current.mode == Mode::Pause;
+                if !is_paused {
+                    session.work().await?;
+                }
                 let (mut watcher, mut question) = (orders.clone(), None);
                 let interruption = async {
                     tokio::select! {
@@ -159,15 +163,16 @@ async fn run_sessions(
                         Some(asked) = questions.recv() => question = Some(asked),
                     }
                 };
-                session.take_input(interruption).await?;
+                match is_paused {
+                    true => interruption.await,
+                    false => session.take_input(interruption).await?,
+                }
                 if let Some((lookup, answer)) = question.or_else(|| questions.try_recv().ok()) {
                     drop(answer.send(session.look_up(lookup).await?));
                 }
             }
             current = orders.borrow_and_update().clone();
         }
-        // Saving takes seconds, for which a run that replaces this one would wait.
-        let is_in_vain = current.mode == Mode::Stop && current.run_ends && !shared.state_outlives_run;
-        session.close(if is_in_vain { Copies::Abandon } else { Copies::Save }).await?;
+        session.close().await?;
     }
 }

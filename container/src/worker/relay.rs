@@ -33,7 +33,7 @@ pub(super) struct Relay {
 
 impl Relay {
     pub async fn open(shared: &Shared, model: &JobModel, run: &str, readers: &mut Readers) -> Result<Self> {
-        let stream = shared.plan.progress_stream().map(|name| Split::new(name, 0));
+        let stream = shared.plan.has_progress_stream().then(|| Split::new(shared.plan.progress_stream(), 0));
         let mut offset = 0;
         if let Some(split) = &stream {
             let position = &shared.log.locate(std::slice::from_ref(split), At::Oldest).await?.pop().unwrap_or_default();

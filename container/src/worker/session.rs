@@ -15,7 +15,6 @@ use grete_plan::JobModel;
 use grete_plan::time::Over;
 use grete_task::engine::tick;
 
-use super::assignment::Copies;
 use super::commit::Pace;
 use super::delivery::Deliveries;
 use super::maintenance::Maintenance;
@@ -91,15 +90,18 @@ impl<'w> Session<'w> {
         self.shared.careful.set(orders.careful);
         self.draining = orders.mode == Mode::Drain;
         self.follow_assignment(orders).await?;
+        if orders.mode == Mode::Pause {
+            self.commit().await?;
+        }
         self.ready.extend(self.tasks.keys());
         self.report(|report| report.obeyed = Some(orders.version));
         Ok(())
     }
 
     /// Commits and lets go of all tasks.
-    pub async fn close(mut self, copies: Copies) -> Result<()> {
+    pub async fn close(mut self) -> Result<()> {
         let last = self.tasks.values().map(Task::report).collect();
-        self.release(self.tasks.keys().copied().collect(), copies).await?;
+        self.release(self.tasks.keys().copied().collect()).await?;
         self.finish_maintenance().await;
         self.report(|report| report.tasks = last);
         Ok(())

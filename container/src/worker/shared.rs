@@ -34,7 +34,6 @@ pub(super) struct Shared {
     pub storage: Storage,
     /// A folder on the disk of the local copies.
     pub scratch: PathBuf,
-    pub state_outlives_run: bool,
     pub activity: Activity,
     pub meter: RefCell<Meter>,
     pub reports: watch::Sender<WorkerReport>,
@@ -59,9 +58,8 @@ impl Shared {
         Ok(Self {
             program: job.program(&config)?,
             log: systems.log(&plan.log_system)?,
-            scratch: state_dir.path.clone(),
-            storage: Storage::new(state_dir.path, &plan.graph, &config, tuning.block_bytes)?,
-            state_outlives_run: state_dir.outlives_run,
+            scratch: state_dir.clone(),
+            storage: Storage::new(state_dir, &plan.graph, &config, tuning.block_bytes)?,
             config: Rc::new(config),
             meter: RefCell::default(),
             call_finished: Rc::default(),

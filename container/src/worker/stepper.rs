@@ -48,7 +48,6 @@ impl Stepper {
                 model: model.clone(),
                 mode: Mode::Run,
                 careful: false,
-                run_ends: false,
             };
             workers.push(Worker::start(Shared::new(setup.clone(), watch::Sender::default())?, orders).await?);
         }

@@ -43,11 +43,11 @@ impl Writers {
     pub async fn open(shared: &Shared, owner: &Owner, model: &JobModel) -> Result<Self> {
         let plan = &shared.plan;
         let mut writers =
-            vec![(plan.log_system.clone(), grete_control::streams::take_id(plan, &*shared.log, owner).await?)];
+            vec![(plan.log_system.clone(), grete_control::streams::take_id(plan, model, &*shared.log, owner).await?)];
         let (mut lanes, mut destinations) = (Vec::new(), Vec::new());
         let dead_letters = plan.streams.keys().filter(|id| *id == Plan::DEAD_LETTERS);
         for id in shared.program.lanes.iter().chain(dead_letters) {
-            let name = &plan.streams[id];
+            let name = model.streams.get(id).map_or(&plan.streams[id], |stream| &stream.name);
             let sink = shared.systems.sink(&name.system)?;
             let writer = writers.iter().position(|(system, _)| *system == name.system).unwrap_or(writers.len());
             if writer == writers.len() {

@@ -16,7 +16,7 @@ impl<K: Codec, L: Codec> Stream<K, L> {
         table: impl Into<Input<J, R>>,
         key_of: impl for<'r> Fn(&'r J::View<'_>, &'r R::View<'_>) -> K::View<'r> + 'static,
     ) -> Lookup<K, L, R> {
-        let (rows, matches) = (Rows::<K, R>::new(self, name), Matches::<K, L, R>::default());
+        let (rows, matches) = (Rows::<K, R>::everywhere(self, name), Matches::<K, L, R>::default());
         let (kept, lookup) = (rows.clone(), Lookup::new(self.follower(), &matches));
         let table = table.into().broadcast().bootstrap();
         self.stage.on_record(table, move |row, cx| kept.set(&key_of(&row.key, &row.value), Some(&row.value), cx));

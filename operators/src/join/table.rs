@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use grete_task::codec::Codec;
 use grete_task::engine::TimeUse;
-use grete_task::{At, Clock, Context, Result, Store, Timers};
+use grete_task::{At, Clock, Context, KeyedBy, Result, Store, Timers};
 
 use super::{Lookup, Matches, together};
-use crate::keys::{Bytes, KeyBytes, decode, key_at, pack, split_key_at, unpack};
+use crate::keys::{BY_KEY_AT, Bytes, KeyBytes, decode, key_at, pack, restore, split_key_at, unpack};
 use crate::list_state::ListState;
 use crate::stream::{Frame, Outlet};
 use crate::table::{Rows, row_of};
@@ -51,8 +51,9 @@ impl<K: Codec, L: Codec> Stream<K, L> {
         changes.needs_time();
 
         // Times are stored inverted, so that a scan from a time finds the newest version up to it first.
-        let versions: Store<Bytes<K>, Bytes<R>> = stage.store(name);
-        let settled: Timers<Bytes<K>> = stage.timers(&format!("{name}-settled"), Clock::Event);
+        let versions: Store<Bytes<K>, Bytes<R>> = stage.keyed_by(BY_KEY_AT, stage.store(name));
+        let settled: Timers<Bytes<K>> =
+            stage.keyed_by(BY_KEY_AT, stage.timers(&format!("{name}-settled"), Clock::Event));
         let keys = KeyBytes::default();
         changes.consume(move |key, row, frame, cx| {
             if is_late(frame, cx) {
@@ -98,8 +99,9 @@ fn hold<K: Codec, L: Codec, R: Codec>(
     find: impl Fn(&[u8], i64, &mut Context) -> Result<Option<Vec<u8>>> + 'static,
 ) {
     let (stage, keys) = (&stream.stage, KeyBytes::default());
-    let waiting: ListState<K, L> = ListState(stage.store(&format!("{name}-waiting")));
+    let waiting: ListState<K, L> = ListState::new(stage, &format!("{name}-waiting"));
     let timers: Timers<At<Bytes<K>>> = stage.timers(&format!("{name}-timers"), Clock::Event);
+    stage.keyed_by(KeyedBy::Wrapped { front: size_of::<i64>(), back: 0 }, timers);
     stream.consume(move |key, value, frame, cx| {
         let mut packed = Vec::new();
         pack::<L>(Some(value), &mut packed)?;
@@ -116,7 +118,7 @@ fn hold<K: Codec, L: Codec, R: Codec>(
         let row = find(key, time, cx)?;
         let (key, row) = (decode::<K>(key)?, row_of::<R>(&row)?);
         waiting.visit(list, cx, |_, packed, cx| {
-            matches.emit(&key, Some(&L::decode(unpack(packed))?), row.as_ref(), &Frame::at(time), cx)
+            matches.emit(&key, Some(&restore::<L>(unpack(packed))?), row.as_ref(), &Frame::at(time), cx)
         })?;
         waiting.remove(list, cx)
     });

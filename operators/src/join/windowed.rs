@@ -7,10 +7,10 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use grete_task::codec::{Codec, Unit};
-use grete_task::{Clock, Context, Counter, Error, Result, Timers};
+use grete_task::{Clock, Context, Counter, Error, KeyedBy, Result, Timers};
 
 use super::{Join, Matches, View, together};
-use crate::keys::{KeyBytes, decode, pack, unpack};
+use crate::keys::{KeyBytes, decode, pack, restore, unpack};
 use crate::list_state::{ListState, Numbered};
 use crate::stream::Frame;
 use crate::{Stream, millis, span};
@@ -43,12 +43,12 @@ impl<K: Codec, L: Codec> Stream<K, L> {
         let emit = move |key: &View<K>, left: &View<L>, right: Option<&View<R>>, frame: &Frame, cx: &mut Context| {
             to.emit(key, Some(left), right, frame, cx)
         };
-        rule.attach(&left, (lefts, rights), move || wanted.0.alone.get(), emit);
+        rule.attach(name, &left, (lefts, rights), move || wanted.0.alone.get(), emit);
         let (wanted, to) = (matches.clone(), matches.clone());
         let emit = move |key: &View<K>, right: &View<R>, left: Option<&View<L>>, frame: &Frame, cx: &mut Context| {
             to.emit(key, left, Some(right), frame, cx)
         };
-        rule.attach(&right, (rights, lefts), move || wanted.0.alone.get().swapped(), emit);
+        rule.attach(name, &right, (rights, lefts), move || wanted.0.alone.get().swapped(), emit);
         let both: Stream<K, Unit> = left.follower_of_both(&right);
         both.needs_time();
         Join {
@@ -85,9 +85,11 @@ impl Rule {
     fn side<K: Codec, V: Codec>(self, stream: &Stream<K, V>, name: &str) -> Side<K, V> {
         // By then nothing can match a record any more.
         let (expiry, layout) = (span(self.within + self.linger + 1), format!("within {} ms", self.within));
+        let (stage, numbered) = (&stream.stage, KeyedBy::Wrapped { front: 0, back: size_of::<u32>() });
         Side {
-            held: ListState(stream.stage.timed_store(name, Clock::Event, expiry, &layout)),
-            alone: stream.stage.timed_store(&format!("{name}-timers"), Clock::Event, expiry, &layout),
+            held: ListState(stage.keyed_by(numbered, stage.timed_store(name, Clock::Event, expiry, &layout))),
+            alone: stage
+                .keyed_by(numbered, stage.timed_store(&format!("{name}-timers"), Clock::Event, expiry, &layout)),
         }
     }
 
@@ -100,6 +102,7 @@ impl Rule {
     /// Sets up one side, as the left one.
     fn attach<K: Codec, V: Codec, W: Codec>(
         self,
+        name: &str,
         stream: &Stream<K, V>,
         (own, other): (Side<K, V>, Side<K, W>),
         wanted: impl Fn() -> super::Alone + 'static,
@@ -122,7 +125,7 @@ impl Rule {
                             other.held.set((slice, key_bytes), number, &[&[MATCHED], &held[1..]].concat(), cx)?;
                         }
                         status = MATCHED;
-                        emit(key, value, Some(&W::decode(unpack(packed))?), &Frame::at(time.max(its_time)), cx)
+                        emit(key, value, Some(&restore::<W>(unpack(packed))?), &Frame::at(time.max(its_time)), cx)
                     })?;
                     slice += self.within + 1;
                 }
@@ -140,11 +143,14 @@ impl Rule {
             })
         });
 
+        let partial = format!("{name}-partial");
         stream.stage.on_timer(own.alone, move |(key, number), time, cx| {
             let Some(held) = own.held.get((self.slice(time), key), number, cx)? else { return Ok(()) };
             match open(&held)? {
+                // Its partner may have passed before the join was added to the job.
+                (true, ..) if cx.state.has_missed(other.held.0, time - self.within) => cx.count(&partial, 1),
                 (true, _, packed) => {
-                    emit_alone(&decode::<K>(key)?, &V::decode(unpack(packed))?, None, &Frame::at(time), cx)
+                    emit_alone(&decode::<K>(key)?, &restore::<V>(unpack(packed))?, None, &Frame::at(time), cx)
                 }
                 _ => Ok(()),
             }

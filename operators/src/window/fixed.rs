@@ -62,7 +62,7 @@ impl<K: Codec, V: Codec, A: Owned> Sums<K, V, A> {
         let closer = operator.clone();
         if !operator.windows.early {
             stream.stage.on_due(store, move |(end, key), sum, cx| {
-                closer.send(Window { start: end - grid.size, end }, key, &sum, end - 1, cx)
+                closer.send(store, (Window { start: end - grid.size, end }, key), &sum, end - 1, cx)
             });
         }
         Self { store, grid, operator }
@@ -81,7 +81,7 @@ impl<K: Codec, V: Codec, A: Owned> Sums<K, V, A> {
             let window = Window { start, end: start + self.grid.size };
             let sum = cx.state.replace(self.store, (window.end, key), &add)?;
             if operator.windows.early {
-                operator.send(window, key, &sum, time, cx)?;
+                operator.send(self.store, (window, key), &sum, time, cx)?;
             }
             start += self.grid.step;
         }

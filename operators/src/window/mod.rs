@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use grete_task::codec::{Codec, Field, Owned, Usage};
-use grete_task::{At, Clock, Context, Counter, Error, Result, Store};
+use grete_task::{At, Clock, Context, Counter, Error, KeyedBy, Result, Store};
 
 use self::fixed::Grid;
 use crate::aggregate::Merge;
@@ -151,6 +151,10 @@ struct Operator<K: Codec, V: Codec, A: Codec> {
     /// Where late records go, if the job takes them.
     late: Option<Outlet<K, V>>,
     late_count: Counter,
+    /// How long before a window's start a record of the job's inputs may have gone into it.
+    reach: i64,
+    /// The name under which windows are counted that began before the operator was added to the job.
+    partial: String,
 }
 
 impl<K: Codec, V: Codec, A: Codec> Operator<K, V, A> {
@@ -163,7 +167,18 @@ impl<K: Codec, V: Codec, A: Codec> Operator<K, V, A> {
         }
     }
 
-    fn send(&self, window: Window, key: &[u8], sum: &A::View<'_>, timestamp: i64, cx: &mut Context) -> Result<()> {
+    /// Sends a result, unless the closing store has missed a part of its window.
+    fn send<S>(
+        &self,
+        closing: Store<At<Bytes<K>>, S>,
+        (window, key): (Window, &[u8]),
+        sum: &A::View<'_>,
+        timestamp: i64,
+        cx: &mut Context,
+    ) -> Result<()> {
+        if cx.state.has_missed(closing, window.start - self.reach) {
+            return cx.count(&self.partial, 1);
+        }
         self.results.emit(&(window, decode::<K>(key)?), sum, &Frame::at(timestamp), cx)
     }
 
@@ -186,7 +201,12 @@ impl Windows {
         name: &str,
         layout: &str,
     ) -> Store<At<Bytes<K>>, A> {
-        stream.stage.timed_store(name, self.clock, span(self.linger(stream)), layout)
+        let settings = match self.shape {
+            Shape::Fixed(grid) => format!("a step of {} ms", grid.step),
+            Shape::Session { gap } => format!("a gap of {gap} ms"),
+        };
+        let store = stream.stage.timed_store(name, self.clock, span(self.linger(stream)), layout);
+        stream.stage.keyed_by(KeyedBy::Key, stream.stage.filled_with(&settings, store))
     }
 
     /// Sets up what both shapes share on a keyed stream, and gives the stream of results.
@@ -202,7 +222,12 @@ impl Windows {
             Shape::Fixed(grid) if self.early => grid.size,
             _ => 1,
         };
+        let (before, after) = match self.shape {
+            Shape::Fixed(grid) => (0, grid.size),
+            Shape::Session { gap } => (gap - 1, gap),
+        };
         let results = Stream {
+            reach: stream.reach + after,
             partitioning: Partitioning::Scattered,
             delay: linger + longest,
             merged_by_time: false,
@@ -212,6 +237,8 @@ impl Windows {
         let operator = Operator {
             windows: self,
             linger,
+            reach: stream.reach + before,
+            partial: format!("{name}-partial"),
             results: results.outlet.clone(),
             late: on_late.map(|_| late.outlet),
             late_count: if is_kept {

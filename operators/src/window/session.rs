@@ -7,12 +7,12 @@
 use std::rc::Rc;
 
 use grete_task::codec::{Codec, Owned};
-use grete_task::{Context, Result, Store, Timers};
+use grete_task::{Context, KeyedBy, Result, Store, Timers};
 
 use super::{Operator, Window};
 use crate::Stream;
 use crate::aggregate::{Merge, merged};
-use crate::keys::{Bytes, KeyBytes, Tagged, key_at, split_key_at};
+use crate::keys::{BY_KEY_AT, Bytes, KeyBytes, Tagged, key_at, split_key_at};
 
 /// A session's start, its end, a time by which its key's older sessions have all ended, and its sum.
 type Newest<A> = Tagged<Tagged<Tagged<A>>>;
@@ -81,7 +81,7 @@ impl<K: Codec, V: Codec, A: Owned> Sessions<K, V, A> {
     /// Sends an early result, if those are wanted.
     fn report(&self, key: &[u8], (window, time): (Window, i64), sum: A::Value, cx: &mut Context) -> Result<A::Value> {
         if self.operator.windows.early {
-            self.operator.send(window, key, &sum, time, cx)?;
+            self.operator.send(self.ends, (window, key), &sum, time, cx)?;
         }
         Ok(sum)
     }
@@ -119,7 +119,11 @@ impl<K: Codec, V: Codec, A: Owned> Sessions<K, V, A> {
             cx.state.delete(self.older, &older)?;
             (Window { start, end: set_for }, sum)
         };
-        if self.operator.windows.early { Ok(()) } else { self.operator.send(window, key, &sum, window.end - 1, cx) }
+        if self.operator.windows.early {
+            Ok(())
+        } else {
+            self.operator.send(self.ends, (window, key), &sum, window.end - 1, cx)
+        }
     }
 }
 
@@ -137,8 +141,8 @@ pub(super) fn attach<K: Codec, V: Codec, A: Owned>(
     add: impl Fn(Option<A::Value>, &V::View<'_>) -> A::Value + 'static,
     merge: Merge<A::Value>,
 ) {
-    let newest = stream.stage.store_with_layout(name, "sessions");
-    let older = stream.stage.store(&format!("{name}-older"));
+    let newest = stream.stage.keyed_by(KeyedBy::Key, stream.stage.store_with_layout(name, "sessions"));
+    let older = stream.stage.keyed_by(BY_KEY_AT, stream.stage.store(&format!("{name}-older")));
     let ends = operator.windows.closing_store(stream, &format!("{name}-timers"), "ends of sessions");
     let sessions = Rc::new(Sessions { newest, older, ends, gap, merge, operator: operator.clone() });
     let (closer, keys) = (sessions.clone(), KeyBytes::default());

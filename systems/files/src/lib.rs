@@ -8,6 +8,7 @@ mod compression;
 mod console;
 mod download;
 mod file_system;
+mod folders;
 mod listing;
 mod log;
 mod pieces;
@@ -19,8 +20,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use grete_connector::system::{
-    At, Extent, Holdup, Location, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider,
-    Target, Writer, async_trait,
+    At, Extent, Folders, Holdup, Location, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System,
+    SystemProvider, Target, Writer, async_trait,
 };
 use grete_core::config::{Setting, Value};
 use grete_core::settings::STREAM_NAME;
@@ -139,6 +140,10 @@ impl System for Files {
     }
 
     fn sink(self: Rc<Self>) -> Option<Rc<dyn Sink>> {
+        Some(self)
+    }
+
+    fn folders(self: Rc<Self>) -> Option<Rc<dyn Folders>> {
         Some(self)
     }
 

@@ -2,6 +2,7 @@
 
 mod check;
 mod delivery;
+mod keyed_by;
 mod program;
 mod stage;
 
@@ -14,6 +15,7 @@ use grete_plan::graph::Graph;
 
 use crate::codec::Codec;
 use crate::{Input, Task};
+pub use keyed_by::KeyedBy;
 pub use program::{Hook, Program, StageProgram};
 pub use stage::{Stage, TaskStage};
 

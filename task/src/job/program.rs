@@ -58,9 +58,8 @@ pub struct StageProgram {
 
 pub(super) struct StoreDraft {
     pub index: usize,
-    pub name: String,
+    pub declaration: graph::Store,
     pub kind: Kind,
-    pub format: String,
     pub search: Search,
 }
 
@@ -68,7 +67,7 @@ impl StageProgram {
     /// A fresh task with empty stores.
     pub fn new_task(&self) -> (Box<dyn Any>, State) {
         let mut state = State::default();
-        self.stores.iter().for_each(|store| state.add(store.index, &store.name, store.kind));
+        self.stores.iter().for_each(|store| state.add(store.index, &store.declaration.name, store.kind));
         (self.task.as_ref().map_or_else(|| Box::new(()) as Box<dyn Any>, |new| new()), state)
     }
 
@@ -86,7 +85,7 @@ impl StageProgram {
 
     /// Searches the state of the task with a partition number, if the store that is asked for is the stage's.
     pub fn search(&self, state: &mut State, task: u32, query: &StateQuery) -> Option<Result<Findings>> {
-        let store = self.stores.iter().find(|store| store.name == query.store)?;
+        let store = self.stores.iter().find(|store| store.declaration.name == query.store)?;
         Some((store.search)(state, store.index, task, query))
     }
 
@@ -237,8 +236,7 @@ impl Draft {
                 left.remove(first.ok_or_else(|| Error::config("its repartition streams form a circle"))?);
             graph.name = graph.inputs[0].stream.id.clone();
             let logged = code.stores.iter().filter(|store| store.kind != Kind::Buffer);
-            graph.stores =
-                logged.map(|store| graph::Store { name: store.name.clone(), format: store.format.clone() }).collect();
+            graph.stores = logged.map(|store| store.declaration.clone()).collect();
             program.graph.stages.push(graph);
             program.stages.push(code);
         }

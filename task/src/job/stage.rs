@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use grete_core::metrics::CustomMetric;
 use grete_core::{Error, Result};
+use grete_plan::graph;
 
-use super::Job;
 use super::program::{Hook, StageDraft, StoreDraft};
+use super::{Job, KeyedBy};
 use crate::codec::{Codec, Usage};
 use crate::feed::{Decoding, Feed};
 use crate::state::{EXPIRING, Kind};
@@ -40,7 +41,8 @@ impl Stage {
 
     /// Gives it so many tasks, or as many as its outside inputs have partitions if those are fewer and it has no state.
     ///
-    /// A stage with state or a repartition keeps the count with which it first ran.
+    /// Without this, a stage with state or a repartition keeps the count that it has. With another count, its stores
+    /// move if they [say how they are keyed](Self::keyed_by).
     pub fn parallelism(&self, tasks: u32) {
         self.edit(|stage| stage.graph.parallelism = Some(tasks));
     }
@@ -104,12 +106,36 @@ impl Stage {
     /// Declares a store that a topic fills: each record sets its key, and a null value deletes it. The topic is read
     /// to its current end before the stage's other inputs.
     pub fn side_input<K: Codec, V: Codec>(&self, name: &str, input: impl Into<Input<K, Option<V>>>) -> Store<K, V> {
-        let store = self.store(name);
         let input = input.into().bootstrap();
+        let keys = if input.declaration.broadcast { KeyedBy::Broadcast } else { KeyedBy::Key };
+        let store = self.keyed_by(keys, self.store(name));
         self.on_record(input, move |record, cx| match record.value {
             Some(value) => cx.state.put(store, record.key, value),
             None => cx.state.delete(store, record.key),
         });
+        store
+    }
+
+    /// Says how one of its stores is keyed, so that the stage can be given another number of tasks. Returns the store.
+    pub fn keyed_by<K, V>(&self, keys: KeyedBy, store: Store<K, V>) -> Store<K, V> {
+        self.edit_store(store, |draft| {
+            let prefix = if matches!(draft.kind, Kind::Timed { .. }) { size_of::<i64>() } else { 0 };
+            draft.declaration.routing = keys.routing(prefix);
+        })
+    }
+
+    /// Says in words under which settings alone one of its stores' entries are right, such as `a gap of 5 ms`. A job
+    /// is refused if that changes. Returns the store.
+    pub fn filled_with<K, V>(&self, settings: &str, store: Store<K, V>) -> Store<K, V> {
+        self.edit_store(store, |draft| draft.declaration.settings = Some(settings.to_owned()))
+    }
+
+    fn edit_store<K, V>(&self, store: Store<K, V>, edit: impl FnOnce(&mut StoreDraft)) -> Store<K, V> {
+        let edit =
+            |stage: &mut StageDraft| stage.program.stores.iter_mut().find(|it| it.index == store.index).map(edit);
+        if self.edit(edit).is_none() {
+            self.job.refuse(Error::config("a stage describes a store of another stage"));
+        }
         store
     }
 
@@ -118,7 +144,9 @@ impl Stage {
         let index = self.job.draft.borrow_mut().next_store();
         let format = format!("{flavour}{} to {}", K::name(), V::name());
         let search = crate::state::query::search::<K, V>;
-        self.edit(|stage| stage.program.stores.push(StoreDraft { index, name: name.into(), kind, format, search }));
+        let in_event_time = matches!(kind, Kind::Timed { clock: Clock::Event, .. });
+        let declaration = graph::Store { name: name.into(), format, in_event_time, ..graph::Store::default() };
+        self.edit(|stage| stage.program.stores.push(StoreDraft { index, declaration, kind, search }));
         Store { index, codecs: PhantomData }
     }
 

@@ -10,6 +10,7 @@ use grete_connector::store::{DiskEntry, KeyRange};
 use grete_core::Result;
 use hashbrown::HashTable;
 
+use super::Slice;
 use super::slot::{ABSENT, DIRTY, NOT_IN_LOG, NOT_ON_DISK, Slot, UNSAVED};
 use super::timer_queue::TimerQueue;
 
@@ -42,6 +43,8 @@ pub struct Cache {
     /// A time that no timer in the disk copy is before.
     timer_floor: Option<i64>,
     heap_bytes: usize,
+    /// The bucket from which a pass of [slices](Self::next_slice) goes on.
+    pass: usize,
 }
 
 #[inline(always)]
@@ -113,6 +116,7 @@ impl Cache {
         let rehash = |slot: &Slot| hash(&self.hasher, slot.key());
         if self.table.len() == self.table.capacity() {
             self.table.reserve(1, rehash);
+            self.pass = 0;
             let is_dirty = |bucket: &usize| self.table.get_bucket(*bucket).is_some_and(|slot| slot.is(DIRTY));
             self.dirty = self.table.iter_buckets().filter(is_dirty).collect();
         }
@@ -238,6 +242,40 @@ impl Cache {
         }
     }
 
+    /// Whether the next slice begins a pass. At its end, the disk copy has all changes from before its beginning.
+    pub fn is_between_passes(&self) -> bool {
+        self.pass == 0
+    }
+
+    /// Copies about so many bytes of what differs from the disk copy. Nothing may be dirty, and no other slice unsaved.
+    pub fn next_slice(&mut self, most_bytes: usize) -> Slice {
+        assert!(!self.is_dirty(), "the disk copy holds committed data only");
+        let mut slice = Slice::default();
+        while self.pass < self.table.num_buckets() && slice.bytes() < most_bytes {
+            match self.table.get_bucket_mut(self.pass) {
+                Some(slot) if slot.is(UNSAVED) => {
+                    slice.push(slot.key(), slot.value());
+                    slot.mark(UNSAVED | NOT_ON_DISK, false);
+                }
+                Some(slot) if slot.is(ABSENT) => self.remove(self.pass),
+                _ => {}
+            }
+            self.pass += 1;
+        }
+        self.pass %= self.table.num_buckets();
+        slice
+    }
+
+    /// Forgets a slice's deletions, now that the disk copy has them.
+    pub fn slice_saved(&mut self, slice: &Slice) {
+        for (key, _) in slice.changes().filter(|(_, value)| value.is_none()) {
+            let is_saved = |slot: &Slot| slot.is(ABSENT) && !slot.is(UNSAVED);
+            if let Some(bucket) = self.find(key).filter(|bucket| self.table.get_bucket(*bucket).is_some_and(is_saved)) {
+                self.remove(bucket);
+            }
+        }
+    }
+
     /// Hands all that differs from the disk copy to `save`, in key order. Nothing may be dirty.
     pub fn save(
         &mut self,
@@ -247,6 +285,7 @@ impl Cache {
         unsaved.sort_unstable_by_key(|slot| slot.key());
         save(&mut unsaved.into_iter().map(|slot| (slot.key(), slot.value())))?;
         self.table.iter_mut().for_each(|slot| slot.mark(UNSAVED | NOT_ON_DISK, false));
+        self.pass = 0;
         let is_absent = |bucket: &usize| self.table.get_bucket(*bucket).is_some_and(|slot| slot.is(ABSENT));
         self.table
             .iter_buckets()

@@ -4,10 +4,12 @@ mod cache;
 mod expiry;
 pub(crate) mod query;
 mod scan;
+mod slice;
 mod slot;
 mod timer_queue;
 mod timers;
 
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::time::Duration;
 
@@ -16,8 +18,9 @@ pub use cache::{Cache, Disk};
 pub(crate) use expiry::EXPIRING;
 pub use expiry::stored_prefix_bytes;
 use grete_core::batch::RawRecord;
-use grete_core::{Error, Result};
+use grete_core::{Error, ErrorKind, Result};
 pub use scan::{Entry, Scan};
+pub use slice::Slice;
 pub use timers::{At, Clock, Timer, Timers};
 
 use crate::Context;
@@ -92,6 +95,7 @@ struct Shelf {
     cache: Cache,
     max_batch_bytes: usize,
     sweep: expiry::Sweep,
+    missed_until: Option<i64>,
 }
 
 #[inline(always)]
@@ -109,7 +113,21 @@ fn not_null<C: Codec>(bytes: Option<&[u8]>) -> Result<&[u8]> {
 
 #[inline(always)]
 fn decode<'a, C: Codec>(bytes: &'a [u8], what: &str) -> Result<C::View<'a>> {
-    C::decode(Field::of(bytes)).map_err(|error| undecodable::<C>(what, error))
+    decode_stored::<C>(Field::of(bytes), what)
+}
+
+/// Decodes what was kept in a store. If that fails the job's code has changed, and the record at hand is not at fault.
+#[inline(always)]
+pub fn decode_stored<'a, C: Codec>(field: Field<'a>, what: &str) -> Result<C::View<'a>> {
+    #[cold]
+    fn unreadable<C: Codec>(what: &str, error: Error) -> Error {
+        let kind = if error.kind() == ErrorKind::Unavailable { ErrorKind::Unavailable } else { ErrorKind::Config };
+        undecodable::<C>(what, error).with_kind(kind).remedy(
+            "the state was written with another type: give a new field #[serde(default)], or go back to the old type; \
+             or rename the store or operator, and give the old one up with --drop",
+        )
+    }
+    C::decode(field).map_err(|error| unreadable::<C>(what, error))
 }
 
 impl State {
@@ -174,6 +192,12 @@ impl State {
         let bucket =
             if self.effects.undo.is_some() { shelf.load(key, &mut self.effects)? } else { shelf.cache.find(key) };
         shelf.write(Write { store: store.index, bucket, key, value: None }, &mut self.effects)
+    }
+
+    /// Whether a timed store was added to the job after records of this time or a later one had passed it by.
+    pub fn has_missed<K, V>(&self, store: Store<K, V>, time: i64) -> bool {
+        let shelf = self.shelves.get(store.index).and_then(Option::as_ref);
+        shelf.is_some_and(|shelf| shelf.missed_until >= Some(time))
     }
 
     pub(crate) fn name_of<K, V>(&mut self, store: Store<K, V>) -> Result<String> {
@@ -248,7 +272,8 @@ impl State {
     pub(crate) fn add(&mut self, index: usize, name: &str, kind: Kind) {
         self.shelves.resize_with(self.shelves.len().max(index + 1), || None);
         let (cache, sweep) = Default::default();
-        self.shelves[index] = Some(Shelf { name: name.into(), kind, cache, max_batch_bytes: usize::MAX, sweep });
+        self.shelves[index] =
+            Some(Shelf { name: name.into(), kind, cache, max_batch_bytes: usize::MAX, sweep, missed_until: None });
     }
 
     /// Finds a store by name, tells it its changelog's limit, and gives its index.
@@ -257,6 +282,14 @@ impl State {
         let index = self.shelves.iter().position(is_named).unwrap_or(usize::MAX);
         shelf_at(&mut self.shelves, index)?.max_batch_bytes = max_batch_bytes;
         Ok(index)
+    }
+
+    pub fn set_missed_until(&mut self, by_store: &BTreeMap<String, i64>) {
+        self.shelves.iter_mut().flatten().for_each(|shelf| shelf.missed_until = by_store.get(&shelf.name).copied());
+    }
+
+    pub fn all_missed_until(&self) -> BTreeMap<String, i64> {
+        self.shelves.iter().flatten().filter_map(|shelf| Some((shelf.name.clone(), shelf.missed_until?))).collect()
     }
 
     pub fn cache(&mut self, index: usize) -> Result<&mut Cache> {

@@ -122,3 +122,76 @@ fn windows_and_joins_are_right_from_one_partition() {
 fn windows_and_joins_are_right_from_seven_partitions() {
     from_kafka(7);
 }
+
+mod long {
+    use std::time::{Duration, Instant};
+
+    use super::*;
+    use crate::support::hadoop;
+    use crate::support::sandbox::until;
+
+    const PARTITIONS: usize = 4;
+    const BURSTS: usize = 4;
+
+    #[test]
+    #[ignore = "needs YARN, HDFS and Kafka"]
+    fn answers_are_right_on_yarn_when_the_input_comes_in_bursts() {
+        let (sandbox, brokers, name) = (hadoop::client(example("flights")), Brokers::shared(), unique("bursts"));
+        let url = |topic: &str| format!("kafka://{}/{name}-{topic}", brokers.bootstrap());
+        let send = |id: &str, partition, rows: &[&str]| {
+            brokers.kcat(
+                &format!("-P -t {name}-{id} -p {partition} -X enable.idempotence=true"),
+                rows.join("\n").as_bytes(),
+            )
+        };
+        let cases = cases(&sandbox);
+        let [flights, weather, airlines] = ["flights", "weather", "airlines"].map(|id| {
+            sandbox.run(&format!("produce {} --partitions {PARTITIONS}", url(id)));
+            std::fs::read_to_string(sandbox.path(&format!("{id}.csv"))).unwrap()
+        });
+        send("airlines", 0, &Vec::from_iter(airlines.lines()));
+        for (job, inputs, _) in &cases {
+            let inputs = String::from_iter(inputs.iter().map(|id| format!(" --input {id}={}", url(id))));
+            sandbox.run(&format!(
+                "submit {job} --name {name}-{job} {inputs} --output {} --package {} --containers 2 \
+                 --config yarn.container.memory.mb=512",
+                url(job),
+                hadoop::package("flights").display()
+            ));
+        }
+
+        // One partition at a time gets its share of a burst, so each is far ahead of the next for a while.
+        for burst in 0..BURSTS {
+            for (id, rows) in [("flights", &flights), ("weather", &weather)] {
+                let rows = Vec::from_iter(rows.lines().skip(1));
+                let rows = rows.chunks(rows.len().div_ceil(BURSTS)).nth(burst).unwrap();
+                for partition in 0..PARTITIONS {
+                    send(id, partition, &Vec::from_iter(rows.iter().copied().skip(partition).step_by(PARTITIONS)));
+                }
+            }
+            let paused = Instant::now();
+            until("the pause is over", || paused.elapsed() > Duration::from_secs(15));
+        }
+        let later = "2015,1,1,5,5,0,8,8,1,none,1,N1,none,IAH,2,1,5,15,2015-01-01T00:00:00Z";
+        (0..PARTITIONS).for_each(|partition| drop(send("flights", partition, &[later])));
+
+        for (job, _, expected) in cases {
+            // A count on a stream that never ends gives each of its steps. The last ones are the answer.
+            let answers = || {
+                let mut last = BTreeMap::new();
+                for row in brokers.read(&format!("{name}-{job}"), "%s") {
+                    let (subject, number) = row.rsplit_once(',').unwrap();
+                    let (best, kept) = last.entry(subject.to_owned()).or_insert((i64::MIN, String::new()));
+                    assert!(job == "in-rain" || kept.is_empty(), "{row} comes twice");
+                    if number.parse().unwrap_or(0) > *best {
+                        (*best, *kept) = (number.parse().unwrap_or(0), row);
+                    }
+                }
+                sorted(last.into_values().map(|(_, row)| row))
+            };
+            until("all answers are there", || answers().len() >= expected.len());
+            sandbox.run(&format!("stop {name}-{job} --drain"));
+            assert_eq!(answers(), expected, "{job}");
+        }
+    }
+}

@@ -33,7 +33,7 @@ fn a_job_is_replaced_only_by_one_that_starts_and_can_read_its_state() {
     let mut job = Tally::start("");
     let (first, before) = (job.run.clone(), job.await_containers(1, &[]));
     let other_code = job.submission("--replace --config tally.binary=true");
-    job.sandbox.fails(other_code.split(" --output").next().unwrap(), 2, &["would misread", "store totals"]);
+    job.sandbox.fails(other_code.split(" --output").next().unwrap(), 2, &["misread", "store totals"]);
     let doomed = "--replace --config task.opts=broken:all --config yarn.container.retry.count=1";
     job.sandbox.fails(&job.submission(doomed), 1, &["failed 2 times"]);
     assert_eq!(job.await_containers(1, &[]), before);
@@ -42,6 +42,22 @@ fn a_job_is_replaced_only_by_one_that_starts_and_can_read_its_state() {
     job.await_containers(2, &[]);
     job.await_progress();
     assert_eq!(job.sandbox.status(&first)["state"], "stopped");
+    job.check();
+}
+
+#[test]
+#[ignore = "needs YARN, HDFS and Kafka"]
+fn a_busy_job_is_rescaled_saved_and_given_another_repartition() {
+    let mut job = Tally::start("--containers 2");
+    job.submit("--replace --containers 2 --config job.intermediate.stream.partitions=7");
+    assert!(job.said.contains("store totals: from 4 tasks to 7"), "{}", job.said);
+    job.await_progress();
+    job.sandbox.run(&format!("{} --to saved", job.line("savepoint")));
+    assert_eq!(job.sandbox.run("state tally totals --savepoint saved --limit 200").lines().count(), 101);
+    job.await_progress();
+    // The old stream loses its reader, so the running job must empty it first.
+    job.submit("--replace --config job.intermediate.stream.partitions=3 --config tally.shuffle=other");
+    job.await_progress();
     job.check();
 }
 

@@ -1,15 +1,20 @@
 //! A store's copy on local disk, and whether it can be trusted.
 //!
-//! Each save carries the tag that says how far into the changelog the copy reaches, so the two cannot part.
+//! A tag says up to where the copy has all of the changelog. It is saved together with changes, so the two cannot part.
+//! The copy may also have later changes, which a replay from the tag simply repeats.
 
+use std::cell::RefCell;
 use std::fs::{self, File};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use grete_connector::store::{DiskEntry, KeyRange, SortedMap};
 use grete_core::stored::Stored;
 use grete_core::{Error, Result, Split};
-use grete_task::engine::Disk;
+use grete_task::engine::{Disk, Slice};
 use serde::{Deserialize, Serialize};
 
 use super::Storage;
@@ -20,6 +25,9 @@ const TAG_KEY: &[u8] = &[0];
 const ENTRY: u8 = 1;
 /// The file whose absence condemns a copy. Deleting it works even on a full disk.
 const TRUSTED: &str = "trusted";
+/// The file that is there while a former owner's last save or compaction runs, and how long the next one waits for that.
+const CLOSING: &str = "closing";
+const CLOSING_PATIENCE: Duration = Duration::from_secs(10);
 
 /// How far a local copy reaches, and into what.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,10 +46,14 @@ impl Stored for Tag {
 }
 
 pub(super) struct LocalCopy {
-    map: Box<dyn SortedMap>,
+    map: Arc<dyn SortedMap>,
     storage: Storage,
-    folder: Folder,
+    folder: Arc<Folder>,
+    saving: RefCell<Option<JoinHandle<Result<Saved>>>>,
 }
+
+/// A slice that is on disk, and how long that took.
+pub(super) type Saved = (Slice, Duration);
 
 /// A locked folder. Unless it is trusted, it is deleted with its lock.
 struct Folder {
@@ -54,7 +66,15 @@ struct Folder {
 impl Folder {
     fn lock(path: PathBuf, lasting: bool) -> Result<Self> {
         let lock = File::open(&path)?;
-        lock.try_lock()?;
+        let began = Instant::now();
+        while let Err(error) = lock.try_lock() {
+            if !path.join(CLOSING).exists() || began.elapsed() > CLOSING_PATIENCE {
+                return Err(error.into());
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        // It is there only after a close that had to wait.
+        let _ = fs::remove_file(path.join(CLOSING));
         Ok(Self { path, lasting, _lock: lock })
     }
 }
@@ -103,16 +123,36 @@ impl LocalCopy {
     /// Each engine has a subfolder, so that none is given another's files.
     fn open(storage: &Storage, store: &str, folder: Folder) -> Result<Self> {
         let (name, engine) = storage.engine(store)?;
-        Ok(Self { map: engine.open(&folder.path.join(name))?, storage: storage.clone(), folder })
+        let map = engine.open(&folder.path.join(name))?.into();
+        Ok(Self { map, storage: storage.clone(), folder: Arc::new(folder), saving: RefCell::default() })
     }
 
     /// Adds changes, in key order, together with their tag.
     pub fn save(&self, tag: &Tag, changes: &mut dyn Iterator<Item = (&[u8], Option<&[u8]>)>) -> Result<()> {
-        let tag = tag.to_stored()?;
-        let changes = changes.map(|(key, value)| (stored(key), value));
-        self.map
-            .save(&mut [(TAG_KEY.to_vec(), Some(&tag[..]))].into_iter().chain(changes))
-            .map_err(|error| self.condemn(error))
+        assert!(self.saving.borrow().is_none(), "saves follow each other");
+        save(&*self.map, Some(tag), changes).map_err(|error| self.condemn(error))
+    }
+
+    /// The same on another thread. Without a tag, the earlier one stands.
+    pub fn begin_save(&self, tag: Option<Tag>, mut slice: Slice) -> Result<()> {
+        let map = self.map.clone();
+        let thread = std::thread::Builder::new().name("save".into()).spawn(move || {
+            let began = Instant::now();
+            slice.sort();
+            save(&*map, tag.as_ref(), &mut slice.changes())?;
+            Ok((slice, began.elapsed()))
+        })?;
+        assert!(self.saving.replace(Some(thread)).is_none(), "saves follow each other");
+        Ok(())
+    }
+
+    pub fn is_saving(&self) -> bool {
+        self.saving.borrow().as_ref().is_some_and(|thread| !thread.is_finished())
+    }
+
+    /// Waits for the save that was begun, if there is one.
+    pub fn end_save(&self) -> Result<Option<Saved>> {
+        self.saving.take().map(join).transpose().map_err(|error| self.condemn(error))
     }
 
     pub fn bytes(&self) -> u64 {
@@ -132,6 +172,20 @@ impl LocalCopy {
         self.storage.fault.set(Some(error.clone()));
         error
     }
+}
+
+fn save(
+    map: &dyn SortedMap,
+    tag: Option<&Tag>,
+    changes: &mut dyn Iterator<Item = (&[u8], Option<&[u8]>)>,
+) -> Result<()> {
+    let tag = tag.map(Tag::to_stored).transpose()?;
+    let tag = tag.iter().map(|tag| (TAG_KEY.to_vec(), Some(&tag[..])));
+    map.save(&mut tag.chain(changes.map(|(key, value)| (stored(key), value))))
+}
+
+fn join(saving: JoinHandle<Result<Saved>>) -> Result<Saved> {
+    saving.join().map_err(|_| Error::transient("its save panicked"))?
 }
 
 fn describe(error: Error, folder: &Path) -> Error {
@@ -161,10 +215,25 @@ impl Disk for LocalCopy {
 }
 
 impl Drop for LocalCopy {
-    /// The folder stays locked until the engine is done with it.
+    /// The folder stays locked until the engine is done with it. For a copy that is kept, the worker need not wait.
     fn drop(&mut self) {
-        if self.map.close().is_err() {
-            self.discard();
+        let must_wait = self.is_saving() || self.map.is_busy();
+        let (saving, map, folder) = (self.saving.take(), self.map.clone(), self.folder.clone());
+        let close = move || {
+            if saving.map(join).transpose().is_err() || map.close().is_err() {
+                let _ = fs::remove_file(folder.path.join(TRUSTED));
+            }
+            // The engine goes before the lock.
+            drop(map);
+        };
+        let path = &self.folder.path;
+        match must_wait
+            && self.folder.lasting
+            && path.join(TRUSTED).exists()
+            && File::create(path.join(CLOSING)).is_ok()
+        {
+            true => drop(std::thread::spawn(close)),
+            false => close(),
         }
     }
 }

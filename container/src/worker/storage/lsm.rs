@@ -1,9 +1,8 @@
 //! The default engine for local copies: an LSM tree that is only ever added to in sorted runs.
 
-use std::cell::Cell;
 use std::path::Path;
 use std::rc::Rc;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
 use grete_connector::store::{DiskEntry, KeyRange, SortedMap, StoreEngine, StoreProvider};
@@ -37,7 +36,7 @@ struct Engine {
 struct Tree {
     tree: AnyTree,
     sequence: SequenceNumberCounter,
-    compaction: Cell<Option<JoinHandle<lsm_tree::Result<()>>>>,
+    compaction: Mutex<Option<JoinHandle<lsm_tree::Result<()>>>>,
 }
 
 impl StoreEngine for Engine {
@@ -55,23 +54,24 @@ impl StoreEngine for Engine {
             .index_block_partitioning_policy(PinningPolicy::all(true))
             .open()?;
         sequence.set(tree.get_highest_seqno().map_or(1, |highest| highest + 1));
-        Ok(Box::new(Tree { tree, sequence, compaction: Cell::default() }))
+        Ok(Box::new(Tree { tree, sequence, compaction: Mutex::default() }))
     }
 }
 
 impl Tree {
+    fn compaction(&self) -> MutexGuard<'_, Option<JoinHandle<lsm_tree::Result<()>>>> {
+        self.compaction.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn compact(&self) -> Result<()> {
         /// One compaction at a time bounds a container's memory and leaves its cores to the workers.
         static TURN: Mutex<()> = Mutex::new(());
-        let running = self.compaction.take();
-        let is_busy = running.as_ref().is_some_and(|running| !running.is_finished());
-        self.compaction.set(running);
-        if is_busy && self.tree.l0_run_count() <= MOST_RUNS {
+        if self.is_busy() && self.tree.l0_run_count() <= MOST_RUNS {
             return Ok(());
         }
         self.close()?;
         let (tree, sequence) = (self.tree.clone(), self.sequence.clone());
-        self.compaction.set(Some(std::thread::Builder::new().name("compaction".into()).spawn(move || {
+        *self.compaction() = Some(std::thread::Builder::new().name("compaction".into()).spawn(move || {
             let _turn = TURN.lock();
             loop {
                 let before = tree.current_version().id();
@@ -80,7 +80,7 @@ impl Tree {
                     return Ok(());
                 }
             }
-        })?));
+        })?);
         Ok(())
     }
 }
@@ -113,8 +113,12 @@ impl SortedMap for Tree {
         self.tree.disk_space()
     }
 
+    fn is_busy(&self) -> bool {
+        self.compaction().as_ref().is_some_and(|running| !running.is_finished())
+    }
+
     fn close(&self) -> Result<()> {
-        let Some(running) = self.compaction.take() else { return Ok(()) };
+        let Some(running) = self.compaction().take() else { return Ok(()) };
         Ok(running.join().map_err(|_| Error::transient("its compaction panicked"))??)
     }
 }

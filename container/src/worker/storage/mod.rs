@@ -1,5 +1,6 @@
 //! Where state lives below its cache: in a changelog, which is the truth, and in a disposable local copy.
 
+mod inspect;
 mod local_copy;
 mod lsm;
 mod replica;
@@ -15,6 +16,7 @@ use grete_connector::store::{StoreEngine, StoreProvider};
 use grete_core::{Config, Error, Result, ResultExt, Split};
 use grete_plan::graph::Graph;
 
+pub use inspect::search_changelog;
 pub(super) use replica::{Bounds, Replica};
 
 /// An engine, with its provider's short name.

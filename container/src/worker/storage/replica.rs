@@ -16,6 +16,8 @@ use super::local_copy::{LocalCopy, Tag};
 
 /// A local copy up to this size is read into memory at once, so that its store never waits for the disk.
 const PRELOAD_BYTES: u64 = 2 << 20;
+/// A cache up to this size is saved when its task leaves. A larger one would hold up the worker's other tasks, or the next run.
+const PARTING_BYTES: usize = 8 << 20;
 const REPLAY_STRIDE: usize = 64;
 const BETWEEN_SAVES: Duration = Duration::from_secs(10);
 /// An unchanged copy is tagged anew this often, so that it stays young enough to be used.
@@ -26,6 +28,15 @@ pub struct Bounds<'a> {
     pub oldest: &'a Position,
     pub newest: &'a Position,
     pub mark: Option<&'a ChangelogMark>,
+}
+
+/// A save in slices.
+#[derive(Default)]
+struct Pass {
+    /// As of its beginning.
+    tag: Tag,
+    took: Duration,
+    is_at_last_slice: bool,
 }
 
 pub struct Replica {
@@ -44,6 +55,7 @@ pub struct Replica {
     saved: Instant,
     /// Whether the cache has changes that the copy lacks.
     unsaved: bool,
+    pass: Option<Pass>,
     /// Whether the changelog has shown any record.
     has_records: bool,
 }
@@ -101,6 +113,7 @@ impl Replica {
             copy,
             saved,
             unsaved: false,
+            pass: None,
             has_records: false,
         })
     }
@@ -197,31 +210,83 @@ impl Replica {
         self.saved.elapsed().checked_sub(interval)
     }
 
-    pub fn is_unsaved(&self) -> bool {
-        self.unsaved
+    /// Begins to bring the local copy up to the cache, slice by slice.
+    pub fn begin_pass(&mut self) {
+        self.pass = Some(Pass::default());
+    }
+
+    /// Hands the next slice to another thread, unless that is still at the last. Nothing may be uncommitted.
+    ///
+    /// Once the pass is over, it says how long the slices took.
+    pub fn go_on_saving(
+        &mut self,
+        storage: &Storage,
+        state: &mut State,
+        slice_bytes: usize,
+    ) -> Result<Option<Duration>> {
+        let Some(mut pass) = self.pass.take() else { return Ok(Some(Duration::ZERO)) };
+        let copy = self.copy(storage)?;
+        if !copy.is_saving() {
+            let cache = state.cache(self.index)?;
+            if let Some((slice, took)) = copy.end_save()? {
+                cache.slice_saved(&slice);
+                pass.took += took;
+            }
+            if pass.is_at_last_slice {
+                return Ok(Some(pass.took));
+            }
+            if cache.is_between_passes() {
+                pass.tag = self.tag_now();
+            }
+            let slice = cache.next_slice(slice_bytes);
+            pass.is_at_last_slice = cache.is_between_passes();
+            copy.begin_save(pass.is_at_last_slice.then(|| pass.tag.clone()), slice)?;
+        }
+        self.pass = Some(pass);
+        Ok(None)
     }
 
     /// Brings the local copy up to the cache, all of which must be committed, and empties the cache if asked.
     pub fn save(&mut self, storage: &Storage, state: &mut State, evict: bool) -> Result<()> {
-        if self.is_caught_up() {
-            self.tag.as_of = now_ms();
-        }
-        let copy = match self.copy.clone() {
-            Some(copy) => copy,
-            None => self.copy.insert(Rc::new(LocalCopy::create(storage, &self.name, &self.changelog)?)).clone(),
-        };
+        let copy = self.copy(storage)?;
+        copy.end_save()?;
+        self.pass = None;
+        let tag = self.tag_now();
         let cache = state.cache(self.index)?;
-        cache.save(|changes| copy.save(&self.tag, changes))?;
-        (self.saved, self.unsaved) = (Instant::now(), false);
+        cache.save(|changes| copy.save(&tag, changes))?;
         if evict {
             cache.evict(copy);
         }
         Ok(())
     }
 
+    /// Before its task leaves: saves the cache if that takes no time to speak of.
+    pub fn save_if_quick(&mut self, storage: &Storage, state: &mut State) -> Result<()> {
+        let is_quick = self.cache_bytes(state) <= PARTING_BYTES && !self.copy.as_ref().is_some_and(|it| it.is_saving());
+        if is_quick && (self.unsaved || self.pass.is_some()) { self.save(storage, state, false) } else { Ok(()) }
+    }
+
+    fn copy(&mut self, storage: &Storage) -> Result<Rc<LocalCopy>> {
+        match &self.copy {
+            Some(copy) => Ok(copy.clone()),
+            None => Ok(self.copy.insert(Rc::new(LocalCopy::create(storage, &self.name, &self.changelog)?)).clone()),
+        }
+    }
+
+    /// The tag for a save of all that the cache has now.
+    fn tag_now(&mut self) -> Tag {
+        if self.is_caught_up() {
+            self.tag.as_of = now_ms();
+        }
+        self.saved = Instant::now();
+        self.unsaved = false;
+        self.tag.clone()
+    }
+
     /// Has the local copy deleted with the task.
     pub fn discard(&mut self) {
         self.unsaved = false;
+        self.pass = None;
         self.copy.take().inspect(|copy| copy.discard());
     }
 

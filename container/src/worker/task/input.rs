@@ -53,7 +53,7 @@ impl Input {
             partition: self.split.partition,
             position: self.position.clone(),
             time: self.clock.time(),
-            timestamp: self.timestamp.filter(|_| !self.declaration.timed && !self.declaration.stream.repartition),
+            timestamp: self.timestamp.filter(|_| !self.declaration.stream.repartition),
         }
     }
 

@@ -92,7 +92,6 @@ impl<'w> Task<'w> {
             || Error::permanent(format!("the job's code has no task {id}")).remedy("run the same package everywhere");
         let index = shared.plan.graph.stages.iter().position(|stage| *stage.name == *id.stage).ok_or_else(unknown)?;
         let stage_tasks = model.stage(&id.stage).ok_or_else(unknown)?.tasks;
-        let before: u32 = model.stages.iter().take_while(|stage| stage.name != id.stage).map(|stage| stage.tasks).sum();
         let code = shared.program.stages.get(index).ok_or_else(unknown)?;
         let (instance, state) = code.new_task();
         let stage = &shared.plan.graph.stages[index];
@@ -107,7 +106,7 @@ impl<'w> Task<'w> {
         scope.calls.finished = shared.call_finished.clone();
         Ok(Self {
             id: id.clone(),
-            number: before + id.partition,
+            number: model.number_of(id),
             stage,
             life: TaskState::Standby,
             replicas: Vec::new(),
@@ -145,7 +144,7 @@ impl<'w> Task<'w> {
         checkpoint: Checkpoint,
         oldest: impl Fn(&StreamName, u32) -> Position,
     ) -> Result<()> {
-        let Checkpoint { mut inputs, changelogs, promises, scans, counts, progress } = checkpoint;
+        let Checkpoint { mut inputs, changelogs, missed_until, promises, scans, counts, progress } = checkpoint;
         let plan = &self.shared.plan;
         self.touched = self.replicas.iter().any(|replica| !changelogs.contains_key(&replica.name));
         for (number, name, partition) in model.partitions_of(self.stage, &self.id) {
@@ -153,7 +152,7 @@ impl<'w> Task<'w> {
             let id = &declaration.stream.id;
             let stream = model.streams[id].member(name).unwrap_or(&model.streams[id]);
             let known = inputs.iter().position(|mark| mark.stream == *name && mark.partition == partition);
-            let mark = known.map(|known| inputs.swap_remove(known)).unwrap_or_else(|| {
+            let mark = known.map(|known| inputs.remove(known)).unwrap_or_else(|| {
                 self.touched = true;
                 let mut position = oldest(name, partition);
                 position.offset = stream
@@ -197,6 +196,7 @@ impl<'w> Task<'w> {
         let of_inputs = self.inputs.iter().map(|input| format!("{}, {}", self.places[0], input.split));
         self.places = std::iter::once(self.places[0].clone()).chain(of_inputs).collect();
         (self.scope.scans, self.scope.watermark, self.promises) = (scans, progress.watermark, promises);
+        self.state.set_missed_until(&missed_until);
         self.busy_until = progress.busy_until;
         self.restore_counts(counts);
         let finished = progress.over(&self.run).is_some();

@@ -1,29 +1,29 @@
 //! Tests a job without servers or threads, on the task loop that production runs.
 
+mod deployment;
+mod records;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
-use std::sync::Arc;
 use std::time::Duration;
 
-use grete_connector::Systems;
-use grete_connector::system::{At, Framing, Log, Patience, Position, Purpose, StreamSpec};
-use grete_container::worker::{Setup, Stepper};
-use grete_control::discovery;
+use deployment::{Deployment, Started};
+use grete_container::worker::Stepper;
+use grete_control::Load;
 use grete_control::messages::WorkerReport;
-use grete_control::{Load, StateDir};
 use grete_core::batch::{BATCH_BYTES, Batch, BatchBuilder, OutBatch, RawRecord, partition_for};
-use grete_core::settings::{CONTAINER_MEMORY_MB, DEFAULT_SYSTEM, JOB_NAME, READ_UNTIL, ReadUntil};
+use grete_core::settings::{DEFAULT_SYSTEM, JOB_NAME, READ_UNTIL, ReadUntil};
 use grete_core::{Config, Error, Result, Split};
+use grete_plan::Plan;
 use grete_plan::time::Over;
-use grete_plan::{JobModel, Plan};
 use grete_task::codec::{self, Codec};
-use grete_task::{Definition, Job, Record, Topic};
+use grete_task::{Definition, Job, Topic};
+pub use records::Records;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use tokio::task::LocalSet;
 
 const SYSTEM: &str = "embedded";
-const RUN: &str = "test";
 
 /// A job under test, with a manual clock that starts at 0.
 ///
@@ -65,24 +65,12 @@ pub struct TestJob {
     /// How far each output has been looked at.
     seen: BTreeMap<Split, i64>,
     reports: Vec<WorkerReport>,
+    runs: u32,
     started: Option<Started>,
     // Tasks on the set go before the runtime, and both before the folder.
     local: LocalSet,
     runtime: Runtime,
     folder: TempDir,
-}
-
-struct Started {
-    setup: Setup,
-    model: JobModel,
-    log: std::rc::Rc<dyn Log>,
-    worker: Stepper,
-}
-
-/// Records that were read from a job under test.
-pub struct Records<K, V> {
-    batches: Vec<Batch>,
-    topic: std::marker::PhantomData<fn() -> (K, V)>,
 }
 
 #[track_caller]
@@ -115,6 +103,7 @@ impl TestJob {
             paused: BTreeSet::new(),
             seen: BTreeMap::new(),
             reports: Vec::new(),
+            runs: 0,
             started: None,
             local: LocalSet::new(),
             runtime: or_panic(tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::from)),
@@ -224,12 +213,27 @@ impl TestJob {
     #[track_caller]
     pub fn crash_and_restart(&mut self) {
         or_panic(self.drive(async |worker, now| worker.run(now, false).await));
-        let Some(mut started) = self.started.take() else { return };
-        started.worker = or_panic(self.local.block_on(&self.runtime, async {
-            started.worker.crash().await;
-            Stepper::start(&started.setup, &started.model, RUN, self.workers).await
-        }));
-        self.started = Some(started);
+        or_panic(self.deploy(self.definition.clone(), self.config.clone()));
+    }
+
+    /// Gives the job what was sent, and ends its run as `grete stop --drain` does. The next call starts another.
+    #[track_caller]
+    pub fn drain(&mut self) {
+        or_panic(self.drive(async |worker, now| worker.end(now, Over::Drained).await));
+        or_panic(self.deploy(self.definition.clone(), self.config.clone()));
+    }
+
+    /// Replaces the job's code and adds settings, as after a crash, and lists what became of its state and offsets.
+    ///
+    /// If the change is refused, the job goes on as it was.
+    pub fn change(
+        &mut self,
+        declare: impl Fn(&Job) + Send + Sync + 'static,
+        settings: &[(&str, &str)],
+    ) -> Result<Vec<String>> {
+        let mut config = self.config.clone();
+        config.extend(settings.iter().copied());
+        self.deploy(Definition::new("test", declare), config)
     }
 
     /// Commits, and takes the records that an output has got since it was last looked at, partition by partition.
@@ -237,7 +241,8 @@ impl TestJob {
     pub fn output<K: Codec, V: Codec>(&mut self, topic: Topic<K, V>) -> Records<K, V> {
         self.commit();
         let mut seen = std::mem::take(&mut self.seen);
-        let batches = or_panic(self.read(|plan| Some(plan.streams.get(topic.id())?.name.clone()), &mut seen));
+        let batches =
+            or_panic(self.read(|started| Some(started.setup.plan.streams.get(topic.id())?.name.clone()), &mut seen));
         self.seen = seen;
         Records { batches, topic: Default::default() }
     }
@@ -278,8 +283,13 @@ impl TestJob {
     #[track_caller]
     pub fn store<K: Codec, V: Codec>(&mut self, name: &str) -> Records<K, V> {
         self.commit();
-        let changes = or_panic(self.read(|plan| Some(plan.changelog_stream(name)), &mut BTreeMap::new()));
-        let mut stores = self.started.iter().flat_map(|started| &started.model.stages).flat_map(|stage| &stage.stores);
+        let changes =
+            or_panic(self.read(
+                |started| Some(started.model.store(name)?.1.changelog(&started.setup.plan)),
+                &mut BTreeMap::new(),
+            ));
+        let mut stores =
+            self.started.iter().flat_map(|started| &started.setup.plan.graph.stages).flat_map(|stage| &stage.stores);
         let prefix = stores.find(|store| store.name == name).map_or(0, grete_task::engine::stored_prefix_bytes);
         let mut entries = BTreeMap::new();
         for record in changes.iter().flat_map(Batch::records).map(or_panic) {
@@ -301,87 +311,49 @@ impl TestJob {
         }
     }
 
+    /// Starts the job if need be, gives it what was sent, and has its workers act.
     fn drive(&mut self, act: impl AsyncFnOnce(&Stepper, i64) -> Result<Vec<WorkerReport>>) -> Result<()> {
         if self.started.is_none() {
-            self.started = Some(self.local.block_on(&self.runtime, self.start())?);
+            self.deploy(self.definition.clone(), self.config.clone())?;
         }
-        let Some(Started { setup, log, worker, .. }) = &self.started else { return Ok(()) };
+        let started = self.started.as_ref().expect("the job was started");
+        let unsent = self.unsent.extract_if(.., |split, _| !self.paused.contains(split));
+        let batches = unsent.map(|(split, (mut open, full))| (split, full.into_iter().chain(open.finish()).collect()));
         self.reports = self.local.block_on(&self.runtime, async {
-            let mut writer = log.writer().await?;
-            for (split, (mut open, full)) in self.unsent.extract_if(.., |split, _| !self.paused.contains(split)) {
-                if setup.plan.graph.inputs().iter().all(|input| *input.id != *split.stream) {
-                    return Err(Error::config(format!("the job has no input named {}", split.stream)));
-                }
-                for batch in full.into_iter().chain(open.finish()) {
-                    writer.write(&split, batch).await?;
-                }
-            }
-            writer.commit().await?;
-            act(worker, self.now).await
+            started.send(batches.collect()).await?;
+            act(&started.workers, self.now).await
         })?;
         Ok(())
     }
 
-    async fn start(&self) -> Result<Started> {
-        self.config.check()?;
-        let plan = discovery::bind(self.definition.graph(&self.config)?, &self.config)?;
-        let systems = Systems::new(&self.config, Patience::Brief);
-        let log = systems.log(SYSTEM)?;
-        let spec = |id: &String| StreamSpec {
-            name: plan.streams[id].name.clone(),
-            partitions: self.partitions,
-            purpose: Purpose::Data,
-        };
-        log.create(&plan.graph.inputs().iter().map(|input| spec(&input.id)).collect::<Vec<_>>()).await?;
-        let mut model = discovery::discover(&plan, &self.config, &systems, None).await?;
-        model.streams.values_mut().for_each(|stream| stream.until = None);
-        grete_control::streams::create_streams(&model, &plan, &systems).await?;
-        let setup = Setup {
-            job: self.definition.clone(),
-            config: self.config.clone(),
-            plan: Arc::new(plan),
-            memory_bytes: (self.config.get(&CONTAINER_MEMORY_MB)?.get() as usize) << 20,
-            state_dir: StateDir { path: self.folder.path().join("state"), outlives_run: true },
-            activity: Default::default(),
-        };
-        Ok(Started { worker: Stepper::start(&setup, &model, RUN, self.workers).await?, setup, model, log })
+    /// Starts a run from what is stored. If it is refused, an earlier run goes on.
+    fn deploy(&mut self, definition: Definition, config: Config) -> Result<Vec<String>> {
+        self.local.block_on(&self.runtime, async {
+            let deployment = Deployment::prepare(&definition, &config, self.partitions).await?;
+            if let Some(earlier) = self.started.take() {
+                earlier.workers.crash().await;
+            }
+            let changes = deployment.changes();
+            self.runs += 1;
+            self.started = Some(deployment.start(self.folder.path(), self.runs, self.workers).await?);
+            self.definition = definition;
+            self.config = config;
+            Ok(changes)
+        })
     }
 
     /// Reads a stream from the offsets `seen` to its end, and moves them there.
-    fn read(&self, name: impl FnOnce(&Plan) -> Option<String>, seen: &mut BTreeMap<Split, i64>) -> Result<Vec<Batch>> {
+    fn read(
+        &self,
+        name: impl FnOnce(&Started) -> Option<String>,
+        seen: &mut BTreeMap<Split, i64>,
+    ) -> Result<Vec<Batch>> {
         let missing = || Error::config("the job has no such output or store");
-        let Started { setup, log, .. } = self.started.as_ref().ok_or_else(missing)?;
-        let name = name(&setup.plan).ok_or_else(missing)?;
-        self.local.block_on(&self.runtime, async {
-            let partitions = log.describe(&name).await?.ok_or_else(missing)?.partitions;
-            let splits: Vec<Split> = (0..partitions).map(|partition| Split::new(name.as_str(), partition)).collect();
-            let mut batches = Vec::new();
-            for (end, split) in log.locate(&splits, At::Newest).await?.into_iter().zip(splits) {
-                let (mut reader, next) = (log.reader(), seen.entry(split.clone()).or_default());
-                reader.subscribe(0, split, Position { offset: *next, ..end }, Framing::Lines);
-                while *next < end.offset {
-                    let chunk = reader.next().await?;
-                    *next = chunk.next;
-                    batches.extend(chunk.batches);
-                }
-            }
-            Ok(batches)
-        })
+        let started = self.started.as_ref().ok_or_else(missing)?;
+        self.local.block_on(&self.runtime, started.read(&name(started).ok_or_else(missing)?, seen))
     }
 }
 
 fn encode<C: Codec>(view: &C::View<'_>) -> Result<Option<Vec<u8>>> {
     Ok(codec::encode::<C>(view, &mut Vec::new())?.map(<[u8]>::to_vec))
-}
-
-impl<K: Codec, V: Codec> Records<K, V> {
-    /// The records, with their timestamps and headers.
-    pub fn iter(&self) -> impl Iterator<Item = Record<'_, K, V>> {
-        self.batches.iter().flat_map(Batch::records).map(|record| or_panic(record.and_then(|raw| Record::decode(&raw))))
-    }
-
-    /// Their keys and values.
-    pub fn pairs(&self) -> Vec<(K::View<'_>, V::View<'_>)> {
-        self.iter().map(|record| (record.key, record.value)).collect()
-    }
 }

@@ -1,0 +1,24 @@
+//! Whole files in a system, as a savepoint needs them. Calls block.
+
+use std::io::{Read, Write};
+use std::path::Path;
+
+use grete_core::Result;
+
+/// A system's files, by path.
+pub trait Folders {
+    /// Creates a folder that only its owner can read. One that exists must be empty.
+    fn create_folder(&self, path: &Path) -> Result<()>;
+
+    /// Creates a file that must not exist yet.
+    fn create_file(&self, path: &Path) -> Result<Box<dyn WholeFile>>;
+
+    /// Opens a file, or gives `None` if there is none.
+    fn open_file(&self, path: &Path) -> Result<Option<Box<dyn Read>>>;
+}
+
+/// A file that is being written.
+pub trait WholeFile: Write {
+    /// Makes all of it durable.
+    fn close(self: Box<Self>) -> std::io::Result<()>;
+}
