@@ -60,12 +60,14 @@ impl<'a> Work<'a> {
             holder.outputs.iter().any(|output| output.id == *id) && self.old_output(id) == self.plan.streams.get(id)
         };
         let goes_on = heir.is_some() && task.partition < tasks && !numbers.contains_key(&successor);
-        if goes_on && checkpoint.promises.keys().all(writes_on) {
+        // A delivery promises under its stage's name. That says which receipts are its own, and hides nothing.
+        let delivers = checkpoint.promises.contains_key(&*task.stage);
+        if goes_on && (delivers || checkpoint.promises.keys().all(writes_on)) {
             self.checkpoint(&holder.name, task.partition).promises = checkpoint.promises.clone();
             numbers.insert(successor, number);
             return;
         }
-        for (id, promise) in &checkpoint.promises {
+        for (id, promise) in checkpoint.promises.iter().filter(|_| !delivers) {
             match self.old_output(id).cloned() {
                 Some(stream) => {
                     self.migration.promises.push(Promise { stream, task: number, promise: promise.clone() })

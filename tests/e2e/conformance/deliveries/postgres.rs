@@ -199,3 +199,28 @@ fn rows_are_looked_up_and_a_reading_goes_on_behind_its_last_key() {
     let rest = Vec::from_iter((11..=300).map(|n| format!(r#"{{"n":{n},"name":"n{n}"}}"#)));
     assert_eq!(grete_connector::block_on(read).unwrap(), rest);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_change_of_the_job_keeps_its_receipts_and_moves_no_undelivered_record() {
+    let database = Database::start();
+    let sandbox = Sandbox::new(GRETE);
+    database.own("CREATE TABLE rows (n bigint CHECK (n < 3))");
+    let run = |input: &str, n: u32, tasks: u32| {
+        sandbox.feed(&format!("produce embedded:{input}"), format!("{{\"n\":{n}}}\n"));
+        let output = format!("--output {} --config streams.output.delivery.tasks={tasks}", database.url("rows"));
+        format!("run copy --name changes --input embedded:{input} {output} --until-caught-up")
+    };
+    sandbox.run(&run("first", 1, 1));
+    sandbox.run(&run("second", 2, 1));
+    assert_eq!(database.sql("SELECT count(*) FROM grete_receipts"), "1");
+
+    sandbox.fails(&run("second", 3, 1), 1, &["rows_n_check"]);
+    database.sql("ALTER TABLE rows DROP CONSTRAINT rows_n_check");
+    sandbox.fails(&run("second", 4, 2), 2, &["output-delivery has unread records"]);
+    sandbox.run(&run("second", 5, 1));
+    sandbox.run(&run("second", 6, 2));
+    sandbox.run(&run("second", 7, 1));
+    sandbox.run("run copy --name changes --input embedded:second --output embedded:out --until-caught-up --config job.default.system=embedded");
+    assert_eq!(database.sql("SELECT string_agg(n::text, '' ORDER BY n) FROM rows"), "1234567");
+}
