@@ -12,6 +12,8 @@ use crate::messages::{InputReport, Phase, Silence, TaskReport, WorkerReport};
 
 /// Only a worker that is busier than this limits the job's speed.
 const SATURATED: f64 = 0.8;
+/// Of partitions whose event times are this close, none holds the others back.
+const ABREAST_MS: i64 = 5000;
 
 /// How a stage is doing.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -156,7 +158,8 @@ fn mark_time_holders(stages: &mut [StageStatus]) {
     let newest = stages.iter().flat_map(|stage| &stage.partitions).map(|it| it.time).max();
     for stage in stages {
         let oldest = stage.partitions.iter().filter(|it| it.is_awaited()).map(|it| it.time).min();
-        let is_outrun = stage.partitions.iter().any(|it| Some(it.time) > oldest);
+        let abreast = oldest.flatten().map(|time| time.saturating_add(ABREAST_MS));
+        let is_outrun = stage.partitions.iter().any(|it| it.time > abreast);
         // One that has no time holds up the other stages' partitions too, wherever they meet.
         let holds = is_outrun || oldest == Some(None) && oldest < newest;
         for partition in &mut stage.partitions {

@@ -41,8 +41,11 @@ fn nodes<'a>(plan: &'a Plan, stages: &'a [StageStatus]) -> Vec<Node<'a>> {
         }
         add(&stage.name, Some(status), takes, stage.outputs.iter().map(|output| output.id.as_str()).collect());
     }
-    for output in plan.graph.outputs() {
-        add(label(&output.id), None, vec![&output.id], vec![]);
+    let mut outputs = plan.graph.outputs();
+    outputs.sort_by_key(|output| output.id == Plan::DEAD_LETTERS);
+    for output in outputs {
+        let label = if output.id == Plan::DEAD_LETTERS { "dead letters" } else { label(&output.id) };
+        add(label, None, vec![&output.id], vec![]);
     }
     nodes
 }

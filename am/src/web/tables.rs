@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 use super::charts::{bars, clock, count};
-use super::sample::Sample;
+use super::sample::{INTERVAL, Sample};
 
 const MOST_ROWS: usize = 100;
 const MOST_STREAMS: usize = 20;
@@ -83,7 +83,7 @@ pub fn event_time(Sample { status, stages, .. }: &Sample) -> Markup {
                     td.any { (time(it.time)) }
                     td.any {
                         @if it.holds_time { b { "holds the rest" } " " }
-                        @if let Some(silence) = it.silence {
+                        @if let Some(silence) = it.silence.filter(|silence| silence.is_idle || silence.duration > INTERVAL) {
                             @if silence.is_idle { "idle" } @else { "silent" } (format!(" for {:#}", HumanDuration(silence.duration)))
                         }
                     }

@@ -57,6 +57,7 @@ fn the_page_follows_a_failover_and_shows_a_failure_whose_words_only_the_owner_ca
     assert!(browser.await_verdict("failed").contains("partition 0, offset 1"));
     let status = job.await_status("it has failed", |status| status["state"] == "failed");
     assert!(status["trouble"].as_str().unwrap().contains("cannot unmentionable"), "{status}");
+    assert!(status["records"]["records_in"].is_u64(), "{status}");
     until("YARN is done with it", || hadoop::rest(&format!("apps/{}", job.run))["app"]["state"] == "FINISHED");
     browser.await_verdict("failed");
     let for_all = [
