@@ -70,14 +70,14 @@ groups:
           or increase(grete_records_dead_lettered_total[10m]) > 0)
         annotations:
           summary: "{{ $labels.grete_job }} is setting bad records aside"
-          cure: Read the header grete.error of its dead letters, and mend the source or the job.
+          cure: See why with `grete dead-letters`, and mend the source or the job.
       - alert: GreteRecordsLate
         expr: >-
           max by (grete_job) (grete_trouble{diagnosis="records-late"}
           or increase(grete_records_late_total[10m]) > 0)
         annotations:
           summary: "Records come too late for {{ $labels.grete_job }}"
-          cure: Look at their times in its dead letters, and allow that much lateness.
+          cure: Look at their times with `grete dead-letters`, and allow that much lateness.
       - alert: GreteContainerFailed
         expr: >-
           max by (grete_job) (grete_trouble{diagnosis="container-failed"}

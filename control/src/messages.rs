@@ -118,6 +118,8 @@ pub struct InputReport {
     pub offset: i64,
     /// The offsets from there to the end, where that is known.
     pub lag: Option<u64>,
+    /// Whether fetched records are waiting. It then may fetch no more, and so not learn that the end has moved.
+    pub has_queue: bool,
     /// Offsets passed per second, lately.
     pub rate: f64,
     /// The event time that it has reached, if it takes part in event time and has one.
@@ -133,6 +135,13 @@ pub struct Silence {
     pub duration: Duration,
     /// Whether event time has stopped waiting for the partition.
     pub is_idle: bool,
+}
+
+impl InputReport {
+    /// Whether its lag may be too low.
+    pub fn has_stale_lag(&self) -> bool {
+        self.has_queue && self.lag.is_some()
+    }
 }
 
 impl TaskReport {

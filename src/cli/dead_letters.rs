@@ -84,7 +84,7 @@ impl DeadLetters {
             table.look().await?;
         }
         let mut replayed = table.get(Replayed::KEY)?.unwrap_or_default();
-        let mut out = io::BufWriter::new(io::stdout());
+        let mut out = io::BufWriter::new(super::stdout::Stdout);
         visit(&systems, stream, &mut replayed, |letter| self.print(letter, &mut out).map(ControlFlow::Continue))
             .await?;
         Ok(out.flush()?)

@@ -271,7 +271,8 @@ fn check_one_line(record: &RawRecord<'_>, output: &str) -> Result<()> {
         return Err(Error::permanent(format!(
             "output {output} has a line for each record, and this one holds a line break"
         ))
-        .remedy("send it as Json or Csv, which escape line breaks, or send each line by itself"));
+        .remedy("send it as Json or Csv, which escape line breaks, or send each line by itself")
+        .plain());
     }
     Ok(())
 }
@@ -287,7 +288,8 @@ pub(crate) fn check_size(record: &RawRecord<'_>, max_batch_bytes: usize, packed:
             bytes => Err(Error::permanent(format!(
                 "a record of {bytes} bytes is over the stream's limit of {max_batch_bytes}"
             ))
-            .remedy("make the record smaller, or raise the topic's max.message.bytes")),
+            .remedy("make the record smaller, or raise the topic's max.message.bytes")
+            .plain()),
         }
     }
     let content = record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len) + record.headers.bytes();

@@ -31,10 +31,10 @@ impl KnownEnds {
         }
     }
 
-    /// Raises each lag to what it is known to be at least. One of zero stays: what lies beyond is not committed.
+    /// Raises each lag that may be out of date to what it is known to be at least.
     pub fn correct(&self, report: &mut WorkerReport, now: Time) {
         let Some((_, ends)) = self.0.iter().rfind(|(at, _)| *at + REPORT_AGE <= now) else { return };
-        for input in report.tasks.iter_mut().flat_map(|task| &mut task.inputs).filter(|input| input.lag > Some(0)) {
+        for input in report.tasks.iter_mut().flat_map(|task| &mut task.inputs).filter(|input| input.has_stale_lag()) {
             let end = ends.get(&input.stream).and_then(|ends| ends.get(&input.partition));
             input.lag = input.lag.max(end.and_then(|end| u64::try_from(end.saturating_sub(input.offset)).ok()));
         }
@@ -45,7 +45,7 @@ impl Machine {
     /// The partitions whose ends are worth looking up.
     pub fn behind(&self) -> Behind {
         let mut behind = Behind::new();
-        for input in self.inputs().filter(|input| input.lag > Some(0)) {
+        for input in self.inputs().filter(|input| input.has_stale_lag()) {
             behind.entry(input.stream.clone()).or_default().insert(input.partition);
         }
         behind

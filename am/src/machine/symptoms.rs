@@ -33,13 +33,13 @@ pub const LOSSES: [Loss; 3] = [
         diagnosis: Diagnosis::RecordsLate,
         count: |load| load.records_late,
         what: "records are coming too late for their window or join",
-        remedy: "look at their times in the job's dead letters, and allow that much lateness",
+        remedy: "look at their times with `grete dead-letters`, and allow that much lateness",
     },
     Loss {
         diagnosis: Diagnosis::RecordsDeadLettered,
         count: |load| load.records_dead_lettered,
         what: "bad records are being dead-lettered",
-        remedy: "read the header grete.error of the job's dead letters; then mend the source or the job",
+        remedy: "see why with `grete dead-letters`; then mend the source or the job",
     },
 ];
 

@@ -114,7 +114,7 @@ fn only_a_silent_partition_that_is_well_behind_holds_time_back() {
 #[test]
 fn lag_follows_the_ends_of_partitions_that_are_behind() {
     let mut world = running();
-    world.dress = |report, _, _| inputs(report).for_each(|input| input.lag = Some(input.partition.into()));
+    world.dress = |report, _, _| inputs(report).for_each(|input| input.has_queue = input.partition == 1);
     world.run_for(2);
     for second in 1..=15 {
         let ends = status(&world)

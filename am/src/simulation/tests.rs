@@ -177,6 +177,7 @@ pub fn give_lag(report: &mut WorkerReport, lag: u64) {
             partition: task.id.partition,
             offset: 0,
             lag: Some(lag),
+            has_queue: false,
             rate: 0.0,
             time: None,
             silence: None,

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use grete_control::messages::WorkerReport;
 use grete_core::metrics::Latencies;
+use grete_core::settings::OnError;
 
 const RATE_SPAN: Duration = Duration::from_secs(1);
 const LATENCY_SPAN: Duration = Duration::from_secs(60);
@@ -13,6 +14,7 @@ pub(super) struct Totals {
     pub records_in: u64,
     pub records_out: u64,
     pub records_skipped: u64,
+    pub records_dead_lettered: u64,
     pub records_late: u64,
     pub commits: u64,
     /// The time spent waiting for input.
@@ -50,6 +52,12 @@ impl Meter {
         }
     }
 
+    /// Counts a bad record that a policy has passed over.
+    pub fn skipped(&mut self, policy: OnError) {
+        self.totals.records_skipped += 1;
+        self.totals.records_dead_lettered += u64::from(policy == OnError::DeadLetter);
+    }
+
     pub fn committed(&mut self, took: Duration) {
         self.totals.commits += 1;
         self.latencies[0][1].record(took, 1);
@@ -57,9 +65,11 @@ impl Meter {
 
     /// Gives the span of the rates, if it has taken new ones.
     pub fn fill(&mut self, report: &mut WorkerReport) -> Option<Duration> {
-        let Totals { records_in, records_out, records_skipped, records_late, commits, waited } = self.totals;
+        let Totals { records_in, records_out, records_skipped, records_dead_lettered, records_late, commits, waited } =
+            self.totals;
         (report.records_in, report.records_out) = (records_in, records_out);
         (report.records_skipped, report.commits) = (records_skipped, commits);
+        report.records_dead_lettered = records_dead_lettered;
         report.records_late = records_late;
         report.age = Some(self.started.elapsed());
 

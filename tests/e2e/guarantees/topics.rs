@@ -105,9 +105,14 @@ fn under_a_quota_a_job_commits_and_says_why_it_is_slow() {
     ));
     let running = job.sandbox.start(&job.line("run"));
     until("status names the quota", || job.sandbox.status(&job.name)["trouble"].to_string().contains(&client));
+    job.sandbox.await_diagnosis(&job.name, "throttled");
     // A broker lets about 2 MB pass before it throttles.
     until("it commits all the same", || brokers.read(&format!("{}-answers", job.name), "%o").len() > 4000);
     assert!(!running.said().contains("going back"), "a transaction timed out");
+    brokers.grid(&format!(
+        "configs --alter --entity-type clients --entity-name {client} --delete-config producer_byte_rate"
+    ));
+    job.sandbox.await_healthy(&job.name);
 }
 
 #[test]
@@ -140,8 +145,10 @@ fn an_open_transaction_on_the_checkpoint_topic_is_named() {
         let _running = job.sandbox.start(&job.line("run"));
         let named = format!("an open transaction has hidden {checkpoints}");
         until("status names it", || job.sandbox.status(&job.name)["trouble"].to_string().contains(&named));
+        job.sandbox.await_diagnosis(&job.name, "hanging-transaction");
         stranger.commit().await?;
         until("it goes on", || job.answers() == "a=1 a=2");
+        job.sandbox.await_healthy(&job.name);
         Ok(())
     });
 }

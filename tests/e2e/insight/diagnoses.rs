@@ -63,13 +63,15 @@ fn a_failed_container_is_trouble_for_a_moment() {
 }
 
 #[test]
-fn skipped_records_are_trouble_for_a_moment() {
-    let job = Local::start("obey", 1, &format!("streams.orders.on.error=skip\n{SHORT_MEMORY}"));
-    job.send("add a\nfail a");
-    job.sandbox.await_diagnosis("seen", "records-skipped");
-    job.sandbox.await_healthy("seen");
-    assert!(job.sandbox.run("status seen").contains(" 1 skipped"));
-    until("the page says so", || fetch(&job.url).contains("<b>1</b> skipped"));
+fn bad_records_are_trouble_for_a_moment() {
+    for (policy, diagnosis, kept) in [("skip", "records-skipped", 0), ("dead-letter", "records-dead-lettered", 1)] {
+        let job = Local::start("obey", 1, &format!("streams.orders.on.error={policy}\n{SHORT_MEMORY}"));
+        job.send("add a\nfail a");
+        assert_eq!(job.sandbox.await_diagnosis("seen", diagnosis)["diagnosis"], diagnosis);
+        job.sandbox.await_healthy("seen");
+        assert!(job.sandbox.run("status seen").contains(&format!(" 1 skipped, {kept} of them dead-lettered")));
+        until("the page says so", || fetch(&job.url).contains("<b>1</b> skipped"));
+    }
 }
 
 #[test]

@@ -175,7 +175,7 @@ fn catch_up(
                 letter.send(shared.now(), out)
             })?,
         }
-        shared.meter.borrow_mut().totals.records_skipped += 1;
+        shared.meter.borrow_mut().skipped(input.on_error);
     }
     task.touched |= done.next > input.position.offset;
     // Records that only wait for their file to fill are no lag.

@@ -145,7 +145,7 @@ impl Task<'_> {
         if input.on_error == OnError::DeadLetter {
             self.send_dead_letter(out, input, record, reason.message())?;
         }
-        self.shared.meter.borrow_mut().totals.records_skipped += 1;
+        self.shared.meter.borrow_mut().skipped(input.on_error);
         Ok(())
     }
 

@@ -44,6 +44,7 @@ impl Task<'_> {
             partition: input.split.partition,
             offset: input.position.offset,
             lag: input.lag(),
+            has_queue: input.has_records(),
             rate: self.rates.offsets.get(index).map_or(0.0, |(_, rate)| *rate),
             time: input.clock.time().filter(|_| input.declaration.awaited),
             silence: self.silence_of(input),
