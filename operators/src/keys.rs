@@ -77,7 +77,7 @@ impl KeyBytes {
         match codec::encode::<K>(key, &mut self.0.borrow_mut())? {
             Some(bytes) => work(bytes),
             None if size_of_val(key) == 0 => work(&[]),
-            None => Err(Error::permanent("a record without a key reached an operator that keeps state by key")),
+            None => Err(Error::permanent("a record without a key reached an operator that keeps state by key").plain()),
         }
     }
 }

@@ -59,7 +59,8 @@ impl<K: Codec, V: Codec> ListState<K, V> {
     pub fn push(self, (time, key): StoredList<'_>, item: &[u8], cx: &mut Context) -> Result<u32> {
         let mut number = 0;
         if let Some((length, first)) = cx.state.get(self.0, (time, (key, 0)))? {
-            number = u32::try_from(length).map_err(|_| Error::permanent("one key has over four billion records"))?;
+            number =
+                u32::try_from(length).map_err(|_| Error::permanent("one key has over four billion records").plain())?;
             let first = first.to_vec();
             cx.state.put(self.0, (time, (key, 0)), (length + 1, &first))?;
         }

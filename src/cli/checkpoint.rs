@@ -1,7 +1,6 @@
 //! `checkpoint`: where a job will go on, and moving it elsewhere.
 
 use std::collections::BTreeMap;
-use std::io;
 
 use grete_am::stopped_job::{Checkpoints, read_checkpoints, rewrite_checkpoints};
 use grete_connector::Systems;
@@ -110,7 +109,7 @@ impl ShowCheckpoint {
             ]
         };
         let titles = ["TASK", "STREAM", "PARTITION", "OFFSET", "NEWEST", "LAG"];
-        Ok(write_table(&mut io::stdout(), titles, rows.into_iter().map(cells))?)
+        Ok(write_table(&mut super::stdout::Stdout, titles, rows.into_iter().map(cells))?)
     }
 
     /// Checks the request and looks its positions up, before anything changes.

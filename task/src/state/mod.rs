@@ -101,14 +101,18 @@ struct Shelf {
 #[inline(always)]
 fn shelf_at(shelves: &mut [Option<Shelf>], index: usize) -> Result<&mut Shelf> {
     shelves.get_mut(index).and_then(Option::as_mut).ok_or_else(|| {
-        Error::config("the task used a store of another stage").remedy("declare each store in the stage that uses it")
+        Error::config("the task used a store of another stage")
+            .remedy("declare each store in the stage that uses it")
+            .plain()
     })
 }
 
 /// Stores have no null, but a codec with nothing to say needs none.
 #[inline(always)]
 fn not_null<C: Codec>(bytes: Option<&[u8]>) -> Result<&[u8]> {
-    bytes.or((size_of::<C::View<'_>>() == 0).then_some(&[])).ok_or_else(|| Error::permanent("a store cannot hold null"))
+    bytes
+        .or((size_of::<C::View<'_>>() == 0).then_some(&[]))
+        .ok_or_else(|| Error::permanent("a store cannot hold null").plain())
 }
 
 #[inline(always)]
@@ -245,6 +249,7 @@ impl Shelf {
         #[cold]
         fn too_long(store: &str, bytes: usize) -> Error {
             Error::permanent(format!("a key of {bytes} bytes is over the limit of {MAX_KEY_BYTES} in store {store}"))
+                .plain()
         }
         if key.len() > MAX_KEY_BYTES { Err(too_long(&self.name, key.len())) } else { Ok(()) }
     }
@@ -259,7 +264,7 @@ impl Context<'_> {
     ) -> Result<()> {
         let shelf = shelf_at(&mut self.state.shelves, buffer.index)?;
         if shelf.kind != Kind::Buffer {
-            return Err(Error::config(format!("{} is a store, and only a buffer can be emptied", shelf.name)));
+            return Err(Error::config(format!("{} is a store, and only a buffer can be emptied", shelf.name)).plain());
         }
         let cache = std::mem::take(&mut shelf.cache);
         cache.entries().try_for_each(|(key, value)| take(decode::<K>(key, "key")?, decode::<V>(value, "value")?, self))
