@@ -18,6 +18,8 @@ pub fn main(name: &str, declare: impl Fn(&Job) + Send + Sync + 'static) -> ExitC
 pub struct App {
     jobs: Vec<Definition>,
     builtin: bool,
+    #[cfg(feature = "sql")]
+    pub(crate) library: crate::sql::Library,
 }
 
 impl App {
@@ -62,6 +64,10 @@ impl App {
 
     /// The job of that name, or the only one.
     pub(crate) fn find(&self, name: Option<&str>) -> Result<Definition> {
+        #[cfg(feature = "sql")]
+        if name == Some(grete_sql::JOB) {
+            return Ok(self.library.definition());
+        }
         let found = match (name, &self.jobs[..]) {
             (None, [only]) => Some(only),
             _ => self.jobs.iter().find(|job| Some(job.name()) == name),

@@ -36,12 +36,14 @@ mod builtin;
 mod cli;
 pub mod provider;
 mod savepoint;
+#[cfg(feature = "sql")]
+pub mod sql;
 mod test_kit;
 
 pub use app::{App, main};
 pub use grete_operators::{
-    Aggregate, Aggregator, Emit, Group, Join, Lookup, Read, Stream, Table, TableJoin, Vertex, VertexProgram, Window,
-    Windowed, WindowedStream, Windows,
+    Aggregate, Aggregator, Emit, Group, GroupedTable, Join, Lookup, Read, RowJoin, Stream, Table, TableJoin, Vertex,
+    VertexProgram, Window, Windowed, WindowedStream, Windows,
 };
 #[cfg(feature = "postgres")]
 pub use grete_postgres as postgres;

@@ -13,6 +13,8 @@ mod join;
 mod keys;
 mod list_state;
 mod partitioner;
+pub mod relation;
+mod rows;
 mod stream;
 mod table;
 mod transform;
@@ -23,6 +25,7 @@ pub use batch::{Aggregator, Group, Reading, Sorter, Vertex, VertexProgram};
 pub use join::{Join, Lookup};
 #[doc(hidden)]
 pub use partitioner::{PARTITIONER, Partitioner};
+pub use rows::{GroupedTable, RowJoin};
 pub use stream::{Read, Stream};
 pub use table::{Table, TableJoin};
 pub use transform::Emit;

@@ -31,6 +31,10 @@ pub fn hand_over(
     if config.optional(&JOB_CLASS)?.is_some_and(|name| app.find(Some(name.trim())).is_ok()) {
         return Ok(None);
     }
+    #[cfg(feature = "sql")]
+    if package.is_none() && config.optional(&JOB_CLASS)?.is_some_and(|name| super::sql::is_script(&name)) {
+        return Ok(None);
+    }
     let command = |program: &Path| {
         let mut command = Command::new(program);
         command.args(arguments.iter().skip(1)).env(HANDED_OVER, "1");

@@ -22,7 +22,7 @@ use crate::savepoint::{FROM_SAVEPOINT, INPUTS_BY_TIME, Restore};
 
 #[derive(clap::Args)]
 pub struct JobArguments {
-    /// Which of the program's jobs, if it has several and app.class does not say
+    /// A .sql script, or which of the program's jobs, if it has several and app.class does not say
     pub job: Option<String>,
     #[command(flatten)]
     config: ConfigArguments,
@@ -103,7 +103,13 @@ impl JobArguments {
 
     /// Finds the job, binds the streams that the arguments name, and names it.
     pub fn configure(&self, app: &App) -> Result<Configured> {
-        let mut config = self.load()?;
+        self.configure_from(app, self.load()?)
+    }
+
+    /// The same, from a config that was [loaded](Self::load) and added to.
+    pub fn configure_from(&self, app: &App, mut config: Config) -> Result<Configured> {
+        #[cfg(feature = "sql")]
+        super::sql::load(app, &mut config, &self.output)?;
         let definition = app.find(config.optional(&JOB_CLASS)?.as_deref().map(str::trim))?;
         config.set(&JOB_CLASS, definition.name());
         if app.is_builtin() {

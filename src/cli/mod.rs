@@ -29,6 +29,8 @@ mod run;
 mod savepoint;
 mod scale;
 mod silent;
+#[cfg(feature = "sql")]
+mod sql;
 mod state;
 mod status;
 mod stdout;
@@ -57,6 +59,8 @@ struct Arguments {
 enum Command {
     New(new::New),
     Run(run::Run),
+    #[cfg(feature = "sql")]
+    Sql(sql::Sql),
     Plan(plan::ShowPlan),
     Package(package::MakePackage),
     Submit(submit::Submit),
@@ -107,6 +111,8 @@ impl Command {
         match self {
             Self::New(command) => command.run(),
             Self::Run(command) => block_on(command.run(app)),
+            #[cfg(feature = "sql")]
+            Self::Sql(command) => command.run(app),
             Self::Plan(command) => block_on(command.run(app)),
             Self::Package(command) => command.run(),
             Self::Submit(command) => block_on(command.run(app)),

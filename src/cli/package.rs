@@ -54,8 +54,7 @@ pub struct MakePackage {
 
 impl MakePackage {
     pub fn run(self) -> Result<()> {
-        let mut package = Package::default();
-        SCRIPTS.iter().try_for_each(|(path, script)| package.add(path, script.as_bytes(), true))?;
+        let mut package = with_scripts()?;
         let (program, name, usual_path) = if self.itself {
             (
                 std::env::current_exe()?,
@@ -79,14 +78,33 @@ impl MakePackage {
             let path = job.target_directory.join(format!("grete/{}-{}-dist.tar.gz", job.name, job.version));
             (program, job.name, path)
         };
-        let binary = std::fs::read(&program).context(|| format!("cannot read {}", program.display()))?;
-        let platform = Platform::of(&binary)?;
-        package.add("lib/platform.conf", platform.to_conf().as_bytes(), false)?;
-        package.add(format!("lib/{name}"), &binary, true)?;
+        let platform = add_program(&mut package, &program, &name)?;
         let path = self.output.unwrap_or(usual_path);
         package.save(&path)?;
         eprintln!("The package runs on {platform}.");
         println!("{}", path.display());
         Ok(())
     }
+}
+
+fn with_scripts() -> Result<Package> {
+    let mut package = Package::default();
+    SCRIPTS.iter().try_for_each(|(path, script)| package.add(path, script.as_bytes(), true))?;
+    Ok(package)
+}
+
+fn add_program(package: &mut Package, program: &Path, name: &str) -> Result<Platform> {
+    let binary = std::fs::read(program).context(|| format!("cannot read {}", program.display()))?;
+    let platform = Platform::of(&binary)?;
+    package.add("lib/platform.conf", platform.to_conf().as_bytes(), false)?;
+    package.add(format!("lib/{name}"), &binary, true)?;
+    Ok(platform)
+}
+
+/// Saves a package of the running program.
+#[cfg(feature = "sql")]
+pub fn package_self(path: &Path) -> Result<()> {
+    let mut package = with_scripts()?;
+    add_program(&mut package, &std::env::current_exe()?, "grete")?;
+    package.save(path)
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use grete_connector::Systems;
 use grete_connector::system::{At, Framing, Patience, Purpose, StreamSpec};
 use grete_control::discovery;
+use grete_core::batch::Batch;
 use grete_core::settings::{DEFAULT_SYSTEM, JOB_ID, JOB_NAME, STREAM_SYSTEM, STREAM_TEXT, SYSTEM_FACTORY};
 use grete_core::{Config, Error, Result, ResultExt, Split, StreamName};
 use grete_plan::Plan;
@@ -22,6 +23,9 @@ const PIECE_BYTES: usize = 64 << 10;
 /// After Ctrl-C, how long the reader of the standard output may take over one piece.
 const PATIENCE: Duration = Duration::from_secs(2);
 
+/// Its sender is dropped when the job has ended.
+pub type Over = tokio::sync::oneshot::Receiver<()>;
+
 pub struct Printer {
     /// The stream that all printed outputs are bound to.
     pub stream: StreamName,
@@ -33,7 +37,12 @@ impl Printer {
     /// Takes over the outputs that are unbound or bound to `-`, if there are any.
     ///
     /// The job then keeps its own streams here, so that looking at data never moves a real checkpoint.
-    pub fn attach(Configured { graph, config, .. }: &mut Configured) -> Result<Option<Self>> {
+    pub fn attach(configured: &mut Configured) -> Result<Option<Self>> {
+        Self::attach_for(configured, false)
+    }
+
+    /// The same, where `one_run` says that the job leaves nothing to resume from, although its input may never end.
+    pub fn attach_for(Configured { graph, config, .. }: &mut Configured, one_run: bool) -> Result<Option<Self>> {
         let console = grete_connector::locate(config, "-")?;
         let mut printed = Vec::new();
         for output in graph.outputs() {
@@ -58,8 +67,7 @@ impl Printer {
         print_to(LASTING, config);
         let plan = discovery::bind(graph.clone(), config)?;
         graph.inputs().iter().for_each(|input| config.bind(&input.id, &plan.streams[&input.id]));
-        let scratch = plan
-            .bounded
+        let scratch = (plan.bounded || one_run)
             .then(|| tempfile::Builder::new().prefix("grete-").permissions(Permissions::from_mode(0o700)).tempdir())
             .transpose()
             .context(|| "cannot make a temporary folder")?;
@@ -83,7 +91,28 @@ impl Printer {
     }
 
     /// Prints records as they are committed, until the job is `over` and all are printed.
-    pub async fn print(&self, config: &Config, over: impl Future<Output = ()>) -> Result<()> {
+    pub async fn print(&self, config: &Config, over: Over) -> Result<()> {
+        let mut out = Output { interrupts: Interrupts::new()?, is_interrupted: false };
+        let print = async |batches: &[Batch]| {
+            let mut lines = Vec::new();
+            for record in batches.iter().flat_map(|batch| batch.records()) {
+                record?.write_line(b"\t", &mut lines)?;
+                if lines.len() >= PIECE_BYTES {
+                    out.write(std::mem::take(&mut lines)).await?;
+                }
+            }
+            out.write(lines).await
+        };
+        self.read(config, over, print).await
+    }
+
+    /// Hands over the same records.
+    pub async fn read(
+        &self,
+        config: &Config,
+        mut over: Over,
+        mut take: impl AsyncFnMut(&[Batch]) -> Result<()>,
+    ) -> Result<()> {
         let log = Systems::new(config, Patience::Endless).log(&self.stream.system)?;
         let split = Split::new(self.stream.name.as_str(), 0);
         let locate =
@@ -93,24 +122,15 @@ impl Printer {
         let mut reader = log.reader();
         reader.subscribe(0, split.clone(), start, Framing::Lines);
 
-        let mut out = Output { interrupts: Interrupts::new()?, is_interrupted: false };
-        let mut over = std::pin::pin!(over);
         while end.is_none_or(|end| next < end) {
             let chunk = tokio::select! {
                 chunk = reader.next() => chunk?,
-                () = &mut over, if end.is_none() => {
+                _ = &mut over, if end.is_none() => {
                     end = Some(locate(At::Newest).await?.offset);
                     continue;
                 }
             };
-            let mut lines = Vec::new();
-            for record in chunk.batches.iter().flat_map(|batch| batch.records()) {
-                record?.write_line(b"\t", &mut lines)?;
-                if lines.len() >= PIECE_BYTES {
-                    out.write(std::mem::take(&mut lines)).await?;
-                }
-            }
-            out.write(lines).await?;
+            take(&chunk.batches).await?;
             if std::mem::replace(&mut next, chunk.next) < next {
                 log.trim(&BTreeMap::from([(split.clone(), next)])).await?;
             }

@@ -2,11 +2,11 @@
 
 use std::io::IsTerminal;
 
-use grete_core::Result;
+use grete_core::{Config, Result};
 
 use super::follow::{follow, is_endless};
-use super::job::JobArguments;
-use super::printer::Printer;
+use super::job::{Configured, JobArguments};
+use super::printer::{Over, Printer};
 use crate::App;
 
 /// Runs a job here, in the foreground; Ctrl-C commits and stops
@@ -14,6 +14,7 @@ use crate::App;
 #[command(after_help = format!("An output that is not bound is printed.
 
 Examples:
+  grete run report.sql
   grete run word-count --input book.txt
   grete run copy --input kafka://broker:9092/clicks --output embedded:clicks --until-caught-up
 
@@ -27,33 +28,42 @@ impl Run {
     pub async fn run(self, app: &App) -> Result<()> {
         let mut configured = self.job.configure(app)?;
         let printer = Printer::attach(&mut configured)?;
-        let runner = configured.prepare(false).await?.runner().await?;
-        let config = runner.config.clone();
-        if let Some(printer) = &printer {
-            printer.create(&config).await?;
-        }
-        let plan = runner.plan.clone();
-        let job = runner.run_here().await?;
-        if is_endless(&plan) || std::io::stderr().is_terminal() {
-            eprintln!("The job's page: {}", job.status().await?.url);
-        }
-        let Some(printer) = printer else { return follow(&*job, &plan, true).await.map(drop) };
-
-        let (running, over) = tokio::sync::oneshot::channel::<()>();
-        let follow = async {
-            let _running = running;
-            // A progress line would be torn by records on the same terminal.
-            follow(&*job, &plan, !std::io::stdout().is_terminal()).await
-        };
-        let print = async {
-            let printed = printer.print(&config, async { drop(over.await) }).await;
-            if printed.is_err() {
-                // The job may have ended by itself, and it is the printing that failed.
-                let _ = job.stop(false).await;
-            }
-            printed
-        };
-        let (outcome, printed) = tokio::join!(follow, print);
-        outcome.and(printed)
+        run(configured, printer, async |printer, config, over| printer.print(config, over).await).await
     }
+}
+
+/// Runs a job, while `print` takes what the printer has until the job is over.
+pub async fn run(
+    configured: Configured,
+    printer: Option<Printer>,
+    print: impl AsyncFnOnce(&Printer, &Config, Over) -> Result<()>,
+) -> Result<()> {
+    let runner = configured.prepare(false).await?.runner().await?;
+    let config = runner.config.clone();
+    if let Some(printer) = &printer {
+        printer.create(&config).await?;
+    }
+    let plan = runner.plan.clone();
+    let job = runner.run_here().await?;
+    if is_endless(&plan) || std::io::stderr().is_terminal() {
+        eprintln!("The job's page: {}", job.status().await?.url);
+    }
+    let Some(printer) = printer else { return follow(&*job, &plan, true).await.map(drop) };
+
+    let (running, over) = tokio::sync::oneshot::channel::<()>();
+    let follow = async {
+        let _running = running;
+        // A progress line would be torn by records on the same terminal.
+        follow(&*job, &plan, !std::io::stdout().is_terminal()).await
+    };
+    let print = async {
+        let printed = print(&printer, &config, over).await;
+        if printed.is_err() {
+            // The job may have ended by itself, and it is the printing that failed.
+            let _ = job.stop(false).await;
+        }
+        printed
+    };
+    let (outcome, printed) = tokio::join!(follow, print);
+    outcome.and(printed)
 }

@@ -124,6 +124,6 @@ async fn search_stored(app: &App, job: JobArguments, savepoint: Option<&str>, qu
 }
 
 /// Stored text must not break the columns, or steer the terminal.
-fn on_one_line(text: &str) -> String {
+pub fn on_one_line(text: &str) -> String {
     text.chars().map(|it| if it.is_control() { it.escape_default().to_string() } else { it.into() }).collect()
 }

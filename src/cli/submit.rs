@@ -65,6 +65,8 @@ impl Submit {
                 config.set(&FACTORY_CLASS, "yarn");
             }
         }
+        #[cfg(feature = "sql")]
+        let _package = super::sql::ship(config)?;
         let is_remote = is_for_yarn(config)?;
         let prepared = configured.prepare(is_remote).await?;
         let systems = Systems::new(&prepared.config, Patience::Brief);

@@ -10,5 +10,6 @@ mod event_time;
 mod joins;
 mod mistakes;
 mod scenario;
+mod tables;
 mod tasks;
 mod windows;

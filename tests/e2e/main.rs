@@ -15,6 +15,8 @@ mod insight;
 mod kafka;
 mod lines;
 mod samza;
+#[cfg(feature = "sql")]
+mod sql;
 mod support;
 mod time;
 mod yarn;

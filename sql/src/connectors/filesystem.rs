@@ -1,0 +1,40 @@
+//! Files, here or on HDFS.
+
+use grete_core::format::Framing;
+
+use super::{Binding, Connection, Layout, Request};
+use crate::options::size;
+use crate::problem::{Checked, unsupported};
+
+pub fn open(request: &Request) -> Checked<Connection> {
+    let options = request.options;
+    // Flink's oldest connectors have other names for their options.
+    let [path, format] =
+        if options.text("connector.type").is_some() { ["connector.path", "format.type"] } else { ["path", "format"] };
+    let path = options.required(path)?;
+    let mut binding = Binding {
+        url: path.strip_prefix("file:").filter(|rest| !rest.starts_with("//")).unwrap_or(path).into(),
+        ..Binding::default()
+    };
+    if !request.partitioned_by.is_empty() {
+        return Err(unsupported(options.at, "PARTITIONED BY", "remove it"));
+    }
+    let layout =
+        Layout::of_part(request.part(format, (0..request.columns.len()).collect(), "")?, request.columns.len());
+    if !request.is_read && layout.value.format.framing() == Framing::CsvRows {
+        return Err(unsupported(options.place("csv.header"), "writing a header row", "remove 'csv.header'"));
+    }
+    let is_watched = options.duration("source.monitor-interval")?.is_some() && request.is_read;
+    if is_watched {
+        binding.stream.push(("watch", "true".into()));
+    }
+    let key = "sink.rolling-policy.file-size";
+    let bytes =
+        options.text(key).map(|text| size(text).ok_or_else(|| options.wrong(key, "a size like 128 MB"))).transpose()?;
+    let age = options.duration("sink.rolling-policy.rollover-interval")?.map(|age| age.as_millis() as u64);
+    for (key, value) in [("roll.bytes", bytes), ("roll.ms", age)].into_iter().filter(|_| !request.is_read) {
+        binding.system.extend(value.map(|value| (key.into(), value.to_string(), false)));
+    }
+    options.tolerate(&["sink.rolling-policy.check-interval", "sink.rolling-policy.inactivity-interval"]);
+    Ok(Connection { is_bounded: !is_watched, can_look_up: true, ..Connection::new(Some(binding), layout) })
+}

@@ -1,0 +1,163 @@
+//! Walks through JSON text without building it, so that what a query does not use costs only a search for its end.
+
+use bumpalo::Bump;
+use grete_core::{Error, Result};
+
+use crate::data::{Value, concat};
+
+pub struct Scanner<'a> {
+    text: &'a str,
+    at: usize,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { text, at: 0 }
+    }
+
+    /// The next byte that is not space.
+    #[inline]
+    pub fn peek(&mut self) -> Option<u8> {
+        loop {
+            match self.text.as_bytes().get(self.at) {
+                Some(b' ' | b'\t' | b'\n' | b'\r') => self.at += 1,
+                byte => return byte.copied(),
+            }
+        }
+    }
+
+    #[cold]
+    pub fn expected(&self, what: &str) -> Error {
+        Error::permanent(format!("the JSON lacks {what} at byte {}", self.at + 1))
+    }
+
+    #[inline]
+    fn eat(&mut self, byte: u8) -> bool {
+        let is_next = self.peek() == Some(byte);
+        self.at += usize::from(is_next);
+        is_next
+    }
+
+    pub fn end(&mut self) -> Result<()> {
+        self.peek().map_or(Ok(()), |_| Err(self.expected("its end")))
+    }
+
+    /// Takes a string with its quotes, and says whether it has escapes.
+    #[inline]
+    fn quoted(&mut self) -> Result<(&'a str, bool)> {
+        if !self.eat(b'"') {
+            return Err(self.expected("a string"));
+        }
+        let start = self.at - 1;
+        let mut has_escapes = false;
+        loop {
+            let rest = self.text.as_bytes().get(self.at..).unwrap_or_default();
+            let found = memchr::memchr2(b'"', b'\\', rest).ok_or_else(|| self.expected("the end of a string"))?;
+            self.at += found + 1;
+            if rest[found] == b'"' {
+                return Ok((&self.text[start..self.at], has_escapes));
+            }
+            has_escapes = true;
+            self.at += 1;
+        }
+    }
+
+    #[inline]
+    pub fn string(&mut self, arena: &'a Bump) -> Result<&'a str> {
+        match self.quoted()? {
+            (quoted, false) => Ok(&quoted[1..quoted.len() - 1]),
+            (quoted, true) => {
+                let text: String =
+                    serde_json::from_str(quoted).map_err(|_| self.expected("a string with valid escapes"))?;
+                Ok(arena.alloc_str(&text))
+            }
+        }
+    }
+
+    /// Takes any value, and gives its text. Of an object or an array, only the strings and brackets are checked.
+    #[inline]
+    pub fn skip(&mut self) -> Result<&'a str> {
+        let first = self.peek();
+        let start = self.at;
+        match first {
+            Some(b'"') => return Ok(self.quoted()?.0),
+            Some(b'{' | b'[') => self.skip_nested()?,
+            _ => {
+                let is_part = |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'+' | b'.');
+                let length = self.text.as_bytes()[start..].iter().take_while(is_part).count();
+                let word = &self.text[start..start + length];
+                if !matches!(first, Some(b'-' | b'0'..=b'9')) && !matches!(word, "null" | "true" | "false") {
+                    return Err(self.expected("a value"));
+                }
+                self.at += length;
+            }
+        }
+        Ok(&self.text[start..self.at])
+    }
+
+    fn skip_nested(&mut self) -> Result<()> {
+        let mut open = 0_usize;
+        loop {
+            match self.text.as_bytes().get(self.at) {
+                Some(b'"') => {
+                    self.quoted()?;
+                    continue;
+                }
+                Some(b'{' | b'[') => open += 1,
+                Some(b'}' | b']') => open -= 1,
+                Some(_) => {}
+                None => return Err(self.expected("a closing bracket")),
+            }
+            self.at += 1;
+            if open == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Takes an object. `member` is given each name, and must take its value.
+    #[inline]
+    pub fn members(&mut self, arena: &'a Bump, mut member: impl FnMut(&mut Self, &'a str) -> Result<()>) -> Result<()> {
+        self.enclosed(*b"{}", "an object", |scanner| {
+            let name = scanner.string(arena)?;
+            if scanner.eat(b':') { member(scanner, name) } else { Err(scanner.expected("a colon")) }
+        })
+    }
+
+    /// Takes an array. `element` must take each value.
+    pub fn elements(&mut self, element: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        self.enclosed(*b"[]", "an array", element)
+    }
+
+    #[inline]
+    fn enclosed(
+        &mut self,
+        [open, close]: [u8; 2],
+        what: &str,
+        mut each: impl FnMut(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        if !self.eat(open) {
+            return Err(self.expected(what));
+        } else if self.eat(close) {
+            return Ok(());
+        }
+        loop {
+            each(self)?;
+            if !self.eat(b',') {
+                return if self.eat(close) { Ok(()) } else { Err(self.expected("a comma or a closing bracket")) };
+            }
+        }
+    }
+}
+
+/// JSON without the space between its parts.
+pub fn compact<'a>(json: &str, arena: &'a Bump) -> Value<'a> {
+    let mut is_quoted = false;
+    let mut is_escaped = false;
+    let kept = json.chars().filter(|letter| {
+        is_quoted ^= *letter == '"' && !is_escaped;
+        is_escaped = *letter == '\\' && !is_escaped;
+        is_quoted || !letter.is_ascii_whitespace()
+    });
+    concat(arena, kept)
+}

@@ -1,0 +1,90 @@
+//! Writes values as JSON.
+
+use std::io::Write;
+
+use grete_core::{Error, Result};
+
+use crate::data::spelling::{Spelt, Style};
+use crate::data::{Type, Value, decimal};
+
+#[derive(Clone, Default)]
+pub struct Writing {
+    /// Whether a `T` stands between date and time.
+    pub is_iso: bool,
+    pub plain_decimals: bool,
+    pub omits_nulls: bool,
+    pub drops_null_keys: bool,
+    /// What stands for a null key of a map.
+    pub null_key: Option<String>,
+}
+
+#[inline]
+fn string(text: &str, into: &mut Vec<u8>) -> Result<()> {
+    Ok(serde_json::to_writer(into, text)?)
+}
+
+/// Ends a list whose members are each followed by a comma.
+fn close(bracket: u8, into: &mut Vec<u8>) {
+    into.pop_if(|last| *last == b',');
+    into.push(bracket);
+}
+
+impl Writing {
+    pub fn write(&self, value: Value<'_>, of: &Type, into: &mut Vec<u8>) -> Result<()> {
+        let spelt = Spelt(value, of, Style::Data(if self.is_iso { 'T' } else { ' ' }));
+        match (value, of) {
+            (Value::Text(text), _) => string(text, into)?,
+            (Value::Int(number), Type::Int(_)) => into.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
+            (Value::Decimal(digits, scale), _) if !self.plain_decimals => {
+                write!(into, "{}", decimal::Shortest(digits, scale))?
+            }
+            (Value::Null | Value::Bool(_) | Value::Decimal(..), _) => write!(into, "{spelt}")?,
+            (Value::Float(number), _) if number.is_finite() => write!(into, "{spelt}")?,
+            (Value::List(values), Type::Array(element)) => {
+                into.push(b'[');
+                for value in values {
+                    self.write(*value, element, into)?;
+                    into.push(b',');
+                }
+                close(b']', into);
+            }
+            (Value::List(values), Type::Row(fields)) => {
+                into.push(b'{');
+                for (value, (name, of)) in
+                    values.iter().zip(&**fields).filter(|(value, _)| !self.omits_nulls || !value.is_null())
+                {
+                    self.member(name, *value, of, into)?;
+                }
+                close(b'}', into);
+            }
+            (Value::List(values), _) => self.map(values, of.entries().unwrap_or([of; 2]), into)?,
+            _ => write!(into, "\"{spelt}\"")?,
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn member(&self, name: &str, value: Value<'_>, of: &Type, into: &mut Vec<u8>) -> Result<()> {
+        string(name, into)?;
+        into.push(b':');
+        self.write(value, of, into)?;
+        into.push(b',');
+        Ok(())
+    }
+
+    fn map(&self, entries: &[Value<'_>], [key, value]: [&Type; 2], into: &mut Vec<u8>) -> Result<()> {
+        into.push(b'{');
+        for entry in entries.chunks(2).filter(|entry| !self.drops_null_keys || !entry[0].is_null()) {
+            match (entry[0], &self.null_key) {
+                (Value::Text(name), _) => self.member(name, entry[1], value, into)?,
+                (Value::Null, Some(name)) => self.member(name, entry[1], value, into)?,
+                (Value::Null, None) => {
+                    return Err(Error::permanent("a map has a null key").remedy("set 'json.map-null-key.mode'"));
+                }
+                (other, _) => self.member(&Spelt(other, key, Style::Data(' ')).to_string(), entry[1], value, into)?,
+            }
+        }
+        close(b'}', into);
+        Ok(())
+    }
+}

@@ -1,0 +1,217 @@
+//! Finds the columns of a file or a topic from its first records.
+
+use bumpalo::Bump;
+use grete_connector::system::{At, Extent, Framing, Patience};
+use grete_connector::{Systems, block_on};
+use grete_core::batch::Batch;
+use grete_core::format::MISSING_CELLS;
+use grete_core::{Config, Error, Result, Split};
+use grete_task::codec::Field;
+
+use crate::data::calendar;
+use crate::data::{FINEST, Type};
+use crate::formats::json::Scanner;
+use crate::formats::{Cells, by_header};
+
+/// How many records are looked at, in at most so many partitions.
+const RECORDS: usize = 20_000;
+const PARTITIONS: u32 = 8;
+const DEEPEST: usize = 20;
+const MOST_FIELDS: usize = 2000;
+
+/// A `CREATE TABLE` for the stream at a URL.
+pub fn definition(url: &str, config: &Config) -> Result<String> {
+    let quoted = |text: &str| format!("'{}'", text.replace('\'', "''"));
+    let place =
+        match (url.strip_prefix("kafka://").and_then(|rest| rest.split_once('/')), url.strip_prefix("embedded:")) {
+            (Some((servers, topic)), _) => {
+                format!("'kafka', 'properties.bootstrap.servers' = {}, 'topic' = {}", quoted(servers), quoted(topic))
+            }
+            (_, Some(topic)) => format!("'embedded', 'topic' = {}", quoted(topic)),
+            _ => format!("'filesystem', 'path' = {}", quoted(url)),
+        };
+    let lines = sample(url, config, Framing::Lines)?;
+    let first = fields(&lines).filter_map(|field| field.bytes?.trim_ascii().first()).next();
+    let first = first.ok_or_else(|| {
+        Error::config(format!("{url} has no records to find its columns from")).remedy("declare it with CREATE TABLE")
+    })?;
+    let (columns, format) = if b"{[".contains(first) {
+        (json_columns(&sample(url, config, Framing::JsonLines)?)?, "'json', 'json.exact' = 'true'")
+    } else {
+        (csv_columns(&sample(url, config, Framing::CsvRows)?)?, "'csv', 'csv.header' = 'true'")
+    };
+    let columns =
+        Vec::from_iter(columns.iter().map(|(name, of)| format!("`{}` {}", name.replace('`', "``"), settled(of))));
+    Ok(format!("CREATE TABLE t ({}) WITH ('connector' = {place}, 'format' = {format})", columns.join(", ")))
+}
+
+fn fields(batches: &[Batch]) -> impl Iterator<Item = Field<'_>> {
+    let records = batches.iter().flat_map(Batch::records).map_while(Result::ok);
+    records.filter(|record| record.value.is_some()).map(|record| Field { bytes: record.value, headers: record.headers })
+}
+
+/// The caller's thread has a runtime of its own, so the reading gets another.
+fn sample(url: &str, config: &Config, framing: Framing) -> Result<Vec<Batch>> {
+    let read = || {
+        let mut config = config.clone();
+        let stream = grete_connector::locate(&mut config, url)?;
+        block_on(async {
+            let source = Systems::new(&config, Patience::Brief).source(&stream.system)?;
+            let extent = source.extent(&stream.name);
+            if extent == Extent::Fleeting {
+                return Err(Error::config(format!("{url} can be read only once"))
+                    .remedy("declare its columns with CREATE TABLE"));
+            }
+            let info = source
+                .describe(&stream.name)
+                .await?
+                .ok_or_else(|| Error::config(format!("{url} does not exist")).remedy("check the name"))?;
+            let mut batches = Vec::new();
+            let mut partitions = 0;
+            for partition in 0..info.partitions {
+                let split = Split::new(stream.name.as_str(), partition);
+                let from = source.locate(std::slice::from_ref(&split), At::Oldest).await?.remove(0);
+                let mut reader = source.reader();
+                reader.subscribe(0, split, from, framing);
+                let mut count = 0;
+                while count < RECORDS / info.partitions.min(PARTITIONS) as usize {
+                    let chunk = reader.next().await?;
+                    count += fields(&chunk.batches).count();
+                    batches.extend(chunk.batches);
+                    if chunk.last || extent == Extent::Endless && chunk.end.is_some_and(|end| chunk.next >= end) {
+                        break;
+                    }
+                }
+                partitions += u32::from(count > 0);
+                if partitions == PARTITIONS {
+                    break;
+                }
+            }
+            Ok(batches)
+        })
+    };
+    std::thread::scope(|scope| scope.spawn(read).join())
+        .unwrap_or_else(|_| Err(Error::permanent(format!("reading {url} panicked"))))
+}
+
+/// What nothing was seen of is text.
+fn settled(of: &Type) -> Type {
+    match of {
+        Type::Null => Type::Text,
+        Type::Row(fields) if fields.is_empty() => Type::Text,
+        Type::Array(element) => Type::array(settled(element)),
+        Type::Row(fields) => Type::Row(fields.iter().map(|(name, of)| (name.clone(), settled(of))).collect()),
+        other => other.clone(),
+    }
+}
+
+fn widened(known: &Type, seen: Type) -> Type {
+    match (known, seen) {
+        (Type::Row(known), Type::Row(seen)) => {
+            let mut fields = known.to_vec();
+            for (name, of) in seen.iter().cloned() {
+                match fields.iter_mut().find(|(known, _)| *known == name) {
+                    Some((_, known)) => *known = widened(known, of),
+                    None => fields.push((name, of)),
+                }
+            }
+            if fields.len() > MOST_FIELDS { Type::Text } else { Type::Row(fields.into()) }
+        }
+        (Type::Array(known), Type::Array(seen)) => Type::array(widened(known, (*seen).clone())),
+        (known, seen) => known.common(&seen).unwrap_or(Type::Text),
+    }
+}
+
+fn of_text(text: &str) -> Type {
+    let digits =
+        if text.split_once('.').is_some_and(|(_, rest)| rest.bytes().take_while(u8::is_ascii_digit).count() > 3) {
+            FINEST
+        } else {
+            3
+        };
+    match calendar::parse(text).filter(|_| text.find('-') == Some(4) && text.len() >= 10) {
+        Some((_, Some(_))) => Type::Instant(digits),
+        Some(_) if text.len() == 10 => Type::Date,
+        Some(_) => Type::Timestamp(digits),
+        None => Type::Text,
+    }
+}
+
+/// A number with a zero or a plus before it, or too many digits, is a code.
+fn of_word(word: &str) -> Option<Type> {
+    let unsigned = word.strip_prefix('-').unwrap_or(word).as_bytes();
+    match unsigned {
+        _ if word.eq_ignore_ascii_case("true") || word.eq_ignore_ascii_case("false") => Some(Type::Boolean),
+        [b'0', b'0'..=b'9', ..] => None,
+        _ if unsigned.iter().all(u8::is_ascii_digit) => word.parse::<i64>().ok().map(|_| Type::BIGINT),
+        [b'0'..=b'9' | b'.', ..] => word.parse::<f64>().ok().map(|_| Type::DOUBLE),
+        _ => None,
+    }
+}
+
+fn csv_columns(batches: &[Batch]) -> Result<Vec<(String, Type)>> {
+    let mut columns: Vec<(String, Type)> = Vec::new();
+    let mut header = None;
+    let mut places = Vec::new();
+    for field in fields(batches) {
+        if header.replace(field.headers) != Some(field.headers) {
+            let names = by_header(field)?;
+            for name in &names {
+                if columns.iter().all(|(known, _)| known != name) {
+                    columns.push((name.clone(), Type::Null));
+                }
+            }
+            places =
+                names.iter().map(|name| columns.iter().position(|(known, _)| known == name).unwrap_or(0)).collect();
+        }
+        for (cell, at) in Cells::usual(field.text()?, &Bump::new()).zip(&places) {
+            let cell = cell?.0.trim_ascii();
+            let known = &mut columns[*at].1;
+            if *known != Type::Text && !cell.is_empty() && !MISSING_CELLS.contains(&cell) {
+                *known = widened(known, of_word(cell).unwrap_or_else(|| of_text(cell)));
+            }
+        }
+    }
+    Ok(columns)
+}
+
+fn json_columns(batches: &[Batch]) -> Result<Vec<(String, Type)>> {
+    let mut row = Type::Null;
+    for field in fields(batches) {
+        // A record that is no object is a bad one when it is read.
+        if let Ok(seen @ Type::Row(_)) = field.text().and_then(|text| of_json(&mut Scanner::new(text), 0, &Bump::new()))
+        {
+            row = widened(&row, seen);
+        }
+    }
+    match row {
+        Type::Row(fields) if !fields.is_empty() => Ok(fields.to_vec()),
+        _ => {
+            Err(Error::config("its records are not JSON objects with a few fields")
+                .remedy("declare it with CREATE TABLE"))
+        }
+    }
+}
+
+fn of_json<'a>(scanner: &mut Scanner<'a>, depth: usize, arena: &'a Bump) -> Result<Type> {
+    match scanner.peek() {
+        Some(b'"') => Ok(of_text(scanner.string(arena)?)),
+        Some(b'{') if depth < DEEPEST => {
+            let mut fields = Vec::new();
+            scanner.members(arena, |scanner, name| {
+                of_json(scanner, depth + 1, arena).map(|of| fields.push((name.to_owned(), of)))
+            })?;
+            Ok(if fields.len() > MOST_FIELDS {
+                Type::Text
+            } else {
+                widened(&Type::Row([].into()), Type::Row(fields.into()))
+            })
+        }
+        Some(b'[') if depth < DEEPEST => {
+            let mut element = Type::Null;
+            scanner.elements(|scanner| of_json(scanner, depth + 1, arena).map(|of| element = widened(&element, of)))?;
+            Ok(Type::array(element))
+        }
+        _ => scanner.skip().map(|word| if word == "null" { Type::Null } else { of_word(word).unwrap_or(Type::Text) }),
+    }
+}

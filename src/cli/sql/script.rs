@@ -1,0 +1,89 @@
+//! A script as the job of `run`, `plan` or `submit`.
+
+use std::io::Write;
+use std::path::Path;
+
+use grete_core::batch::partition_for;
+use grete_core::settings::{JOB_CLASS, JOB_NAME};
+use grete_core::{Config, Error, Result};
+use grete_sql::Prepared;
+
+use crate::App;
+
+/// Whether a job's name is the path of a script.
+pub fn is_script(job: &str) -> bool {
+    Path::new(job.trim()).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("sql"))
+}
+
+/// If the config's job is a script, puts that into it, with all that it stands for. `outputs` are the `--output`s.
+pub fn load(app: &App, config: &mut Config, outputs: &[String]) -> Result<()> {
+    let job = config.optional(&JOB_CLASS)?;
+    let scripts = &app.library.scripts;
+    let held = match job.as_deref().map(str::trim) {
+        None => scripts.first().filter(|_| scripts.len() == 1 && app.find(None).is_err()),
+        Some(job) => scripts.iter().find(|(name, _)| name == job),
+    };
+    let (name, text) = match (held, job.as_deref().map(str::trim)) {
+        (Some(held), _) => held.clone(),
+        (None, Some(path)) if is_script(path) => {
+            let unreadable = |cause| {
+                Error::config(format!("cannot read {path}: {cause}")).remedy("name a script that is saved as UTF-8")
+            };
+            (path.to_owned(), std::fs::read_to_string(path).map_err(unreadable)?)
+        }
+        _ => return Ok(()),
+    };
+    let prepared = prepare(app, config, &name, "", &text)?;
+    prepared.answers.iter().try_for_each(|answer| std::io::stderr().write_all(answer.as_bytes()))?;
+    if !prepared.has_job {
+        return Err(Error::config(format!("{name} has nothing to run")).remedy("add an INSERT INTO or a SELECT"));
+    } else if config.optional(&JOB_NAME)?.is_none() {
+        let stem = Path::new(&name).file_stem().unwrap_or_default().to_string_lossy();
+        config
+            .set(&JOB_NAME, if held.is_some() { name.clone() } else { name_after_outputs(&stem, &prepared, outputs) });
+    }
+    Ok(())
+}
+
+pub fn prepare(app: &App, config: &mut Config, name: &str, earlier: &str, text: &str) -> Result<Prepared> {
+    config.set(&JOB_CLASS, grete_sql::JOB);
+    let mut references = grete_sql::insert_script(config, name, earlier, text);
+    grete_client::fetch_secrets(&mut references)?;
+    config.extend(references.iter());
+    config.origins().append(references.origins());
+    let prepared = grete_sql::prepare(config, &app.library.functions)?;
+    if prepared.has_job && !prepared.idle.is_empty() {
+        eprintln!("note: these tune Flink, and have no effect here: {}", prepared.idle.join(", "));
+    }
+    Ok(prepared)
+}
+
+/// A script with the same name and outputs is an edit of the same job. One that only prints starts afresh when edited.
+pub fn name_after_outputs(stem: &str, prepared: &Prepared, given: &[String]) -> String {
+    let mut outputs = [&prepared.outputs, given].concat();
+    if outputs.is_empty() {
+        outputs.push(prepared.fingerprint.to_string());
+    }
+    outputs.sort();
+    outputs.dedup();
+    format!("{}-{:08x}", grete_sql::identifier(stem), partition_for(outputs.join("\n").as_bytes(), u32::MAX))
+}
+
+/// Has a script that names no place to run go to YARN in this very program. The folder must outlive the submission.
+pub fn ship(config: &mut Config) -> Result<Option<tempfile::TempDir>> {
+    use grete_client::{FACTORY_CLASS, PACKAGE_PATH};
+    if config.optional(&JOB_CLASS)?.as_deref() != Some(grete_sql::JOB) {
+        return Ok(None);
+    } else if config.optional(&FACTORY_CLASS)?.is_none() {
+        config.set(&FACTORY_CLASS, "yarn");
+    }
+    config.set(&grete_sql::PRINTS_IN_PLACE, grete_client::is_for_yarn(config)?);
+    if !grete_client::is_for_yarn(config)? || config.optional(&PACKAGE_PATH)?.is_some() {
+        return Ok(None);
+    }
+    let folder = tempfile::TempDir::with_prefix("grete-")?;
+    let path = folder.path().join("grete-dist.tar.gz");
+    crate::cli::package::package_self(&path)?;
+    config.set(&PACKAGE_PATH, path.display());
+    Ok(Some(folder))
+}

@@ -1,0 +1,201 @@
+//! The commands, on files and the embedded log.
+
+use super::{sql, try_sql};
+use crate::support::sandbox::{GRETE, Sandbox, sorted, until};
+
+const CLICKS: &str =
+    "CREATE TABLE clicks (page STRING, n INT, ts TIMESTAMP(3), WATERMARK FOR ts AS ts - INTERVAL '1' SECOND)
+    WITH ('connector' = 'embedded', 'topic' = 'clicks', 'format' = 'csv');\n";
+
+/// That of `COUNT(*)` by page. A release that names it otherwise would lose its users' state.
+const STORE: &str = "group-clicks-444809ed";
+
+fn upserts(name: &str) -> String {
+    format!(
+        "CREATE TABLE {name} (page STRING PRIMARY KEY NOT ENFORCED, n BIGINT)
+         WITH ('connector' = 'upsert-embedded', 'topic' = '{name}', 'key.format' = 'raw', 'value.format' = 'json');\n"
+    )
+}
+
+#[test]
+fn files_need_no_declaration() {
+    let grete = Sandbox::new(GRETE);
+    grete
+        .write("a.csv", "zip,delay,name,at\n01234,NA,\"x, \"\"y\"\"\",2013-01-01T10:00:00Z\n01234,5,NA,\n99999,2,z,\n");
+    let described = "zip    STRING\ndelay  BIGINT\nname   STRING\nat     TIMESTAMP_LTZ(3)\n";
+    assert_eq!(sql(&grete, "", "DESCRIBE 'a.csv'"), described);
+    let query = "SELECT zip, SUM(delay) AS total, MAX(name) FROM 'a.csv' GROUP BY zip ORDER BY COUNT(*)";
+    assert_eq!(sql(&grete, "", query), "zip,total,EXPR$2\n99999,2,z\n01234,5,\"x, \"\"y\"\"\"\n");
+    assert_eq!(
+        sql(&grete, "--format table", "SELECT delay FROM 'a.csv' WHERE zip < '1'"),
+        "delay\n-----\n NULL\n    5\n"
+    );
+
+    grete.write("b.json", "{\"a\":{\"b\":[1]}}\n{\"a\":{\"b\":[2.5]},\"c\":true}\n");
+    assert_eq!(
+        sql(&grete, "--format json", "SELECT a.b[1] AS b, c FROM 'b.json'"),
+        "{\"b\":1.0,\"c\":null}\n{\"b\":2.5,\"c\":true}\n"
+    );
+
+    grete.write("c.csv", format!("id,n\n{}x,1.5\n", "some-identifier-that-is-rather-long,1\n".repeat(80_000)));
+    let said = String::from_utf8(try_sql(&grete, "", "SELECT SUM(n) FROM 'c.csv'").stderr).unwrap();
+    assert!(said.contains("\"1.5\" is no BIGINT") && said.contains("on.error"), "{said}");
+    assert_eq!(sql(&grete, "", "SELECT SUM(n) AS n FROM (SELECT 1 AS n) WHERE n > 1"), "n\n");
+}
+
+#[test]
+fn what_is_written_is_read_back() {
+    let grete = Sandbox::new(GRETE);
+    for format in ["json", "csv", "debezium-json"] {
+        let statements = format!(
+            "CREATE TABLE t (s STRING, d DECIMAL(6, 3), ts TIMESTAMP(3), b BYTES, a ARRAY<INT>, n INT)
+             WITH ('connector' = 'filesystem', 'path' = '{format}', 'format' = '{format}');
+             INSERT INTO t (s, d, ts, b, a) VALUES ('a,\"b', 100, TIMESTAMP '2024-01-01 00:00:01.12', x'00ff', ARRAY[1, 2]);
+             SELECT * FROM t"
+        );
+        let row = r#"{"s":"a,\"b","d":100.000,"ts":"2024-01-01 00:00:01.12","b":"AP8=","a":[1,2],"n":null}"#;
+        assert_eq!(sql(&grete, "--format json", &statements).trim(), row);
+    }
+    assert_eq!(grete.run("consume csv"), "\"a,\"\"b\",1E+2,\"2024-01-01 00:00:01.12\",AP8=,1;2,\n");
+}
+
+#[test]
+fn mistakes_are_pointed_at() {
+    let grete = Sandbox::new(GRETE);
+    let kafka = "CREATE TABLE k (a INT) WITH ('connector' = 'kafka', 'topic' = 't', 'format' = 'json',
+        'properties.bootstrap.servers' = '127.0.0.1:1', 'properties.ssl.key.password' = 'hunter2', 'topik' = 'x');";
+    let mistakes = [
+        ("SELECT pgae FROM clicks".into(), "job.sql:3:8: there is no column pgae", "did you mean page?"),
+        ("SELECT page,\n  FROM clicks".into(), "job.sql:4:3: expected an expression", "FROM"),
+        ("SELECT \"page\" FROM clicks".into(), "job.sql:3:8", "backticks"),
+        ("SELECT * FROM clicks MATCH_RECOGNIZE ()".into(), "MATCH_RECOGNIZE is not supported", "LAG"),
+        ("SELECT UPPER(n) FROM clicks".into(), "UPPER cannot take (INT)", "(text)"),
+        ("SELECT page FROM clicks ORDER BY n".into(), "ORDER BY without LIMIT", "add a LIMIT"),
+        ("SET 'table.exec.magic' = '1'".into(), "'table.exec.magic' is not supported", "remove"),
+        (format!("SELECT {}1{}", "(".repeat(5000), ")".repeat(5000)), "nests more than 100", "parts"),
+        (format!("{kafka} SELECT * FROM k"), "the option 'topik' is not supported", "did you mean topic?"),
+        ("CREATE TABLE o WITH ('connector' = 'embedded', 'topic' = 'o', 'format' = 'json') AS SELECT COUNT(*) AS n FROM clicks".into(), "only takes new ones", "upsert-kafka"),
+        ("SELECT MAX(t) FROM (SELECT NOW() AS t, COUNT(*) FROM clicks GROUP BY page)".into(), "NOW()", "before"),
+    ];
+    for (statement, what, remedy) in mistakes {
+        grete.write("job.sql", format!("{CLICKS}{statement}"));
+        grete.fails("plan job.sql", 2, &[what, remedy]);
+        assert!(!String::from_utf8(grete.output("plan job.sql", "").stderr).unwrap().contains("hunter2"));
+    }
+}
+
+#[test]
+fn an_edit_keeps_the_state_of_what_is_computed_as_before() {
+    let grete = Sandbox::new(GRETE).with("TOPIC", "clicks");
+    let clicks = CLICKS.replace("'clicks'", "'${env:TOPIC}'");
+    let tables = clicks + &upserts("counts") + &upserts("sums");
+    let edit = |queries: &str| grete.write("job.sql", format!("{tables}{queries}"));
+    let run = |options: &str| {
+        grete.feed("produce embedded:clicks", "a,5,2024-01-01 00:00:00\n");
+        grete.run(&format!("run job.sql --until-caught-up {options}"));
+        ["counts", "sums"]
+            .map(|topic| grete.run(&format!("consume embedded:{topic}")).lines().last().unwrap().to_owned())
+    };
+    edit(
+        "INSERT INTO counts SELECT page, COUNT(*) FROM clicks GROUP BY page;
+         INSERT INTO sums SELECT page, SUM(n) FROM clicks GROUP BY page",
+    );
+    run("");
+    edit(
+        "CREATE VIEW v AS SELECT n AS m, page AS p FROM clicks;
+         BEGIN STATEMENT SET;
+         INSERT INTO sums SELECT p, SUM(m + 1) FROM v GROUP BY p;
+         INSERT INTO counts SELECT p, 10 * COUNT(*) FROM v GROUP BY p;
+         END;",
+    );
+    let refusal = String::from_utf8(grete.output("plan job.sql", "").stderr).unwrap();
+    let lost = &refusal[refusal.find("group-clicks-").expect(&refusal)..][..21];
+    let plan = grete.run(&format!("plan job.sql --drop {lost}"));
+    assert!(plan.lines().any(|line| line.contains("kept") && line.contains(STORE)), "{plan}");
+    let edited = run(&format!("--drop {lost}"));
+    assert_eq!(edited, ["a\t{\"page\":\"a\",\"n\":20}", "a\t{\"page\":\"a\",\"n\":6}"]);
+
+    let mut job = grete.start("run job.sql --name shown");
+    until("the sum can be seen", || {
+        grete.output(&format!("state shown {STORE} a"), "").stdout.starts_with(b"a\t2,2\t")
+    });
+    job.interrupt();
+}
+
+#[test]
+fn windows_close_by_the_data_and_late_rows_are_kept() {
+    let grete = Sandbox::new(GRETE);
+    let times = ["00:01", "00:10.5", "00:09", "00:11", "00:02", "00:25"];
+    grete.feed("produce embedded:clicks", times.map(|time| format!("a,1,2024-01-01 00:{time}\n")).concat());
+    let query = "SELECT window_end, COUNT(*) FROM TUMBLE(TABLE clicks, DESCRIPTOR(ts), INTERVAL '10' SECOND) GROUP BY window_start, window_end";
+    grete.write("job.sql", format!("{CLICKS}{query}"));
+    assert_eq!(
+        grete.run("run job.sql --name w --until-caught-up"),
+        "+I[2024-01-01T00:00:10, 2]\n+I[2024-01-01T00:00:20, 2]\n"
+    );
+    assert_eq!(grete.run("consume embedded:grete.w.1.dead-letters --values-only"), "a,1,2024-01-01 00:00:02\n");
+}
+
+/// This is Nexmark's q12, whose windows differ from run to run.
+#[test]
+fn windows_in_processing_time_count_each_row_once() {
+    let statements = "CREATE TABLE bid (bidder INT) WITH ('connector' = 'datagen', 'number-of-rows' = '600',
+            'rows-per-second' = '1000', 'fields.bidder.min' = '1', 'fields.bidder.max' = '3');
+        CREATE VIEW B AS SELECT *, PROCTIME() as p_time FROM bid;
+        SELECT bidder, window_start, window_end, count(*) FROM TABLE(TUMBLE(TABLE B, DESCRIPTOR(p_time), INTERVAL '0.1' SECOND))
+        GROUP BY bidder, window_start, window_end";
+    let printed = sql(&Sandbox::new(GRETE), "", statements);
+    let (windows, counts): (std::collections::BTreeSet<_>, Vec<_>) =
+        printed.lines().skip(1).filter_map(|row| row.rsplit_once(',')).unzip();
+    assert_eq!(windows.len(), counts.len());
+    assert_eq!(counts.iter().map(|count| count.parse::<u32>().unwrap()).sum::<u32>(), 600);
+}
+
+#[test]
+fn upserts_are_joined_as_of_each_rows_time() {
+    let grete = Sandbox::new(GRETE);
+    let rates = [("a", "1,2024-01-01 00:00:00"), ("a", "2,2024-01-01 00:00:05"), ("b", "7,2024-01-01 00:00:09")];
+    grete.feed(
+        "produce embedded:rates --key-separator |",
+        rates.map(|(key, value)| format!("{key}|{value}\n")).concat(),
+    );
+    grete
+        .feed("produce embedded:clicks", "a,1,2024-01-01 00:00:04\na,2,2024-01-01 00:00:05\nb,3,2024-01-01 00:00:08\n");
+    let tables = format!(
+        "{CLICKS} CREATE TABLE rates (page STRING, rate INT, ts TIMESTAMP(3), WATERMARK FOR ts AS ts, PRIMARY KEY (page) NOT ENFORCED)
+         WITH ('connector' = 'upsert-embedded', 'topic' = 'rates', 'key.format' = 'raw', 'value.format' = 'csv', 'value.fields-include' = 'EXCEPT_KEY');"
+    );
+    let joined = sql(
+        &grete,
+        "--bounded",
+        &format!(
+            "{tables} SELECT n, rate FROM clicks c LEFT JOIN rates FOR SYSTEM_TIME AS OF c.ts r ON c.page = r.page"
+        ),
+    );
+    assert_eq!(sorted(&joined), ["1,1", "2,2", "3,", "n,rate"]);
+    assert_eq!(sql(&grete, "--bounded", &format!("{tables} SELECT SUM(rate) AS total FROM rates")), "total\n9\n");
+}
+
+#[test]
+fn the_first_job_prints_windows_until_it_is_stopped() {
+    let grete = Sandbox::new(GRETE);
+    grete.write("clicks.sql", include_str!("../../../examples/clicks.sql"));
+    let mut job = grete.start("run clicks.sql");
+    until("a window closes", || job.said().contains("+I[2"));
+    job.interrupt();
+}
+
+#[test]
+fn the_manuals_scripts_run() {
+    let manual = include_str!("../../../docs/sql.md");
+    let mut printed = String::new();
+    for block in manual.split("```sql\n").skip(1) {
+        let grete = Sandbox::new(GRETE);
+        grete.write("job.sql", block.split("```").next().unwrap());
+        printed += &grete.run("run job.sql");
+        if block.contains("per-minute") {
+            assert_eq!(sql(&grete, "", "SELECT SUM(clicks) AS n FROM 'per-minute'"), "n\n1000\n");
+        }
+    }
+    assert!(printed.contains("+I[ada, 1]\n") && printed.contains("+I[bob, 3]\n"), "{printed}");
+}
