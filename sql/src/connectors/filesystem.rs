@@ -21,7 +21,9 @@ pub fn open(request: &Request) -> Checked<Connection> {
     }
     let layout =
         Layout::of_part(request.part(format, (0..request.columns.len()).collect(), "")?, request.columns.len());
-    if !request.is_read && layout.value.format.framing() == Framing::CsvRows {
+    if layout.value.format.name() == "avro-confluent" {
+        return Err(unsupported(options.place(format), "avro-confluent in files", "use json or csv"));
+    } else if !request.is_read && layout.value.format.framing() == Framing::CsvRows {
         return Err(unsupported(options.place("csv.header"), "writing a header row", "remove 'csv.header'"));
     }
     let is_watched = options.duration("source.monitor-interval")?.is_some() && request.is_read;

@@ -1,5 +1,6 @@
 //! How rows are written in records. To add a format, add it to [`FORMATS`].
 
+mod avro;
 mod csv;
 mod debezium;
 pub mod json;
@@ -22,8 +23,13 @@ pub use self::csv::{Cells, by_header};
 
 type Open = fn(&FormatOptions) -> Checked<Rc<dyn Format>>;
 
-const FORMATS: [(&str, Open); 4] =
-    [("csv", csv::open), ("debezium-json", debezium::open), ("json", json::open), ("raw", raw::open)];
+const FORMATS: [(&str, Open); 5] = [
+    ("avro-confluent", avro::open),
+    ("csv", csv::open),
+    ("debezium-json", debezium::open),
+    ("json", json::open),
+    ("raw", raw::open),
+];
 
 /// What a change does to its row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

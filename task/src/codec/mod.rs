@@ -8,6 +8,8 @@ mod json;
 mod numbers;
 #[cfg(feature = "protobuf")]
 mod protobuf;
+#[cfg(feature = "registry")]
+mod registry;
 mod shape;
 mod trace;
 
@@ -21,6 +23,9 @@ use grete_core::{Config, Error, Result};
 pub use json::{Borrowing, Json, JsonRef};
 #[cfg(feature = "protobuf")]
 pub use protobuf::Protobuf;
+#[cfg(feature = "registry")]
+#[doc(hidden)]
+pub use registry::Registry;
 
 pub use self::csv::Csv;
 

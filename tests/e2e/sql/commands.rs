@@ -60,6 +60,37 @@ fn what_is_written_is_read_back() {
 }
 
 #[test]
+fn avro_is_read_by_its_writers_schema_and_written_as_the_specification_says() {
+    let grete = Sandbox::new(GRETE);
+    let table = |name: &str, columns: &str, topic: &str, format: &str| {
+        format!(
+            "CREATE TABLE {name} ({columns}) WITH ('connector' = 'embedded', 'topic' = '{topic}', 'format' = {format});"
+        )
+    };
+    // The record and its bytes are the example in Avro's specification, with an enum after them.
+    let schema = r#"{"type":"record","name":"test","fields":[{"name":"a","type":"long"},{"name":"b","type":"string"},
+        {"name":"e","type":["null",{"type":"enum","name":"e","symbols":["x","y"]}]}]}"#;
+    grete.write("registry/schemas/ids/7?format=resolved", serde_json::json!({ "schema": schema }).to_string());
+    let served =
+        format!("'avro-confluent', 'avro-confluent.url' = '{}'", crate::support::hadoop::serve(grete.path("registry")));
+    sql(&grete, "", &(table("t", "b BYTES", "in", "'raw'") + "INSERT INTO t VALUES (x'00000000073606666f6f0202')"));
+    let read = table("t", "e STRING, a INT, z INT", "in", &served) + "SELECT * FROM t";
+    assert_eq!(sql(&grete, "--bounded", &read), "e,a,z\ny,27,\n");
+
+    let columns = "a ARRAY<BIGINT>, d DECIMAL(5, 2), ts TIMESTAMP(3), m MAP<STRING, DOUBLE>, r ROW<s STRING>";
+    let own = table("t", columns, "out", "'avro-confluent', 'avro-confluent.url' = 'mock://'");
+    let row = "ARRAY[3, 27], -1.29, TIMESTAMP '1970-01-01 00:00:00.064', MAP['k', 1e0], ROW(CAST(NULL AS STRING))";
+    sql(&grete, "", &format!("{own} INSERT INTO t SELECT {row}"));
+    let bytes = sql(&grete, "--bounded", &(table("t", "b BYTES", "out", "'raw'") + "SELECT HEX(b) AS b FROM t"));
+    assert_eq!(
+        bytes,
+        "b\n0000000000 02040206023600 0204FF7F 028001 0202026B02000000000000F03F00 0200\n".replace(' ', "")
+    );
+    let expected = r#"{"a":[3,27],"d":-1.29,"ts":"1970-01-01 00:00:00.064","m":{"k":1.0},"r":{"s":null}}"#;
+    assert_eq!(sql(&grete, "--bounded --format json", &format!("{own} SELECT * FROM t")).trim(), expected);
+}
+
+#[test]
 fn mistakes_are_pointed_at() {
     let grete = Sandbox::new(GRETE);
     let kafka = "CREATE TABLE k (a INT) WITH ('connector' = 'kafka', 'topic' = 't', 'format' = 'json',

@@ -1,7 +1,5 @@
 //! Avro in Confluent's wire format: a zero byte, the schema's id in the registry, and the datum.
 
-mod registry;
-
 use std::any::TypeId;
 use std::cell::RefCell;
 use std::collections::hash_map::Entry;
@@ -17,8 +15,7 @@ use grete_core::{Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Codec, Field, Usage};
-use registry::Registry;
+use super::{Codec, Field, Registry, Usage};
 
 /// A serde type with an Avro schema, in Confluent's wire format. People are shown JSON. Needs the `avro` feature.
 ///
@@ -73,7 +70,8 @@ impl Binding {
         if self.subjects.is_empty() {
             self.subjects.insert(self.schema.name().map_or_else(|| "unnamed".into(), ToString::to_string));
         }
-        let id = self.subjects.iter().try_fold(0, |_, subject| registry.register(subject, self.schema))?;
+        let schema = serde_json::to_string(self.schema)?;
+        let id = self.subjects.iter().try_fold(0, |_, subject| registry.register(subject, &schema))?;
         Ok(*self.id.insert(id))
     }
 
@@ -82,7 +80,10 @@ impl Binding {
             Entry::Occupied(known) => return Ok(known.into_mut()),
             Entry::Vacant(new) => new,
         };
-        let written = registry.schema(id)?.filter(|written| written.canonical_form() != self.schema.canonical_form());
+        let written = registry.schema(id)?.map(|text| Schema::parse_str(&text)).transpose();
+        let written =
+            written.map_err(|error| Error::permanent(format!("schema {id} is not a whole Avro schema: {error}")))?;
+        let written = written.filter(|written| written.canonical_form() != self.schema.canonical_form());
         Ok(new.insert(match written {
             None => Reader::Direct(GenericDatumReader::builder(self.schema).build()?),
             Some(written) => Reader::Resolving(

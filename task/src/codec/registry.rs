@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use apache_avro::Schema;
 use grete_connector::block_on;
 use grete_core::{Config, Error, ErrorKind, Result, setting};
 use reqwest::{StatusCode, Url};
@@ -20,12 +19,13 @@ const SCHEMA_NOT_FOUND: u64 = 40403;
 
 /// Without a URL it is the mock of tests, in which every id stands for the reader's own schema.
 #[derive(Default, PartialEq)]
-pub(super) struct Registry {
+pub struct Registry {
     url: Option<Url>,
     user_and_password: Option<String>,
 }
 
 impl Registry {
+    /// The one that `schema.registry.url` names.
     pub fn new(config: &Config) -> Result<Self> {
         let url = Url::parse(config.get(&URL)?.trim()).ok();
         let url = url.filter(|url| matches!(url.scheme(), "http" | "https" | "mock") && url.password().is_none());
@@ -40,20 +40,19 @@ impl Registry {
     }
 
     /// The schema that has an id. The mock gives `None`.
-    pub fn schema(&self, id: u32) -> Result<Option<Schema>> {
+    pub fn schema(&self, id: u32) -> Result<Option<String>> {
         let Some(url) = &self.url else { return Ok(None) };
         let mut url = below(url, &["schemas", "ids", &id.to_string()]);
         // This has the registry put the schemas that it refers to inline.
         url.set_query(Some("format=resolved"));
         let answer = self.call(url, None).map_err(|error| error.context(format!("cannot fetch schema {id}")))?;
-        let schema = Schema::parse_str(answer["schema"].as_str().unwrap_or_default());
-        schema.map(Some).map_err(|error| Error::permanent(format!("schema {id} is not a whole Avro schema: {error}")))
+        Ok(Some(answer["schema"].as_str().unwrap_or_default().into()))
     }
 
     /// Looks the schema up first, because registering needs the right to write even if there is nothing new.
-    pub fn register(&self, subject: &str, schema: &Schema) -> Result<u32> {
+    pub fn register(&self, subject: &str, schema: &str) -> Result<u32> {
         let Some(url) = &self.url else { return Ok(0) };
-        let body = json!({ "schema": serde_json::to_string(schema)? });
+        let body = json!({ "schema": schema });
         let answer = match self.call(below(url, &["subjects", subject]), Some(body.clone())) {
             Err(error) if error.kind() != ErrorKind::Unavailable => {
                 self.call(below(url, &["subjects", subject, "versions"]), Some(body))
