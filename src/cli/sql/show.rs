@@ -61,8 +61,9 @@ impl Show {
     }
 
     pub fn finish(mut self) -> Result<()> {
-        if self.format == Format::Table {
-            Term::stdout().clear_last_lines(self.drawn)?;
+        if self.drawn > 0 {
+            return Ok(());
+        } else if self.format == Format::Table {
             return Ok(Stdout.write_all((self.drawing(usize::MAX)?.join("\n") + "\n").as_bytes())?);
         }
         let mut lines = Vec::new();
