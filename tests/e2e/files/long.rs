@@ -7,6 +7,11 @@ use crate::support::hadoop::{self, OwnGrid, grid};
 use crate::support::hdfs::HdfsFolder;
 use crate::support::sandbox::{GRETE, Sandbox, signal, sorted, until};
 
+/// Hadoop's own Reed-Solomon policies need five DataNodes or more.
+const POLICY: &str = "<configuration><layoutversion>1</layoutversion>\
+    <schemas><schema id='small'><codec>rs</codec><k>2</k><m>1</m><options> </options></schema></schemas>\
+    <policies><policy><schema>small</schema><cellsize>1048576</cellsize></policy></policies></configuration>";
+
 #[test]
 #[ignore = "replaces the Hadoop cluster"]
 fn jobs_use_any_folder_and_wait_out_outages() {
@@ -16,8 +21,10 @@ fn jobs_use_any_folder_and_wait_out_outages() {
     let (text, counts) = words(100_000);
     grete.write("text", text);
     grid(&format!("hdfs dfs -mkdir -p {0}/coded {0}/secret {0}/plain", hdfs.path));
-    grid("hdfs ec -enablePolicy -policy XOR-2-1-1024k");
-    grid(&format!("hdfs ec -setPolicy -path {}/coded -policy XOR-2-1-1024k", hdfs.path));
+    grete.write("policy.xml", POLICY);
+    grid(&format!("hdfs ec -addPolicies -policyFile {}", grete.path("policy.xml").display()));
+    grid("hdfs ec -enablePolicy -policy RS-2-1-1024k");
+    grid(&format!("hdfs ec -setPolicy -path {}/coded -policy RS-2-1-1024k", hdfs.path));
     grid("hdfs key create zone");
     grid(&format!("hdfs crypto -createZone -keyName zone -path {}/secret", hdfs.path));
     let count = |folder: &str, output: &str| {
