@@ -9,7 +9,7 @@ use grete_core::batch::{BATCH_BYTES, BatchBuilder, RawRecord};
 use grete_core::settings::{STREAM_START, SYSTEM_START, Start};
 use grete_core::{Config, Error, Result, Split, StreamName, TaskId, now_ms, setting};
 use grete_plan::checkpoint::{ChangelogMark, Checkpoint, InputMark};
-use grete_plan::graph::{Stage, Store};
+use grete_plan::graph::{Input, Stage, Store};
 use grete_plan::{Grouping, JobModel, Plan};
 
 use super::checkpoints::{self as samza, checkpoint_topic, read_changelog_mapping, scan};
@@ -96,8 +96,7 @@ impl Import<'_> {
             let Some(their) = theirs.get_mut(&name) else { continue };
             for (input, stream, partition) in self.model.partitions_of(stage, task) {
                 let last = their.offsets.remove(&(stream.name.clone(), partition)).flatten();
-                let position =
-                    self.position(&stage.inputs[input].stream.id, stream, partition, last, their.time).await?;
+                let position = self.position(&stage.inputs[input], stream, partition, last, their.time).await?;
                 let stream = stream.clone();
                 checkpoint.inputs.push(InputMark { stream, partition, position, time: None, timestamp: None });
             }
@@ -181,20 +180,46 @@ impl Import<'_> {
 
     async fn position(
         &self,
-        id: &str,
+        input: &Input,
         stream: &StreamName,
         partition: u32,
         last: Option<i64>,
         time: i64,
     ) -> Result<Position> {
+        let id = &input.stream.id;
         let start =
             self.config.optional(&STREAM_START.of(id))?.or(self.config.optional(&SYSTEM_START.of(&stream.system))?);
         // Samza had read nothing here. By default it had also skipped what was there when it began.
-        let at = if last.is_some() || start == Some(Start::Oldest) { At::Oldest } else { At::Time(time) };
+        let is_table = self.is_read_whole_at_each_start(input, stream);
+        let last = last.filter(|_| !is_table);
+        let at = if last.is_some() || is_table || input.bootstrap || start == Some(Start::Oldest) {
+            At::Oldest
+        } else {
+            At::Time(time)
+        };
         let found =
             self.systems.source(&stream.system)?.locate(&[Split::new(stream.name.as_str(), partition)], at).await?;
         let found = found.into_iter().next().unwrap_or_default();
         Ok(Position { offset: last.map_or(found.offset, |last| last + 1), epoch: None, ..found })
+    }
+
+    /// Whether what Samza makes of an input is in no changelog, because it reads all of that input again.
+    fn is_read_whole_at_each_start(&self, input: &Input, StreamName { system, name }: &StreamName) -> bool {
+        let id = &input.stream.id;
+        let lists = self.config.under("stores.").filter(|(key, _)| key.ends_with(".side.inputs"));
+        let mut side_inputs = lists.flat_map(|(_, list)| list.split(',')).map(str::trim);
+        let scopes = [
+            format!("streams.{id}"),
+            format!("streams.{name}"),
+            format!("systems.{system}.streams.{name}"),
+            format!("systems.{system}.default.stream"),
+        ];
+        let is_set = |key: &str| {
+            let value = scopes.iter().find_map(|scope| self.config.text(&format!("{scope}.samza.{key}")));
+            value.is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+        };
+        side_inputs.any(|side| [id, name, &format!("{system}.{name}")].iter().any(|ours| *ours == side))
+            || is_set("reset.offset") && (input.bootstrap || is_set("bootstrap"))
     }
 
     /// Copies a changelog partition up to the offset that was its last at a time, and gives the end of the copy.

@@ -78,6 +78,37 @@ fn a_job_continues_from_the_checkpointed_offsets_and_state_only_when_told_to() {
 }
 
 #[test]
+#[ignore = "needs Kafka"]
+fn tables_that_samza_fills_at_each_start_are_read_whole() {
+    let brokers = Brokers::shared();
+    for table in ["stores.names.side.inputs=table", "streams.table.samza.reset.offset=true"] {
+        let name = unique("old");
+        let sandbox = Sandbox::new(example("trials"));
+        let url = |topic: &str| format!("kafka://{}/{topic}", brokers.bootstrap());
+        let send = |topic: &str, lines: &str| sandbox.feed(&format!("produce {} --key-separator |", url(topic)), lines);
+        let [input, names, out] = ["in", "names", "out"].map(|topic| format!("{name}-{topic}"));
+        send(&names, "a|Ada\n");
+        send(&input, "a|\na|\n");
+        let entry = |stream| json!({"system": "kafka", "stream": stream, "partition": "0", "offset": "0"});
+        let offsets = if table.contains("reset") {
+            json!({"i": entry(&input), "t": entry(&names)})
+        } else {
+            json!({"i": entry(&input)})
+        };
+        let key = json!({"taskName": "Partition 0", "type": "checkpoint"});
+        send(&format!("__samza_checkpoint_ver_1_for_{name}_1"), &format!("{key}|{offsets}\n"));
+        sandbox.run(&format!(
+            "run successor --config successor.table=true --name {name} --input input={} --input table={} --output {} --config {table} \
+             --from-samza --until-caught-up",
+            url(&input),
+            url(&names),
+            url(&out)
+        ));
+        assert_eq!(brokers.read(&out, "%s"), ["Ada"], "{table}");
+    }
+}
+
+#[test]
 #[ignore = "needs Java"]
 fn hash_codes_and_uuids_are_javas() {
     const UUID: &str = "f81d4fae-7dec-11d0-a765-00a0c91e6bf6";
