@@ -1,6 +1,6 @@
 //! The records of the coordinator stream: all that a later AM needs to carry on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 
 use grete_core::stored::Stored;
@@ -176,4 +176,21 @@ stored! {
     Placement: "container placement",
     Affinity: "host affinity",
     Grant: "grant",
+}
+
+/// How the Samza job that this one took over from wrote its outputs. Workers go on in that way.
+#[derive(Default, Serialize, Deserialize)]
+pub struct SamzaOutputs {
+    /// For each output that Samza wrote, whether it placed keys by their Java hashes.
+    pub by_hash_code: BTreeMap<String, bool>,
+}
+
+impl SamzaOutputs {
+    /// Its key.
+    pub const KEY: &'static str = "samza";
+}
+
+impl Stored for SamzaOutputs {
+    const VERSION: u32 = 1;
+    const WHAT: &'static str = "account of Samza's outputs";
 }

@@ -11,6 +11,7 @@ pub mod format;
 #[cfg(feature = "http")]
 mod http;
 mod ids;
+pub mod java_hash;
 pub mod metrics;
 pub mod query;
 pub mod schema;

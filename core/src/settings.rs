@@ -52,6 +52,10 @@ setting! {
     pub STREAM_ON_ERROR: OnError = ["streams.*.on.error"], default "stop";
     /// The input whose cleanup policy and retention an output gets, if Grete creates it.
     pub STREAM_MODELLED_ON: String = ["streams.*.modelled.on"];
+    /// How an output's keys find their partitions.
+    pub STREAM_PARTITIONER: Partitioner = ["streams.*.partitioner"], default "murmur2";
+    /// Which time an output's records bear.
+    pub STREAM_TIMESTAMPS: Timestamps = ["streams.*.timestamps"], default "event";
     /// Whether an output is read by people, so that numbers are written as digits.
     pub STREAM_TEXT: bool = ["streams.*.text"], default "false";
 }
@@ -75,6 +79,26 @@ choices! {
         ExactlyOnce = "exactly-once",
         /// Once or more.
         AtLeastOnce = "at-least-once",
+    }
+}
+
+choices! {
+    /// How an output's keys find their partitions.
+    pub enum Partitioner {
+        /// As with Kafka's Java producer.
+        Murmur2 = "murmur2",
+        /// By Java's `hashCode()`, as with Samza's low-level API.
+        HashCode = "hash-code",
+    }
+}
+
+choices! {
+    /// Which time an output's records bear.
+    pub enum Timestamps {
+        /// That of the record or the timer that caused them.
+        Event = "event",
+        /// That at which they were sent, as in Samza.
+        Sent = "sent",
     }
 }
 

@@ -7,7 +7,7 @@
 use std::io::Write;
 use std::marker::PhantomData;
 
-use grete_core::{Error, Result};
+use grete_core::{Error, Result, java_hash};
 
 use crate::codec::{Codec, Field};
 
@@ -29,14 +29,14 @@ macro_rules! hash_codes {
 }
 
 hash_codes! {
-    &str: |text| text.encode_utf16().fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into())),
-    String: |text| text.as_str().hash_code(),
-    i32: |number| *number,
-    u32: |number| number.cast_signed(),
-    i64: |number| number.cast_unsigned().hash_code(),
-    u64: |number| (number ^ (number >> 32)) as i32,
-    f64: |number| number.to_bits().hash_code(),
-    u128: |uuid| ((uuid ^ (uuid >> 64)) as u64).hash_code(),
+    &str: |text| java_hash::of_text(text),
+    String: |text| java_hash::of_text(text),
+    i32: |number| java_hash::of_number(&number.to_be_bytes()),
+    u32: |number| java_hash::of_number(&number.to_be_bytes()),
+    i64: |number| java_hash::of_number(&number.to_be_bytes()),
+    u64: |number| java_hash::of_number(&number.to_be_bytes()),
+    f64: |number| java_hash::of_number(&number.to_be_bytes()),
+    u128: |uuid| java_hash::of_number(&uuid.to_be_bytes()),
 }
 
 /// Samza's UUID serde, seen as a `u128`.

@@ -121,7 +121,7 @@ impl Import<'_> {
             }
         }
         match theirs.iter().find_map(|(task, checkpoint)| Some((task, checkpoint.offsets.keys().next()?))) {
-            None => Ok(()),
+            None => super::outputs::record(self.plan, self.config, self.systems).await,
             Some((task, (stream, partition))) => Err(Error::config(format!(
                 "its task {task} used {stream}, partition {partition}, and no task here takes that over"
             ))

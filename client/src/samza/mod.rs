@@ -4,6 +4,7 @@ mod checkpoints;
 mod config;
 mod import;
 mod notes;
+mod outputs;
 
 pub use config::{bind_task_inputs, rewrite};
 pub use import::{FROM_SAMZA, continue_if_asked};

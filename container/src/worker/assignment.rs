@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use grete_connector::system::{At, Framing, Position};
-use grete_control::coordinator::Grant;
+use grete_control::coordinator::{Grant, SamzaOutputs};
 use grete_control::messages::Orders;
 use grete_core::{Result, Split, StreamName, TaskId};
 use grete_plan::checkpoint::Checkpoint;
@@ -48,6 +48,7 @@ impl Session<'_> {
             // No fence stops the keeping of a promise, so it must not be that of a successor who is still writing.
             self.confirm(&mut active).await?;
         }
+        self.writers.set_manners(self.shared, &self.coordinator.get(SamzaOutputs::KEY)?.unwrap_or_default())?;
         self.take_on(&active, &standby).await
     }
 

@@ -5,6 +5,7 @@ mod assignment;
 mod commit;
 mod delivery;
 mod maintenance;
+mod manner;
 mod meter;
 mod readers;
 mod recovery;

@@ -4,12 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use grete_connector::system::{Target, Writer};
+use grete_control::coordinator::SamzaOutputs;
+use grete_core::batch::OutBatch;
 use grete_core::settings::STREAM_TEXT;
 use grete_core::{Error, Owner, Result, Split, StreamName};
 use grete_plan::{JobModel, Plan};
 use grete_task::Outputs;
 use grete_task::engine::{Lane, Route};
 
+use super::manner::Manner;
 use super::shared::Shared;
 
 pub(super) struct Writers {
@@ -28,6 +31,7 @@ struct Destination {
     writer: usize,
     stream: Arc<str>,
     route: Route,
+    manner: Option<Manner>,
 }
 
 /// Describes a stream that the AM has created.
@@ -78,6 +82,7 @@ impl Writers {
                 writer,
                 stream: name.name.as_str().into(),
                 route,
+                manner: None,
             });
         }
         Ok(Self {
@@ -88,6 +93,17 @@ impl Writers {
         })
     }
 
+    /// Before any task runs: has outputs placed and stamped as the config says, or as Samza did.
+    pub fn set_manners(&mut self, shared: &Shared, samzas: &SamzaOutputs) -> Result<()> {
+        let outputs = shared.plan.graph.outputs();
+        for lane in self.lanes.iter_mut().filter(|lane| !lane.repartition) {
+            if let Some(output) = outputs.iter().find(|output| *output.id == *lane.id) {
+                lane.manner = Manner::of(output, &shared.config, samzas)?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn log(&mut self) -> &mut dyn Writer {
         &mut *self.writers[0].1
     }
@@ -95,11 +111,22 @@ impl Writers {
     /// Hands the finished batches to their systems. A slow system holds this up, and with it the reading.
     pub async fn write_full(&mut self) -> Result<()> {
         while let Some(((lane, partition), batch)) = self.out.take_full()? {
-            self.written.insert((lane, partition));
-            let Destination { writer, stream, .. } = &self.lanes[lane];
-            self.writers[*writer].1.write(&Split::new(stream.clone(), partition), batch).await?;
+            let Destination { manner: Some(manner), route, .. } = &self.lanes[lane] else {
+                self.write(lane, partition, batch).await?;
+                continue;
+            };
+            let partitions = if let Route::Keyed(all) = route { Some(*all) } else { None };
+            for (partition, batch) in manner.rewrite(batch, partition, partitions)? {
+                self.write(lane, partition, batch).await?;
+            }
         }
         Ok(())
+    }
+
+    async fn write(&mut self, lane: usize, partition: u32, batch: OutBatch) -> Result<()> {
+        self.written.insert((lane, partition));
+        let Destination { writer, stream, .. } = &self.lanes[lane];
+        self.writers[*writer].1.write(&Split::new(stream.clone(), partition), batch).await
     }
 
     /// How many partitions of outputs and repartition streams were written since the last commit.

@@ -66,14 +66,21 @@ fn a_job_continues_from_the_checkpointed_offsets_and_state_only_when_told_to() {
         2,
         &["cannot continue"],
     );
-    for flag in ["--from-samza", "--from-samza", ""] {
+    // "c" is 99 to Java.
+    send(&out, 1, "c|\0\0\0\0\0\0\0\x01\n");
+    let began = grete_core::now_ms();
+    for flag in ["--from-samza", "--from-samza"] {
         sandbox.run(&format!("{run} {flag}"));
     }
+    send(&input, 1, "b|x\n");
+    sandbox.run(run);
+    let times = brokers.read(&out, "%T");
+    assert_eq!(times.iter().filter(|time| time.parse::<i64>().unwrap() >= began).count(), 4, "{times:?}");
     let counts = brokers.kcat(&format!("-C -e -t {out} -s value=>q -f %k=%s@%p\\n"), b"");
     let mut counts: Vec<_> = counts.lines().collect();
     counts.sort_unstable();
     // "a" is 97 to Java, and "b" 98.
-    assert_eq!(counts, ["a=2@6", "a=3@6", "b=2@0"]);
+    assert_eq!(counts, ["a=2@6", "a=3@6", "b=2@0", "b=3@0", "c=1@1"]);
     assert_eq!([&checkpoints, &coordinator, &changelog].map(|topic| brokers.read(topic, "%o").len()), [2, 1, 3]);
 }
 

@@ -1,4 +1,4 @@
-//! The `count` job of the Samza peer in bench/, placing its output as Samza's keyed envelopes do.
+//! The `count` job of the Samza peer in bench/.
 
 use grete::prelude::*;
 
@@ -10,7 +10,7 @@ pub fn job(job: &Job) {
     let (counts, output) = (stage.store::<Utf8, I64>("counts"), stage.output(Topic::<Utf8, I64>::new("output")));
     stage.on_record(Topic::<Utf8, Unit>::new("input"), move |record, cx| {
         let count = cx.state.update(counts, record.key, |count| *count += 1)?;
-        cx.out.send_by_hash_code(output, record.key, count)
+        cx.out.send(output, record.key, count)
     });
 }
 

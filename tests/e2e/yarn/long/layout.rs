@@ -1,8 +1,9 @@
-//! A secured cluster with racks, and rules for users' names.
+//! Clusters with racks, several disks, and rules for users' names.
 
 use nix::sys::signal::Signal;
 
 use crate::support::hadoop::{self, OwnGrid, grid};
+use crate::support::sandbox::until;
 use crate::yarn::job::Job;
 
 #[test]
@@ -39,4 +40,18 @@ fn racks_names_and_tokens_are_as_the_cluster_has_them() {
     job.signal(&lost, Signal::SIGKILL);
     job.await_containers(1, &[&lost]);
     assert!(before > 0 && unrenewed() == before);
+}
+
+#[test]
+#[ignore = "needs Kafka, and replaces the Hadoop cluster"]
+fn a_nodes_disks_share_the_state() {
+    let _grid = OwnGrid::start("--nodes 1 --set yarn.nodemanager.local-dirs=${grid.home}/local,${grid.home}/second");
+    let mut job = Job::new("obey", 2);
+    job.submit("--containers 2");
+    job.send("a|add a\nd|add d\n");
+    let holds_state = |disk| {
+        let files = hadoop::files(&hadoop::root().join("nm1").join(disk));
+        files.iter().any(|file| file.to_string_lossy().contains(&format!("{}/state/", job.run)))
+    };
+    until("both disks hold state", || holds_state("local") && holds_state("second"));
 }
