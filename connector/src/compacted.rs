@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::time::Duration;
 
 use grete_core::batch::{OutBatch, RawRecord};
 use grete_core::stored::Stored;
@@ -10,6 +11,7 @@ use grete_core::{Error, Result, Split, now_ms};
 use crate::system::{At, Framing, Log, Position, TABLE_DELETIONS_KEPT, Writer};
 
 const BARRIER_KEY: &str = "barrier";
+const STUCK_AFTER: Duration = Duration::from_secs(5);
 /// For how long after a read has begun the stream surely still has each deletion that the read has not come to.
 const TRUSTED_MS: i64 = TABLE_DELETIONS_KEPT.as_millis() as i64 * 9 / 10;
 
@@ -81,7 +83,12 @@ impl Compacted {
         let mut reader = self.log.reader();
         reader.subscribe(0, self.split.clone(), position.clone(), Framing::Lines);
         while position.offset < end {
-            let chunk = reader.next().await?;
+            let Ok(chunk) = tokio::time::timeout(STUCK_AFTER, reader.next()).await else {
+                // Whoever would end it by taking its id over may be waiting for this very read.
+                self.log.mend(&self.split).await?;
+                continue;
+            };
+            let chunk = chunk?;
             for record in chunk.batches.iter().flat_map(|batch| batch.records()) {
                 let record = record?;
                 let key = String::from_utf8_lossy(record.key.unwrap_or_default()).into_owned();

@@ -337,6 +337,11 @@ pub trait Log: Source + Sink {
         self.take(id, timeout).await
     }
 
+    /// For a reader that is stuck: ends a transaction that hangs in one of the job's tables, as it was decided.
+    async fn mend(&self, _split: &Split) -> Result<()> {
+        Ok(())
+    }
+
     /// Refuses any of the streams that exists with another partition count, or would not keep what its purpose needs.
     async fn check(&self, streams: &[StreamSpec]) -> Result<()>;
 

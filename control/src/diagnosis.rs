@@ -73,10 +73,9 @@ impl From<Holdup> for Trouble {
             HoldupKind::ServiceAway => {
                 (Diagnosis::ServiceAway, "the job waits and loses nothing; check that service and the network to it")
             }
-            HoldupKind::HangingTransaction => (
-                Diagnosis::HangingTransaction,
-                "find it with `kafka-transactions.sh find-hanging`, and end it with `kafka-transactions.sh abort`",
-            ),
+            HoldupKind::HangingTransaction => {
+                (Diagnosis::HangingTransaction, "start the job that wrote it again, which ends it as it was decided")
+            }
             HoldupKind::Throttled => (Diagnosis::Throttled, "raise the job's quota on the brokers"),
         };
         diagnosis.of(error.remedy(remedy))

@@ -181,6 +181,14 @@ impl Log for Kafka {
         Ok(Box::new(KafkaWriter::new(self.cluster.clone(), Producer::take(&self.cluster, id, timeout, written).await?)))
     }
 
+    /// It never fails: the reader goes on waiting, and says what for.
+    async fn mend(&self, split: &Split) -> Result<()> {
+        if let Err(error) = write::mend(&self.cluster, split).await {
+            tracing::debug!("cannot look for a hanging transaction in {split}: {error}");
+        }
+        Ok(())
+    }
+
     async fn check(&self, streams: &[StreamSpec]) -> Result<()> {
         self.cluster.check(streams).await
     }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use grete_connector::Systems;
 use grete_connector::system::{HoldupKind, Log, Patience, Purpose, Writer};
+use grete_connector::{Compacted, Systems};
 use grete_core::{Result, Split};
 
 use crate::support::kafka::{Brokers, unique};
 use crate::support::proxy::{END_TXN, Fate, Proxy, WRITE_TXN_MARKERS};
 use crate::support::sandbox::until;
-use crate::support::streams::{create, kafka_config, kafka_log, read_texts, run, write_texts};
+use crate::support::streams::{Owned, create, kafka_config, kafka_log, read_texts, run, write, write_texts};
 
 const TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -53,6 +53,7 @@ fn markers_that_were_skipped_are_made_up_for() {
     };
     let victim = (1..=3).find(|broker| !is_led("__transaction_state", *broker)).unwrap();
     let topic = brokers.topic(&format!("--replica-assignment {victim}"));
+    let table = brokers.topic(&format!("--replica-assignment {victim}"));
     let proxies = || {
         let without_rights = Proxy::new(&brokers.ports).cap_versions(&[(WRITE_TXN_MARKERS, -1)]);
         [Proxy::new(&brokers.ports), Proxy::new(&brokers.ports).hide_v2(), without_rights]
@@ -68,6 +69,10 @@ fn markers_that_were_skipped_are_made_up_for() {
                 case.write(&mut *writer, text).await?;
                 writers.push(writer);
             }
+        }
+        for (writer, key) in [(3, "orphaned"), (6, "aborted")] {
+            write(&mut *writers[writer], &Split::new(table.as_str(), 0), &[Owned::keyed(key, "{}")]).await?;
+            writers[writer].flush().await?;
         }
         brokers.grid(&format!("kill {victim}"));
         until("the partition has no leader", || is_led(&topic, -1));
@@ -98,6 +103,11 @@ fn markers_that_were_skipped_are_made_up_for() {
             Ok(())
         };
         tokio::try_join!(commits, outage)?;
+
+        // A table's reader cannot wait for a successor, who may need that table to start. This one has few rights.
+        let mut table = Compacted::new(aborted[2].log(), &table);
+        table.look().await?;
+        assert_eq!(Vec::from_iter(table.keys("")), ["orphaned"]);
 
         for (case, writer) in committed.iter().zip(&mut writers) {
             case.write(&mut **writer, "abandoned").await?;

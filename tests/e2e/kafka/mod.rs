@@ -14,6 +14,9 @@ mod long {
 
     use crate::support::kafka::Brokers;
 
+    /// Before 3.6 a broker does not check that a write belongs to an open transaction, so it refuses none for that.
+    const LATE_WRITE: &str = "a_write_that_comes_after_its_v1_commit";
+
     /// Runs this binary's tests of the Kafka system again, with another release as the shared broker.
     fn passes_on(release: &str, skipped: &[&str]) {
         let brokers = Brokers::start(1, &[("KAFKA_VERSION", release)]);
@@ -28,13 +31,13 @@ mod long {
     #[ignore = "needs Java and Maven"]
     fn kafka_2_4() {
         // The stock tool can set quotas only from 2.6 on.
-        passes_on("2.4.1", &["quotas"]);
+        passes_on("2.4.1", &["quotas", LATE_WRITE]);
     }
 
     #[test]
     #[ignore = "needs Java and Maven"]
     fn kafka_2_8() {
-        passes_on("2.8.2", &[]);
+        passes_on("2.8.2", &[LATE_WRITE]);
     }
 
     #[test]

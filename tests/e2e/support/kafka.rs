@@ -84,8 +84,8 @@ impl Brokers {
             lists.is_none_or(|(all, in_sync)| all.len() == in_sync.len())
         };
         let began = Instant::now();
-        while !self.kcat("-L -m 30", b"").lines().all(in_sync) {
-            assert!(began.elapsed() < Duration::from_secs(120), "the replicas do not catch up");
+        while let Some(line) = self.kcat("-L -m 30", b"").lines().find(|line| !in_sync(line)) {
+            assert!(began.elapsed() < Duration::from_secs(120), "the replicas do not catch up: {line}");
             std::thread::sleep(Duration::from_millis(200));
         }
     }

@@ -40,6 +40,7 @@ spoken! {
     IncrementalAlterConfigs: IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse, 0..=1;
     InitProducerId: InitProducerIdRequest => InitProducerIdResponse, 2..=4;
     ListOffsets: ListOffsetsRequest => ListOffsetsResponse, 4..=7;
+    ListTransactions: ListTransactionsRequest => ListTransactionsResponse, 0..=0;
     Metadata: MetadataRequest => MetadataResponse, 8..=12;
     OffsetCommit: OffsetCommitRequest => OffsetCommitResponse, 8..=8;
     OffsetForLeaderEpoch: OffsetForLeaderEpochRequest => OffsetForLeaderEpochResponse, 3..=4;

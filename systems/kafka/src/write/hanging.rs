@@ -4,19 +4,24 @@
 //! open, until the producer's next marker gives them the outcome of another transaction. So a producer makes sure of its
 //! markers before it writes again, and only its last transaction can hang. The coordinator knows how that one ended.
 
+use std::time::Duration;
+
 use grete_connector::system::HoldupKind;
 use grete_core::{Error, ErrorKind, Result, Split};
 use kafka_protocol::ResponseError::{ClusterAuthorizationFailed, TopicAuthorizationFailed};
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
 use kafka_protocol::messages::describe_producers_response::ProducerState;
 use kafka_protocol::messages::write_txn_markers_request::{WritableTxnMarker, WritableTxnMarkerTopic};
-use kafka_protocol::messages::{DescribeProducersRequest, WriteTxnMarkersRequest};
+use kafka_protocol::messages::{DescribeProducersRequest, ListTransactionsRequest, WriteTxnMarkersRequest};
 
 use super::producer::{Outcome, Producer};
 use crate::cluster::Cluster;
 use crate::metadata::{by_topic, split_of};
 use crate::net::{check, text};
 use crate::retry::Retry;
+
+/// A producer that is alive ends its own transaction well within this time.
+const LEFT_TO_ITS_PRODUCER: Duration = Duration::from_secs(2);
 
 /// A producer's last transaction, which is over for its coordinator.
 #[derive(Clone, Copy)]
@@ -28,7 +33,7 @@ pub struct Ended {
 
 #[derive(Default)]
 pub struct Findings {
-    /// The partitions in which the producer has a transaction open.
+    /// The partitions in which a transaction is open.
     open: Vec<(Split, ProducerState)>,
     /// Those that we may not ask about, because that takes the right to read.
     hidden: Vec<Split>,
@@ -37,38 +42,9 @@ pub struct Findings {
 impl Ended {
     /// Asks the partitions' leaders, and so waits until each has one.
     pub async fn inspect(&self, cluster: &Cluster, splits: &[Split]) -> Result<Findings> {
-        let attempt = async || {
-            let mut findings = Findings::default();
-            for (node, led) in cluster.by_leader(splits.iter()).await? {
-                let topics = by_topic(
-                    &led,
-                    |(split, _)| split,
-                    |(split, _)| split.partition as i32,
-                    |(split, _), all| {
-                        TopicRequest::default().with_name(text(&split.stream)).with_partition_indexes(all)
-                    },
-                );
-                let request = DescribeProducersRequest::default().with_topics(topics);
-                for topic in cluster.call(&cluster.address_of(node)?, &request).await?.topics {
-                    for partition in topic.partitions {
-                        let split = split_of(&topic.name, partition.partition_index);
-                        if partition.error_code == TopicAuthorizationFailed.code() {
-                            findings.hidden.push(split);
-                            continue;
-                        }
-                        check(partition.error_code, None, "Read", format_args!("describe the producers of {split}"))?;
-                        let is_open = |state: &ProducerState| {
-                            state.producer_id.0 == self.producer_id && state.current_txn_start_offset >= 0
-                        };
-                        findings
-                            .open
-                            .extend(partition.active_producers.into_iter().find(is_open).map(|it| (split, it)));
-                    }
-                }
-            }
-            Ok(findings)
-        };
-        cluster.retrying(attempt).await
+        let mut findings = open_transactions(cluster, splits).await?;
+        findings.open.retain(|(_, state)| state.producer_id.0 == self.producer_id);
+        Ok(findings)
     }
 
     /// Returns once it hangs in none of the partitions. `successor` holds its id, and has written nothing since.
@@ -147,4 +123,62 @@ async fn write_markers(cluster: &Cluster, open: &[(Split, ProducerState)], outco
         }
     }
     Ok(true)
+}
+
+async fn open_transactions(cluster: &Cluster, splits: &[Split]) -> Result<Findings> {
+    let attempt = async || {
+        let mut findings = Findings::default();
+        for (node, led) in cluster.by_leader(splits.iter()).await? {
+            let topics = by_topic(
+                &led,
+                |(split, _)| split,
+                |(split, _)| split.partition as i32,
+                |(split, _), all| TopicRequest::default().with_name(text(&split.stream)).with_partition_indexes(all),
+            );
+            let request = DescribeProducersRequest::default().with_topics(topics);
+            for topic in cluster.call(&cluster.address_of(node)?, &request).await?.topics {
+                for partition in topic.partitions {
+                    let split = split_of(&topic.name, partition.partition_index);
+                    if partition.error_code == TopicAuthorizationFailed.code() {
+                        findings.hidden.push(split);
+                        continue;
+                    }
+                    check(partition.error_code, None, "Read", format_args!("describe the producers of {split}"))?;
+                    let open =
+                        partition.active_producers.into_iter().filter(|state| state.current_txn_start_offset >= 0);
+                    findings.open.extend(open.map(|state| (split.clone(), state)));
+                }
+            }
+        }
+        Ok(findings)
+    };
+    cluster.retrying(attempt).await
+}
+
+/// Ends what hangs in one partition, and takes no id. So the coordinator keeps the outcome for whoever does that later.
+pub async fn mend(cluster: &Cluster, split: &Split) -> Result<()> {
+    let splits = std::slice::from_ref(split);
+    for suspect in open_transactions(cluster, splits).await?.open {
+        let Some(id) = transactional_id_of(cluster, suspect.1.producer_id.0).await? else { continue };
+        let Some((mut producer, outcome)) = Producer::stand_in(cluster, &id).await? else { continue };
+        tokio::time::sleep(LEFT_TO_ITS_PRODUCER).await;
+        if open_transactions(cluster, splits).await?.open.contains(&suspect) {
+            tracing::warn!("Kafka has skipped the marker of a transaction in {split}; writing it now: {outcome:?}");
+            if !write_markers(cluster, &[suspect], outcome).await? {
+                producer.end_empty_transaction(cluster, splits, outcome).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn transactional_id_of(cluster: &Cluster, producer_id: i64) -> Result<Option<String>> {
+    let request = ListTransactionsRequest::default().with_producer_id_filters(vec![producer_id.into()]);
+    let brokers = Vec::from_iter(cluster.brokers.borrow().values().cloned());
+    for broker in brokers {
+        if let Some(found) = cluster.call(&broker, &request).await?.transaction_states.pop() {
+            return Ok(Some(found.transactional_id.to_string()));
+        }
+    }
+    Ok(None)
 }

@@ -21,6 +21,7 @@ use grete_core::batch::OutBatch;
 use grete_core::{Error, ErrorKind, Result, Split};
 
 use self::hanging::Ended;
+pub use self::hanging::mend;
 use self::link::Link;
 use self::producer::Outcome;
 pub use self::producer::Producer;

@@ -35,6 +35,7 @@ pub enum Outcome {
 /// What a coordinator says of an id's last transaction.
 struct Described {
     ended: Ended,
+    epoch: i16,
     /// Whether markers are being written.
     is_ending: bool,
     is_open: bool,
@@ -105,6 +106,18 @@ impl Producer {
             last.finish(cluster, &mut producer, &cluster.partitions_of(written).await?).await?;
         }
         Ok(producer)
+    }
+
+    /// The id's present holder, without fencing it, and how its last transaction ended; if that is over and known.
+    pub(super) async fn stand_in(cluster: &Cluster, id: &str) -> Result<Option<(Self, Outcome)>> {
+        let coordinator = Coordinator::of_transactions(id);
+        let described =
+            coordinator.ask(cluster, async |connection: &mut Connection| describe(connection, id).await).await?;
+        let Some(Described { ended, epoch, is_ending: false, .. }) = described else { return Ok(None) };
+        // The first protocol leaves the epoch as it is.
+        let transactions =
+            Some(Transactions { id: id.to_owned(), timeout: EMPTY_TRANSACTION_TIMEOUT, coordinator, v2: false });
+        Ok(ended.outcome.map(|outcome| (Self { id: ended.producer_id, epoch, transactions }, outcome)))
     }
 
     /// Commits a transaction without records, which leaves only its markers.
@@ -255,6 +268,7 @@ async fn describe(connection: &mut Connection, id: &str) -> Result<Option<Descri
     };
     Ok(Some(Described {
         ended: Ended { producer_id: state.producer_id.0, outcome },
+        epoch: state.producer_epoch,
         is_ending,
         is_open: state.transaction_state.as_str() == "Ongoing",
         topics: state.topics.iter().map(|topic| topic.topic.to_string()).collect(),
