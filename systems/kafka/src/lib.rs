@@ -183,6 +183,10 @@ impl Log for Kafka {
 
     /// It never fails: the reader goes on waiting, and says what for.
     async fn mend(&self, split: &Split) -> Result<()> {
+        // A client reads the tables before there is any status to show this in.
+        if let Some(holdup) = self.cluster.blockages.describe() {
+            tracing::warn!("{}", holdup.error);
+        }
         if let Err(error) = write::mend(&self.cluster, split).await {
             tracing::debug!("cannot look for a hanging transaction in {split}: {error}");
         }
