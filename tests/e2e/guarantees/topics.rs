@@ -132,7 +132,7 @@ fn a_changelog_that_has_lost_its_start_stops_the_job() {
 
 #[test]
 #[ignore = "needs Kafka"]
-fn an_open_transaction_on_the_checkpoint_topic_is_named() {
+fn an_open_transaction_on_the_checkpoint_topic_or_an_input_is_named() {
     let job = Obey::kafka();
     job.order("add a\n");
     job.catch_up("");
@@ -142,12 +142,17 @@ fn an_open_transaction_on_the_checkpoint_topic_is_named() {
         write(&mut *stranger, &checkpoints, &[Owned::keyed("stranger", "{}")]).await?;
         stranger.flush().await?;
         job.order("add a\n");
-        let _running = job.sandbox.start(&job.line("run"));
+        let running = job.sandbox.start(&job.line("run"));
         let named = format!("an open transaction has hidden {checkpoints}");
-        until("status names it", || job.sandbox.status(&job.name)["trouble"].to_string().contains(&named));
-        job.sandbox.await_diagnosis(&job.name, "hanging-transaction");
+        until("the client names it", || running.said().contains(&named));
         stranger.commit().await?;
         until("it goes on", || job.answers() == "a=1 a=2");
+
+        let orders = grete_core::Split::new(format!("{}-orders", job.name), 0);
+        write(&mut *stranger, &orders, &[Owned::text("add a")]).await?;
+        stranger.flush().await?;
+        job.sandbox.await_diagnosis(&job.name, "hanging-transaction");
+        assert!(job.sandbox.status(&job.name)["trouble"].to_string().contains(&format!("has hidden {orders}")));
         job.sandbox.await_healthy(&job.name);
         Ok(())
     });
