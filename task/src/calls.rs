@@ -174,10 +174,13 @@ impl Context<'_> {
         let crate::Outputs { timestamp, source_time, .. } = *self.out;
         calls.pending.push_back(Pending { origin: None, turn, reply, timestamp, source_time });
     }
+}
 
+/// Handing the results of calls to their task.
+#[easy_ext::ext(Replying)]
+pub impl Context<'_> {
     /// Runs the continuation of the oldest call, if that has finished.
-    #[doc(hidden)]
-    pub fn deliver_reply(&mut self) -> Result<()> {
+    fn deliver_reply(&mut self) -> Result<()> {
         let Some(mut oldest) = self.scope.calls.pending.pop_front_if(|oldest| oldest.reply.is_finished()) else {
             return Ok(());
         };

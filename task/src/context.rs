@@ -11,6 +11,7 @@ use grete_core::{Config, Error, Result};
 
 use crate::calls::Calls;
 use crate::codec::Codec;
+use crate::engine::{OutputsControl, StateControl};
 use crate::state::GROWTH_STRIDE;
 use crate::{Outputs, State, Step, Store};
 
@@ -70,21 +71,7 @@ pub struct Scope {
     pub counts_before: crate::undo::CountsBefore,
 }
 
-impl<'a> Context<'a> {
-    #[doc(hidden)]
-    #[inline]
-    pub fn new(state: &'a mut State, out: &'a mut Outputs, scope: &'a mut Scope) -> Self {
-        state.effects.soonest_set = i64::MAX;
-        // What is sent at the end must not look late.
-        (out.timestamp, out.source_time) = (state.now, scope.watermark.filter(|_| !scope.ending).unwrap_or(i64::MIN));
-        Self { state, out, scope, started: tick() }
-    }
-
-    #[doc(hidden)]
-    pub fn scope(&mut self) -> &mut Scope {
-        self.scope
-    }
-
+impl Context<'_> {
     /// Whether the container needs control back: to write, to commit, or to let other tasks run. Long work in
     /// [`Task::end`](crate::Task::end) should then pause with [`Step::Again`].
     #[inline(always)]
@@ -219,4 +206,22 @@ pub fn tick() -> u32 {
         });
     });
     TICKS.load(Ordering::Relaxed)
+}
+
+/// The container's side of a callback's context.
+#[easy_ext::ext(ContextControl)]
+pub impl<'a> Context<'a> {
+    /// The context for one callback.
+    #[inline]
+    fn new(state: &'a mut State, out: &'a mut Outputs, scope: &'a mut Scope) -> Self {
+        state.effects.soonest_set = i64::MAX;
+        // What is sent at the end must not look late.
+        (out.timestamp, out.source_time) = (state.now, scope.watermark.filter(|_| !scope.ending).unwrap_or(i64::MIN));
+        Self { state, out, scope, started: tick() }
+    }
+
+    /// What belongs to the task besides its stores.
+    fn scope(&mut self) -> &mut Scope {
+        self.scope
+    }
 }

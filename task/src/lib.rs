@@ -29,13 +29,15 @@ pub use state::{At, Clock, Entry, Scan, State, Store, Timer, Timers};
 pub use task::{Step, Task};
 pub use topic::{Input, Topic};
 
-/// What a container needs to run tasks.
+/// What a container needs to run tasks. Its traits add methods to types that jobs see, and keep them out of their sight.
 pub mod engine {
-    pub use crate::calls::{Calls, Origin};
-    pub use crate::context::{Scope, tick};
+    pub use crate::calls::{Calls, Origin, Replying};
+    pub use crate::context::{ContextControl, Scope, tick};
     pub use crate::dead_letter::DeadLetter;
     pub use crate::feed::{Cursor, Halt};
     pub use crate::job::{Hook, Program, StageProgram, TimeUse};
-    pub use crate::outputs::{Lane, Route};
-    pub use crate::state::{Cache, Disk, Slice, decode_stored, stored_prefix_bytes};
+    pub use crate::outputs::{Lane, OutputsControl, Route};
+    pub use crate::state::{
+        Cache, Disk, DueTimers, Firing, Slice, StateControl, Sweeping, decode_stored, stored_prefix_bytes,
+    };
 }

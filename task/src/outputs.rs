@@ -296,38 +296,7 @@ pub(crate) fn check_size(record: &RawRecord<'_>, max_batch_bytes: usize, packed:
     if content + 2 * HEADER_BYTES > max_batch_bytes { measure(record, max_batch_bytes, packed) } else { Ok(()) }
 }
 
-/// The container's side.
-#[doc(hidden)]
 impl Outputs {
-    pub fn new(lanes: Vec<Lane>) -> Self {
-        let partitions = |lane: &Lane| match lane.route {
-            Route::Keyed(all) | Route::Broadcast(all) => all as usize,
-            Route::OneToOne(_) | Route::PerTask => 1,
-        };
-        let share = OPEN_BYTES / lanes.iter().map(partitions).sum::<usize>().max(1);
-        // Buffers grow by doubling.
-        let batch_bytes = 1 << share.clamp(LEAST_BATCH_BYTES, BATCH_BYTES).ilog2();
-        let lanes = lanes.into_iter().map(|lane| (lane, Vec::new())).collect();
-        Self { batches: Batches { lanes, batch_bytes, ..Batches::default() }, ..Self::default() }
-    }
-
-    /// Has what a callback sends wait in this folder, once it is too much for memory.
-    #[must_use]
-    pub fn spilling_to(mut self, folder: &Path) -> Self {
-        self.batches.full = Backlog::new(Some(folder.into()));
-        self
-    }
-
-    /// Says which task sends from now on.
-    pub fn set_sender(&mut self, partition: u32, stage_tasks: u32, number: u32) {
-        self.batches.sender = Sender { partition, stage_tasks, number };
-    }
-
-    /// Says what time it is by the wall clock.
-    pub fn set_date(&mut self, date: i64) {
-        self.date = date;
-    }
-
     pub(crate) fn send_dead_letter(&mut self, record: &RawRecord<'_>) -> Result<()> {
         let lane = self.batches.lanes.iter().rposition(|(lane, _)| lane.id == Plan::DEAD_LETTERS);
         self.batches.route(lane.expect("the plan gives a lane to whoever writes dead letters"), record, Placing::ByKey)
@@ -342,9 +311,42 @@ impl Outputs {
             Route::PerTask => std::iter::repeat(number).zip(0..0),
         })
     }
+}
+
+/// The container's side of a worker's outputs.
+#[easy_ext::ext(OutputsControl)]
+pub impl Outputs {
+    /// Empty outputs with these lanes.
+    fn new(lanes: Vec<Lane>) -> Self {
+        let partitions = |lane: &Lane| match lane.route {
+            Route::Keyed(all) | Route::Broadcast(all) => all as usize,
+            Route::OneToOne(_) | Route::PerTask => 1,
+        };
+        let share = OPEN_BYTES / lanes.iter().map(partitions).sum::<usize>().max(1);
+        // Buffers grow by doubling.
+        let batch_bytes = 1 << share.clamp(LEAST_BATCH_BYTES, BATCH_BYTES).ilog2();
+        let lanes = lanes.into_iter().map(|lane| (lane, Vec::new())).collect();
+        Self { batches: Batches { lanes, batch_bytes, ..Batches::default() }, ..Self::default() }
+    }
+
+    /// Has what a callback sends wait in this folder, once it is too much for memory.
+    fn spilling_to(mut self, folder: &Path) -> Self {
+        self.batches.full = Backlog::new(Some(folder.into()));
+        self
+    }
+
+    /// Says which task sends from now on.
+    fn set_sender(&mut self, partition: u32, stage_tasks: u32, number: u32) {
+        self.batches.sender = Sender { partition, stage_tasks, number };
+    }
+
+    /// Says what time it is by the wall clock.
+    fn set_date(&mut self, date: i64) {
+        self.date = date;
+    }
 
     /// Tells the next stages of a task's watermark, behind all that it has sent.
-    pub fn announce(&mut self, stage: &graph::Stage, announcement: Announcement) {
+    fn announce(&mut self, stage: &graph::Stage, announcement: Announcement) {
         let audience = Vec::from_iter(self.audience(stage));
         let sent = self.batches.sent;
         let record = envelope::control(Some(announcement), &mut self.envelope);
@@ -353,13 +355,13 @@ impl Outputs {
     }
 
     /// Holds back what is sent from now on, until it is released.
-    pub fn hold(&mut self) {
+    fn hold(&mut self) {
         let full = Backlog::new(self.batches.full.folder());
         self.batches.held = Some(Held { full, open: BatchBuilder::default(), places: Places::new() });
     }
 
     /// Sends what was held back, or drops it.
-    pub fn release(&mut self, send: bool) -> Result<()> {
+    fn release(&mut self, send: bool) -> Result<()> {
         let Some(Held { mut full, mut open, places }) = self.batches.held.take().filter(|_| send) else {
             return Ok(());
         };
@@ -375,7 +377,7 @@ impl Outputs {
     }
 
     /// Finishes all open batches if together they are larger than `bytes`.
-    pub fn finish_over(&mut self, bytes: usize) {
+    fn finish_over(&mut self, bytes: usize) {
         let Batches { lanes, full, .. } = &mut self.batches;
         if lanes.iter().flat_map(|(_, builders)| builders).map(BatchBuilder::bytes).sum::<usize>() > bytes {
             for (lane, (_, builders)) in lanes.iter_mut().enumerate() {
@@ -387,16 +389,18 @@ impl Outputs {
     }
 
     #[inline(always)]
-    pub fn has_full(&self) -> bool {
+    /// Whether a batch is ready to be written.
+    fn has_full(&self) -> bool {
         !self.batches.full.is_empty()
     }
 
     /// The oldest finished batch, with its lane and partition.
-    pub fn take_full(&mut self) -> Result<Option<((usize, u32), OutBatch)>> {
+    fn take_full(&mut self) -> Result<Option<((usize, u32), OutBatch)>> {
         self.batches.full.pop()
     }
 
-    pub fn sent(&self) -> u64 {
+    /// How many records have been sent.
+    fn sent(&self) -> u64 {
         self.batches.sent
     }
 }

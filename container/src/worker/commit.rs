@@ -6,7 +6,7 @@ use grete_core::batch::{BATCH_BYTES, BatchBuilder, RawRecord};
 use grete_core::stored::Stored;
 use grete_core::{Result, now_ms};
 use grete_plan::checkpoint::Checkpoint;
-use grete_task::engine::Hook;
+use grete_task::engine::{Hook, OutputsControl, StateControl};
 
 use super::readers::{Feeds, TaskKey};
 use super::session::Session;

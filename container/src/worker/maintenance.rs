@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use grete_control::messages::WorkerReport;
 use grete_core::metrics::CustomMetric;
 use grete_core::{Result, Split};
+use grete_task::engine::{OutputsControl, StateControl};
 use tokio::task::JoinHandle;
 
 use super::readers::TaskKey;

@@ -13,7 +13,7 @@ use grete_core::query::Findings;
 use grete_core::{Owner, Result};
 use grete_plan::JobModel;
 use grete_plan::time::Over;
-use grete_task::engine::tick;
+use grete_task::engine::{OutputsControl, tick};
 
 use super::commit::Pace;
 use super::delivery::Deliveries;

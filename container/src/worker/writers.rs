@@ -10,7 +10,7 @@ use grete_core::settings::STREAM_TEXT;
 use grete_core::{Error, Owner, Result, Split, StreamName};
 use grete_plan::{JobModel, Plan};
 use grete_task::Outputs;
-use grete_task::engine::{Lane, Route};
+use grete_task::engine::{Lane, OutputsControl, Route};
 
 use super::manner::Manner;
 use super::shared::Shared;

@@ -97,13 +97,11 @@ impl Definition {
     }
 
     /// Its stages and streams.
-    #[doc(hidden)]
     pub fn graph(&self, config: &Config) -> Result<Graph> {
         Ok(self.program(config)?.graph)
     }
 
     /// Its stages with their code.
-    #[doc(hidden)]
     pub fn program(&self, config: &Config) -> Result<Program> {
         let job = Job { draft: Rc::default(), config: Rc::new(config.clone()) };
         (self.declare)(&job);

@@ -52,10 +52,11 @@ pub(super) fn stamped<'a, V: Codec>(
     Ok(scratch)
 }
 
-#[doc(hidden)]
-impl State {
+/// Removing expired entries, a few at a time.
+#[easy_ext::ext(Sweeping)]
+pub impl State {
     /// When [`sweep`](Self::sweep) has work next, by the wall clock.
-    pub fn sweep_due(&self) -> Option<i64> {
+    fn sweep_due(&self) -> Option<i64> {
         self.shelves
             .iter()
             .flatten()
@@ -65,7 +66,7 @@ impl State {
     }
 
     /// Deletes some of the entries that have expired.
-    pub fn sweep(&mut self) -> Result<()> {
+    fn sweep(&mut self) -> Result<()> {
         for shelf in self.shelves.iter_mut().flatten().filter(|shelf| shelf.sweep.due <= self.now) {
             let Kind::Expiring(time_to_live) = shelf.kind else { continue };
             let (mut expired, mut next) = (Vec::new(), None);

@@ -16,12 +16,12 @@ use std::time::Duration;
 pub use cache::{Cache, Disk};
 
 pub(crate) use expiry::EXPIRING;
-pub use expiry::stored_prefix_bytes;
+pub use expiry::{Sweeping, stored_prefix_bytes};
 use grete_core::batch::RawRecord;
 use grete_core::{Error, ErrorKind, Result};
 pub use scan::{Entry, Scan};
 pub use slice::Slice;
-pub use timers::{At, Clock, Timer, Timers};
+pub use timers::{At, Clock, DueTimers, Firing, Timer, Timers};
 
 use crate::Context;
 use crate::codec::{Codec, Field, Owned, encoded};
@@ -271,8 +271,6 @@ impl Context<'_> {
     }
 }
 
-/// The container's side.
-#[doc(hidden)]
 impl State {
     pub(crate) fn add(&mut self, index: usize, name: &str, kind: Kind) {
         self.shelves.resize_with(self.shelves.len().max(index + 1), || None);
@@ -280,37 +278,46 @@ impl State {
         self.shelves[index] =
             Some(Shelf { name: name.into(), kind, cache, max_batch_bytes: usize::MAX, sweep, missed_until: None });
     }
+}
 
+/// The container's side of a task's stores.
+#[easy_ext::ext(StateControl)]
+pub impl State {
     /// Finds a store by name, tells it its changelog's limit, and gives its index.
-    pub fn attach(&mut self, name: &str, max_batch_bytes: usize) -> Result<usize> {
+    fn attach(&mut self, name: &str, max_batch_bytes: usize) -> Result<usize> {
         let is_named = |shelf: &Option<Shelf>| shelf.as_ref().is_some_and(|shelf| shelf.name == name);
         let index = self.shelves.iter().position(is_named).unwrap_or(usize::MAX);
         shelf_at(&mut self.shelves, index)?.max_batch_bytes = max_batch_bytes;
         Ok(index)
     }
 
-    pub fn set_missed_until(&mut self, by_store: &BTreeMap<String, i64>) {
+    /// Says, by store, up to which time it has missed records.
+    fn set_missed_until(&mut self, by_store: &BTreeMap<String, i64>) {
         self.shelves.iter_mut().flatten().for_each(|shelf| shelf.missed_until = by_store.get(&shelf.name).copied());
     }
 
-    pub fn all_missed_until(&self) -> BTreeMap<String, i64> {
+    /// The same, for the checkpoint.
+    fn all_missed_until(&self) -> BTreeMap<String, i64> {
         self.shelves.iter().flatten().filter_map(|shelf| Some((shelf.name.clone(), shelf.missed_until?))).collect()
     }
 
-    pub fn cache(&mut self, index: usize) -> Result<&mut Cache> {
+    /// A store's cache.
+    fn cache(&mut self, index: usize) -> Result<&mut Cache> {
         Ok(&mut shelf_at(&mut self.shelves, index)?.cache)
     }
 
-    pub fn cache_bytes(&self, index: usize) -> usize {
+    /// The memory that a store's cache takes.
+    fn cache_bytes(&self, index: usize) -> usize {
         self.shelves.get(index).and_then(Option::as_ref).map_or(0, |shelf| shelf.cache.bytes())
     }
 
-    pub fn caches(&self) -> impl Iterator<Item = &Cache> {
+    /// Every store's cache.
+    fn caches(&self) -> impl Iterator<Item = &Cache> {
         self.shelves.iter().flatten().map(|shelf| &shelf.cache)
     }
 
     /// Refuses to commit while a buffer holds what a crash would lose.
-    pub fn check_buffers(&self) -> Result<()> {
+    fn check_buffers(&self) -> Result<()> {
         match self.shelves.iter().flatten().find(|shelf| shelf.kind == Kind::Buffer && shelf.cache.is_dirty()) {
             Some(_) => {
                 Err(Error::config("a buffer was not emptied before the commit")
@@ -321,33 +328,34 @@ impl State {
     }
 
     /// Begins a turn at a time by the wall clock.
-    pub fn begin(&mut self, now: i64) {
+    fn begin(&mut self, now: i64) {
         (self.now, self.effects.grown) = (now, 0);
     }
 
+    /// The processing time of the callback at hand.
     #[inline]
-    pub fn now(&self) -> i64 {
+    fn now(&self) -> i64 {
         self.now
     }
 
     /// Whether the container should look at its memory budget.
     #[inline(always)]
-    pub fn has_grown(&self) -> bool {
+    fn has_grown(&self) -> bool {
         self.effects.grown > GROWTH_STRIDE
     }
 
     /// Remembers what is written from now on, until it is released.
-    pub fn hold(&mut self) {
+    fn hold(&mut self) {
         self.effects.undo = Some(Vec::new());
     }
 
     /// Whether anything was written since `hold`.
-    pub fn holds_writes(&self) -> bool {
+    fn holds_writes(&self) -> bool {
         self.effects.undo.as_ref().is_some_and(|undo| !undo.is_empty())
     }
 
     /// Keeps what was written since `hold`, or undoes it.
-    pub fn release(&mut self, keep: bool) -> Result<()> {
+    fn release(&mut self, keep: bool) -> Result<()> {
         for (index, key, value) in self.effects.undo.take().filter(|_| !keep).into_iter().flatten().rev() {
             let cache = self.cache(index)?;
             cache.write(cache.find(&key), &key, value.as_deref());

@@ -10,7 +10,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::Outputs;
 use crate::codec::{Raw, U64, Unit};
-use crate::engine::Scope;
+use crate::engine::{ContextControl, Scope};
 
 type Map = BTreeMap<Vec<u8>, Vec<u8>>;
 

@@ -105,11 +105,14 @@ impl State {
     pub fn cancel_timer<K: Codec>(&mut self, timers: Timers<K>, key: K::View<'_>, time: i64) -> Result<()> {
         self.delete(timers, (time, key))
     }
+}
 
+/// Finding the next timer.
+#[easy_ext::ext(DueTimers)]
+pub impl State {
     /// When the soonest timer by a clock is due, and its store.
-    #[doc(hidden)]
     #[inline]
-    pub fn soonest_timer(&mut self, wanted: Clock) -> Result<Option<(i64, usize)>> {
+    fn soonest_timer(&mut self, wanted: Clock) -> Result<Option<(i64, usize)>> {
         let mut soonest = None;
         for (index, shelf) in self.shelves.iter_mut().enumerate() {
             if let Some(shelf) = shelf
@@ -126,10 +129,11 @@ impl State {
     }
 }
 
-impl Context<'_> {
+/// Firing timers.
+#[easy_ext::ext(Firing)]
+pub impl Context<'_> {
     /// Removes a timed store's soonest entry and, unless it was deleted, hands it to `fire`.
-    #[doc(hidden)]
-    pub fn fire_timer(&mut self, index: usize, fire: impl FnOnce(Timer<'_>, &mut Context) -> Result<()>) -> Result<()> {
+    fn fire_timer(&mut self, index: usize, fire: impl FnOnce(Timer<'_>, &mut Context) -> Result<()>) -> Result<()> {
         let (shelf, mut entry) = (shelf_at(&mut self.state.shelves, index)?, std::mem::take(&mut self.state.firing));
         let bucket = if shelf.cache.timer_queue().0.pop(&mut entry) {
             shelf.load(&entry, &mut self.state.effects)?

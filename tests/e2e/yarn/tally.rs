@@ -53,7 +53,12 @@ impl Tally {
         drop(flowing);
         let fed = feeder.join().unwrap();
         let tallies = job.outputs(fed as usize, "%k\\t%s");
-        let totals = job.brokers.read(&format!("grete.{}.1.changelog.totals", job.name), "%k\\t%s");
+        // Rescaling leaves one changelog, whose name ends in a number.
+        let topics = job.brokers.kcat("-L", b"");
+        let prefix = format!("grete.{}.1.changelog.totals", job.name);
+        let changelogs = Vec::from_iter(topics.split('"').filter(|topic| topic.starts_with(&prefix)));
+        let [changelog] = changelogs[..] else { panic!("not one changelog: {changelogs:?}") };
+        let totals = job.brokers.read(changelog, "%k\\t%s");
         assert_eq!(Written { tallies, dead_letters: Vec::new(), totals }.check(fed), Ok(()));
         job
     }

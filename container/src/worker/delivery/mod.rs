@@ -16,7 +16,7 @@ use grete_core::stored::Stored;
 use grete_core::{Error, Result, StreamName};
 use grete_plan::time::Progress;
 use grete_task::Outputs;
-use grete_task::engine::DeadLetter;
+use grete_task::engine::{DeadLetter, OutputsControl};
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 

@@ -6,7 +6,7 @@ use futures_util::TryStreamExt;
 use grete_control::stored::Batches;
 use grete_core::query::{Findings, StateQuery};
 use grete_core::{Config, Error, Result, Split, now_ms};
-use grete_task::engine::Program;
+use grete_task::engine::{Program, StateControl};
 
 use super::Storage;
 use super::local_copy::{LocalCopy, Tag};

@@ -9,7 +9,7 @@ use grete_core::batch::{BATCH_BYTES, BatchBuilder, RawRecord};
 use grete_core::{Error, Result, Split, now_ms};
 use grete_plan::checkpoint::ChangelogMark;
 use grete_task::State;
-use grete_task::engine::Disk;
+use grete_task::engine::{Disk, StateControl};
 
 use super::Storage;
 use super::local_copy::{LocalCopy, Tag};

@@ -21,7 +21,7 @@ use grete_core::{Culprit, Error, ErrorKind, Result, ResultExt, Split, StreamName
 use grete_plan::checkpoint::{Checkpoint, InputMark};
 use grete_plan::time::{Over, PartitionClock, Progress, Role, Screen};
 use grete_plan::{JobModel, graph};
-use grete_task::engine::{Hook, Scope, StageProgram};
+use grete_task::engine::{ContextControl, Hook, OutputsControl, Scope, StageProgram, StateControl};
 use grete_task::{Context, Outputs, State};
 
 pub(super) use input::Input;

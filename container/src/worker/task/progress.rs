@@ -3,7 +3,7 @@
 use grete_core::Result;
 use grete_plan::envelope::Announcement;
 use grete_plan::time::{self, Over, Progress};
-use grete_task::engine::Hook;
+use grete_task::engine::{DueTimers, Hook, OutputsControl};
 use grete_task::{Clock, Outputs};
 
 use super::{Input, Task, TaskState};

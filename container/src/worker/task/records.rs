@@ -9,7 +9,7 @@ use grete_core::{Culprit, Error, ErrorKind, Result};
 use grete_plan::envelope::{self, Contents};
 use grete_plan::time::{Role, Screen};
 use grete_task::Outputs;
-use grete_task::engine::{Cursor, DeadLetter, Halt, Origin};
+use grete_task::engine::{Cursor, DeadLetter, Halt, Origin, OutputsControl, StateControl};
 
 use super::Task;
 use super::input::Input;

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use grete_core::{Error, Result};
 use grete_task::Outputs;
-use grete_task::engine::Origin;
+use grete_task::engine::{Origin, Replying};
 
 use super::Task;
 use super::records::check_blame;

@@ -6,6 +6,7 @@ use grete_control::messages::{InputReport, Phase, Silence, TaskReport};
 use grete_core::Result;
 use grete_core::query::{Findings, StateQuery};
 use grete_plan::time::Role;
+use grete_task::engine::StateControl;
 
 use super::{Input, Task, TaskState, catch_panic};
 use crate::worker::storage::Replica;

@@ -2,7 +2,7 @@
 
 use grete_core::Result;
 use grete_plan::time::Over;
-use grete_task::engine::{Hook, tick};
+use grete_task::engine::{ContextControl, DueTimers, Firing, Hook, OutputsControl, StateControl, Sweeping, tick};
 use grete_task::{Clock, Outputs, Step};
 
 use super::input::choose;
