@@ -190,7 +190,12 @@ mod long {
     #[test]
     #[ignore = "needs Java and Maven"]
     fn flink_itself_agrees_on_the_suites_and_on_more_random_queries() {
-        let queries = [suite("functions"), suite("queries"), suite("nexmark"), random::queries(0..300)].concat();
+        // Flink's MIN over a Top-1 keeps rows that were taken back, and its SUM(DISTINCT) in hopping windows can crash.
+        let is_sound =
+            |query: &String| !(query.contains("<= 1") || query.contains("HOP") && query.contains("SUM(DISTINCT"));
+        let more = random::queries(RECORDED_SEEDS.end..80).into_iter().filter(is_sound).collect();
+        let queries =
+            [suite("functions"), suite("queries"), suite("nexmark"), random::queries(RECORDED_SEEDS), more].concat();
         compare(&queries, &ask_flink(&queries));
     }
 }

@@ -85,3 +85,22 @@ WITH big AS (SELECT * FROM orders WHERE x > 2), n (k, c) AS (SELECT k, COUNT(*) 
 SELECT * FROM (VALUES (1, 'a', 1.5), (2, 'bcd', 10)) AS t (i, s, d) WHERE i > 0
 SELECT 1 + 1, 'it''s'
 SELECT c.id, t.name FROM clicks c JOIN (VALUES (1, 'one'), (2, 'two')) AS t (k, name) ON c.k = t.k
+-- Several of those together
+SELECT window_start, k, COUNT(*), MAX(x) FROM TABLE(TUMBLE(TABLE clicks, DESCRIPTOR(ts), INTERVAL '20' SECOND)) GROUP BY window_start, window_end, ROLLUP (k)
+SELECT k, window_end, c FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY window_start, window_end ORDER BY c DESC, k) AS n FROM (SELECT window_start, window_end, k, COUNT(*) AS c FROM TABLE(HOP(TABLE clicks, DESCRIPTOR(ts), INTERVAL '10' SECOND, INTERVAL '20' SECOND)) GROUP BY window_start, window_end, k)) WHERE n <= 2
+SELECT id, window_end FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY window_start, window_end, k ORDER BY ts DESC) AS n FROM TABLE(TUMBLE(TABLE clicks, DESCRIPTOR(ts), INTERVAL '20' SECOND))) WHERE n = 1
+SELECT * FROM TABLE(SESSION(TABLE buys PARTITION BY u, DESCRIPTOR(ts), INTERVAL '5' SECOND))
+SELECT a.id, b.id FROM clicks a LEFT JOIN clicks b ON a.u = b.u AND b.ts BETWEEN a.ts + INTERVAL '1' SECOND AND a.ts + INTERVAL '4' SECOND
+SELECT c.id, b.id, d.id FROM clicks c JOIN buys b ON c.k = b.k AND b.ts BETWEEN c.ts - INTERVAL '6' SECOND AND c.ts JOIN clicks d ON d.u = b.u AND d.ts BETWEEN b.ts AND b.ts + INTERVAL '7' SECOND
+SELECT o.id, c.id FROM orders o LEFT JOIN customers c ON o.k = c.id WHERE c.id IS NULL OR c.x > 4
+SELECT o.id, c.id FROM orders o JOIN customers c ON o.u IS NOT DISTINCT FROM c.u AND CAST(o.k AS BIGINT) = CAST(c.k AS DECIMAL(5, 1))
+SELECT k, SUM(x) FROM orders GROUP BY k HAVING SUM(x) > (SELECT MIN(x) FROM customers)
+SELECT id FROM orders WHERE (k, u) IN (SELECT k, u FROM clicks WHERE x > 3)
+SELECT id FROM orders o WHERE x IN (SELECT MAX(x) FROM clicks c WHERE c.k = o.k GROUP BY c.u)
+SELECT id, (SELECT c.u FROM customers c WHERE c.id = o.k) FROM orders o
+SELECT id, SUM(x) OVER (PARTITION BY u ORDER BY ts RANGE BETWEEN INTERVAL '8' SECOND PRECEDING AND CURRENT ROW) - x FROM clicks WHERE k > 1
+CREATE VIEW f AS SELECT * FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY k, u ORDER BY ts) AS n FROM clicks) WHERE n = 1; SELECT window_end, COUNT(*) FROM TABLE(TUMBLE(TABLE f, DESCRIPTOR(ts), INTERVAL '10' SECOND)) GROUP BY window_start, window_end
+SELECT id, n FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY u ORDER BY id DESC) AS n FROM orders) WHERE n BETWEEN 2 AND 3
+SELECT k, SUM(CAST(x AS TINYINT)), AVG(CAST(x AS DECIMAL(5, 1))), MAX(CAST(x AS DECIMAL(5, 1))), MIN(CAST(x AS DOUBLE)), SUM(CAST(x AS FLOAT)), MAX(x > 2) FROM orders GROUP BY k
+SELECT r.x, a, COUNT(*) FROM v GROUP BY r.x, a
+SELECT id, -2 * -3 - 1, 7 / 2 * 2, 2 + 3 % 2, NOT i > 0 AND b, s || 'x' = 'x', 1.50 * 2, -0.5, 10 / 4.0, ROUND(2.5), ROUND(-2.5), CAST(' 5 ' AS INT), CAST(2.567 AS DECIMAL(3, 2)), CAST(1e-4 AS STRING), CAST(123456789e0 AS STRING) FROM v
