@@ -26,7 +26,7 @@ pub struct JobArguments {
     pub job: Option<String>,
     #[command(flatten)]
     config: ConfigArguments,
-    /// Binds an input to a path, -, hdfs:///PATH, kafka://HOST:PORT/TOPIC or embedded:TOPIC
+    /// Binds an input to a path, -, hdfs:///PATH, s3://BUCKET/PATH, kafka://HOST:PORT/TOPIC, postgresql://HOST/DATABASE/TABLE or embedded:TOPIC
     #[arg(long, value_name = "[ID=]URL")]
     input: Vec<String>,
     /// Binds an output; a path names a folder of part files
@@ -129,6 +129,7 @@ impl JobArguments {
             };
             config.set(&JOB_NAME, name);
         }
+        delivery::name_used_columns(&mut config, &graph)?;
         delivery::arrange(&mut config, &graph)?;
         let graph = definition.graph(&config)?;
         Ok(Configured { definition, graph, config })

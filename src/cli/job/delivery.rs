@@ -6,7 +6,7 @@ use grete_connector::system::Patience;
 use grete_core::settings::STREAM_ON_ERROR;
 use grete_core::{Config, Error, Result, ResultExt};
 use grete_plan::Plan;
-use grete_plan::graph::Graph;
+use grete_plan::graph::{Graph, Stream};
 
 /// Adds the settings from which the job's graph gets its deliveries. Its outputs must have been bound.
 pub fn arrange(config: &mut Config, graph: &Graph) -> Result<()> {
@@ -31,6 +31,24 @@ pub fn arrange(config: &mut Config, graph: &Graph) -> Result<()> {
     Ok(())
 }
 
+/// Has only those columns read from Parquet files that the job's types have. Any input of files may turn out to hold some.
+pub fn name_used_columns(config: &mut Config, graph: &Graph) -> Result<()> {
+    let systems = Systems::new(config, Patience::Brief);
+    let mut inputs = Vec::new();
+    for stream in graph.stages.iter().flat_map(|stage| &stage.inputs).map(|input| &input.stream) {
+        let name = if stream.repartition { None } else { Plan::binding(graph, &stream.id, config)? };
+        inputs.extend(name.map(|name| (name, &stream.id, &stream.format.value.schema)));
+    }
+    for (name, id, schema) in &inputs {
+        // A system finds its settings by the path, so they hold for all that read it.
+        let is_agreed = inputs.iter().all(|(other, _, wanted)| other.name != name.name || wanted == schema);
+        if let Some(schema) = schema.as_ref().filter(|_| is_agreed && systems.destination(&name.system).is_ok()) {
+            config.set(&grete_files::USED_COLUMNS.of(id), serde_json::to_string(schema)?);
+        }
+    }
+    Ok(())
+}
+
 /// Refuses outputs that could not be delivered.
 pub async fn check(plan: &Plan, config: &Config, systems: &Systems) -> Result<()> {
     for output in plan.graph.outputs() {
@@ -43,6 +61,11 @@ pub async fn check(plan: &Plan, config: &Config, systems: &Systems) -> Result<()
                     .remedy("bind dead-letters to a topic, or to a folder of text files that is local or on HDFS"));
             }
         } else if config.optional(&DELIVERY_TASKS.of(id))?.is_some() {
+            let is_shared = |other: &&Stream| other.id != *id && plan.streams[&other.id] == *name;
+            if let Some(other) = plan.graph.outputs().into_iter().find(is_shared) {
+                return Err(Error::config(format!("the outputs {id} and {} both go to {name}", other.id))
+                    .remedy("write both to one output"));
+            }
             let delivered = DeliveredOutput::new(id, &name.name, &output.format, config)?;
             destination?.check(&delivered).await.context(|| format!("output {id}"))?;
         }

@@ -13,7 +13,7 @@ use grete_core::{Error, Result, Split, setting};
 
 use crate::file_system::{Entry, FileSystem, Kind, aside, failed};
 use crate::pieces::{Partitions, Piece};
-use crate::read::{Feed, Input, Inputs, Watch, cut};
+use crate::read::{Feed, Input, Inputs, ParquetInput, Watch, cut};
 use crate::{StreamSettings, console, listing};
 
 /// Less than this is read from any host about as quickly as a container could be placed near it.
@@ -140,7 +140,7 @@ impl Catalog {
         .await
     }
 
-    fn input(&self, piece: Piece, from: &Position, is_as_begun: bool, framing: Framing) -> Input {
+    fn input(&self, piece: Piece, from: &Position, is_as_begun: bool, parquet: ParquetInput) -> Input {
         let path = piece.file.path.display();
         let starts_file = piece.bytes.start == 0;
         let name = if starts_file { path.to_string() } else { format!("{path} from byte {} on", piece.bytes.start) };
@@ -157,8 +157,13 @@ impl Catalog {
                 return Err(Error::permanent("it is still open for writing, so its last block cannot be read")
                     .remedy("wait for its writer; if that has died, close it with `hdfs debug recoverLease -path`"));
             }
-            if piece.is_whole() { disk.open(path, 0) } else { cut::open(&*disk, path, piece.bytes.clone(), framing) }
-                .map_err(unreadable)
+            let lines = || cut::open(&*disk, path, piece.bytes.clone(), parquet.framing);
+            match piece.file.kind {
+                Kind::Pipe => disk.open(path, 0),
+                _ if piece.is_whole() => disk.open(path, 0).and_then(|file| parquet.or_text(&piece, file)),
+                _ => parquet.of_split(&piece).and_then(|rows| rows.map_or_else(lines, Ok)),
+            }
+            .map_err(unreadable)
         };
         Input { name, starts_file, open: Box::new(open) }
     }
@@ -178,14 +183,15 @@ fn changed() -> Error {
 
 impl Inputs for Catalog {
     fn find(&self, split: &Split, from: &Position, framing: Framing) -> Result<Feed> {
+        let parquet = ParquetInput::new(&self.disk, &self.settings, &split.stream, framing)?;
         if self.is_watched(&split.stream) {
-            return Ok(Feed::Folder(Box::new(Watch::new(self.disk.clone(), &split.stream, from)?)));
+            return Ok(Feed::Folder(Box::new(Watch::new(self.disk.clone(), &split.stream, from, parquet)?)));
         }
         let pieces = self.pieces(split)?;
         let is_as_begun = from.identity.as_ref().is_none_or(|then| *then == identity(&pieces));
         if !is_as_begun && pieces.len() > 1 {
             return Err(changed().context(format!("cannot read a file of {}", split.stream)));
         }
-        Ok(Feed::Files(pieces.into_iter().map(|piece| self.input(piece, from, is_as_begun, framing)).collect()))
+        Ok(Feed::Files(pieces.into_iter().map(|piece| self.input(piece, from, is_as_begun, parquet.clone())).collect()))
     }
 }

@@ -1,14 +1,18 @@
 //! Files as streams: lines or CSV rows in, part files out.
 //!
 //! It registers four systems: `files` and `hdfs`, whose URLs are paths, folders and globs; `console`, whose URL is
-//! `-`; and `folder-log`, which keeps a bounded job's own streams in a folder.
+//! `-`; and `folder-log`, which keeps a bounded job's own streams in a folder. The feature `s3` adds a system of that
+//! name, and `parquet` that format.
 
 mod catalog;
 mod compression;
 mod console;
+mod deliver;
 mod download;
 mod file_system;
 mod folders;
+#[cfg(feature = "parquet")]
+mod hive;
 mod listing;
 mod log;
 mod pieces;
@@ -19,6 +23,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use grete_connector::delivery::Destination;
 use grete_connector::system::{
     At, Extent, Folders, Holdup, Location, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System,
     SystemProvider, Target, Writer, async_trait,
@@ -34,7 +39,7 @@ pub use crate::console::{is_closed_pipe, print};
 pub use crate::download::download;
 use crate::file_system::hdfs::{self, Hdfs};
 use crate::file_system::{Entry, FileSystem, Kind, LocalDisk, aside};
-pub use crate::read::COLUMNS as CSV_COLUMNS;
+pub use crate::read::{COLUMNS as CSV_COLUMNS, USED_COLUMNS};
 use crate::read::{CsvSettings, FileReader};
 use crate::write::{PartWriter, Rolling};
 
@@ -147,6 +152,14 @@ impl System for Files {
         Some(self)
     }
 
+    fn destination(self: Rc<Self>) -> Option<Rc<dyn Destination>> {
+        Some(self)
+    }
+
+    fn settings_for_other_hosts(&self) -> Result<Vec<(String, String)>> {
+        Ok(self.disk.settings_for_other_hosts())
+    }
+
     fn is_shared(&self) -> bool {
         self.disk.is_shared()
     }
@@ -156,7 +169,7 @@ impl System for Files {
     }
 
     fn log_for_bounded_jobs(&self) -> Option<&'static str> {
-        self.disk.is_shared().then_some(log::NAME)
+        (self.disk.is_shared() && self.disk.can_sync()).then_some(log::NAME)
     }
 }
 
@@ -233,11 +246,15 @@ impl Sink for Files {
     }
 
     async fn writer(&self) -> Result<Box<dyn Writer>> {
+        if !self.disk.can_sync() {
+            return Err(deliver::only_by_jobs("S3"));
+        }
         Ok(Box::new(PartWriter::new(self.disk.clone(), self.settings.clone(), self.rolling)))
     }
 
     async fn complete(&self, stream: &str) -> Result<()> {
         let folder = PathBuf::from(stream);
-        aside(&self.disk, move |disk| write::complete(disk, &folder)).await
+        aside(&self.disk, move |disk| deliver::mark_all(disk, &folder).and_then(|()| write::complete(disk, &folder)))
+            .await
     }
 }

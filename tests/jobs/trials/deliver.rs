@@ -53,3 +53,13 @@ pub fn names(job: &Job) {
     let found = numbers.lookup::<Json<Named>, _>("names", Duration::from_secs(60), move |number| rows.get(number));
     found.left::<Utf8>(|_, (), row| row.map_or("nobody", |row| &row.name)).write(Topic::new("output"));
 }
+
+/// Counts orders by the hour, those in files together with those that come live.
+pub fn history(job: &Job) {
+    let read = |id| {
+        let input = Input::new(Topic::<Unit, Json<Order>>::new(id));
+        job.read(input.event_time(|order| Ok(order.value.at.as_millisecond()))).key_by::<Utf8>(|_, _| "all")
+    };
+    let hours = read("past").merge(&read("live")).window(Windows::tumbling(Duration::from_secs(3600)));
+    hours.count("hours").write(Topic::new("output"));
+}

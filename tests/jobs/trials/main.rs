@@ -21,6 +21,7 @@ fn main() -> ExitCode {
             .job("fan-out", small::fan_out)
             .job("minutes", small::minutes)
             .job("depend", depend::job)
+            .job("history", deliver::history)
             .job("names", deliver::names)
             .job("obey", obey::job)
             .job("orders", deliver::orders)

@@ -2,6 +2,8 @@
 
 pub mod hdfs;
 mod local;
+#[cfg(feature = "s3")]
+mod s3;
 
 use std::io::{self, Read, Write};
 use std::ops::Range;
@@ -62,6 +64,16 @@ pub trait FileSystem: Send + Sync {
     fn remove(&self, path: &Path) -> io::Result<()>;
     /// Removes a folder with all that is in it, at once as far as others can tell.
     fn remove_folder(&self, path: &Path) -> io::Result<()>;
+
+    /// Whether a file can be made durable while it grows. An object store's cannot.
+    fn can_sync(&self) -> bool {
+        true
+    }
+
+    /// The settings that other hosts need to reach it.
+    fn settings_for_other_hosts(&self) -> Vec<(String, String)> {
+        Vec::new()
+    }
 
     /// Makes all of a file readable that its writer, who may have died, has synced.
     fn settle(&self, _path: &Path) -> io::Result<()> {

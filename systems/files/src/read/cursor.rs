@@ -109,7 +109,7 @@ impl Cursor {
             self.cut().map_err(|error| {
                 // A file system waits out its own outages, and a damaged file will not do better next time.
                 (error.context(format!("cannot read {}", self.name)).with_kind(ErrorKind::Permanent))
-                    .remedy("check that it is a whole text file, and that you may read it")
+                    .remedy("check that it is a whole file of text or Parquet, and that you may read it")
             })?;
         }
         let next = self.records.next;

@@ -9,6 +9,7 @@ mod cursor;
 pub mod cut;
 mod json_document;
 mod lines;
+mod parquet;
 #[cfg(test)]
 mod tests;
 mod unpack;
@@ -26,6 +27,7 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use self::bookmark::Trail;
 pub use self::csv_layout::{COLUMNS, CsvSettings};
 use self::cursor::{Cursor, Cutting};
+pub use self::parquet::{ParquetInput, USED_COLUMNS};
 pub use self::watch::Watch;
 use crate::StreamSettings;
 

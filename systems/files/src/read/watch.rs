@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 use grete_connector::system::{Chunk, Position, Subscription};
 use grete_core::{Error, Result};
 
-use super::Input;
 use super::bookmark::{Bookmark, Change, Mark, Trail};
 use super::cursor::{Cursor, Cutting};
+use super::{Input, ParquetInput};
 use crate::file_system::{Entry, FileSystem, failed};
+use crate::pieces::Piece;
 use crate::{Compression, listing};
 
 /// How often the folder is looked at. A file is read once two listings in a row show it unchanged.
@@ -29,6 +30,7 @@ const UNFINISHED: [&str; 8] =
 pub struct Watch {
     disk: Arc<dyn FileSystem>,
     stream: String,
+    parquet: ParquetInput,
     pub trail: Trail,
     ahead: Bookmark,
     next: i64,
@@ -53,7 +55,7 @@ struct Look {
 }
 
 impl Watch {
-    pub fn new(disk: Arc<dyn FileSystem>, stream: &str, from: &Position) -> Result<Self> {
+    pub fn new(disk: Arc<dyn FileSystem>, stream: &str, from: &Position, parquet: ParquetInput) -> Result<Self> {
         let ahead = match &from.identity {
             Some(stored) => Bookmark::parse(stored)?,
             None if from.offset == 0 => Bookmark::default(),
@@ -63,7 +65,17 @@ impl Watch {
         };
         let trail = Trail::new(ahead.clone());
         let stream = stream.into();
-        Ok(Self { disk, stream, trail, ahead, next: from.offset, cursor: None, due: VecDeque::new(), last: None })
+        Ok(Self {
+            disk,
+            stream,
+            parquet,
+            trail,
+            ahead,
+            next: from.offset,
+            cursor: None,
+            due: VecDeque::new(),
+            last: None,
+        })
     }
 
     /// The next chunk, which is empty if there is no new file. It blocks for a second at most.
@@ -106,7 +118,10 @@ impl Watch {
         if self.ahead.current.is_none() {
             self.note(Change::Began(mark));
         }
-        let input = Input { name: file.path.display().to_string(), starts_file: true, open: Box::new(|| Ok(text)) };
+        let name = file.path.display().to_string();
+        let piece = Piece { bytes: 0..file.bytes, file };
+        let parquet = self.parquet.clone();
+        let input = Input { name, starts_file: true, open: Box::new(move || Ok(parquet.or_text(&piece, text)?)) };
         self.cursor = Some(Cursor::new(subscription, vec![input], self.ahead.base..self.next, cutting.clone()));
         Ok(())
     }

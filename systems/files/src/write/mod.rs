@@ -15,7 +15,8 @@ use grete_core::{Config, Error, Result, Split, setting};
 use tokio::sync::Mutex;
 
 use self::partition::{HIDDEN_PREFIX, Partition};
-use self::time_folders::{TIME_FOLDERS, TimeFolders};
+pub use self::time_folders::{TIME_FOLDERS, TimeFolders};
+use crate::deliver::{is_parquet, only_by_jobs};
 use crate::file_system::{FileSystem, Kind, failed};
 use crate::{COMPRESSION, Compression, StreamSettings};
 
@@ -31,8 +32,8 @@ setting! {
 /// When a part file is finished.
 #[derive(Clone, Copy)]
 pub struct Rolling {
-    bytes: u64,
-    age: Duration,
+    pub bytes: u64,
+    pub age: Duration,
 }
 
 impl Rolling {
@@ -147,6 +148,7 @@ impl Writer for PartWriter {
     async fn write(&mut self, to: &Split, batch: OutBatch) -> Result<()> {
         let layout = match self.layouts.entry(to.stream.clone()) {
             Entry::Occupied(layout) => layout.into_mut(),
+            Entry::Vacant(_) if is_parquet(&self.settings, &to.stream)? => return Err(only_by_jobs("Parquet")),
             Entry::Vacant(place) => place.insert(Layout {
                 time_folders: self.settings.of(&to.stream, &TIME_FOLDERS)?,
                 compression: self.settings.of(&to.stream, &COMPRESSION)?,

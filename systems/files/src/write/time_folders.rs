@@ -34,7 +34,7 @@ impl Value for TimeFolders {
 }
 
 impl TimeFolders {
-    fn folder(&self, minute: i64) -> Result<String, jiff::Error> {
+    pub fn folder(&self, minute: i64) -> Result<String, jiff::Error> {
         jiff::fmt::strtime::format(&self.0, Timestamp::from_millisecond(minute.saturating_mul(MINUTE_MS))?)
     }
 

@@ -1,12 +1,17 @@
 //! Outputs that follow committed records, on servers that each test starts for itself.
 
 mod database;
+mod debezium;
+mod lake;
+mod parquet;
 mod postgres;
+mod s3;
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use grete_connector::Systems;
-use grete_connector::delivery::{DeliveredOutput, DeliveryTask, Receipt};
+use grete_connector::delivery::{DeliveredOutput, DeliveryTask, Destination, Receipt};
 use grete_connector::system::Patience;
 use grete_core::batch::RawRecord;
 use grete_core::format::RecordFormat;
@@ -30,7 +35,7 @@ const ORDERS: &str = r#"{"id":1,"note":"tab\t \\N 'q' \"é\"\n\\.","price":0.1,"
 "#;
 
 /// Copies numbered rows from Kafka to an output while the job is killed and paused, and its server is harmed.
-/// `has_all` says whether so many good rows have arrived. It checks that each bad one is a dead letter, once.
+/// `has_rows` says whether so many good rows have arrived. It checks that each bad one is a dead letter, once.
 fn suffer(sandbox: &Sandbox, output: &str, mut harm_server: impl FnMut(), has_rows: impl Fn(u64) -> bool) {
     let brokers = Brokers::shared();
     let (topic, name) = (unique("rows"), unique("suffer"));
@@ -84,8 +89,8 @@ fn all_once() -> String {
     format!("{0}|{0}|{1}", good.clone().count(), good.sum::<u64>())
 }
 
-/// Publishes the rows with `n` of 0 and 1, each once, although a predecessor tries to publish 1 and 2 as well.
-fn fence_a_predecessor(mut config: Config, url: &str) {
+/// An output with the column `n`, and its one task.
+fn destination(mut config: Config, url: &str) -> (Rc<dyn Destination>, DeliveredOutput, DeliveryTask) {
     let name = grete_connector::locate(&mut config, url).unwrap();
     config.bind("output", &name);
     config.insert("streams.output.schema", "n BIGINT");
@@ -93,10 +98,15 @@ fn fence_a_predecessor(mut config: Config, url: &str) {
     format.value.name = "json".into();
     let output = DeliveredOutput::new("output", &name.name, &format, &config).unwrap();
     let task = DeliveryTask { lineage: "0123".into(), partition: 0, partitions: 1, stops_at_bad_records: true };
+    (Systems::new(&config, Patience::Endless).destination(&name.system).unwrap(), output, task)
+}
+
+/// Publishes the rows with `n` of 0 and 1, each once, although a predecessor tries to publish 1 and 2 as well.
+fn fence_a_predecessor(config: Config, url: &str) {
+    let (destination, output, task) = destination(config, url);
     let row = |offset, value: &'static str| RawRecord { offset, value: Some(value.as_bytes()), ..RawRecord::default() };
     let up_to = |next| Receipt { next, rejected: Vec::new() };
     let run = async {
-        let destination = Systems::new(&config, Patience::Endless).destination(&name.system)?;
         let (mut zombie, _) = destination.open(&output, &task).await?;
         zombie.add(&row(0, r#"{"n":0}"#))?;
         zombie.publish(up_to(1)).await?;
@@ -115,4 +125,15 @@ fn fence_a_predecessor(mut config: Config, url: &str) {
         Ok(())
     };
     grete_connector::block_on(run).unwrap();
+}
+
+#[test]
+fn a_jobs_crate_compiles_none_of_this_unless_it_asks() {
+    let crates_of = |package: &str| {
+        let mut cargo = std::process::Command::new(env!("CARGO"));
+        cargo.args(["tree", "--locked", "--edges=normal", "--prefix=none", "--package", package]);
+        let tree = crate::support::kafka::output(cargo.current_dir(env!("CARGO_MANIFEST_DIR")), b"");
+        ["parquet ", "object_store ", "tokio-postgres "].map(|name| tree.lines().any(|line| line.starts_with(name)))
+    };
+    assert_eq!((crates_of("grete"), crates_of("package-template")), ([true; 3], [false; 3]));
 }

@@ -9,8 +9,8 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::database::{Database, PASSWORD};
-use super::{ORDERS, all_once, fence_a_predecessor, suffer};
-use crate::support::sandbox::{GRETE, Sandbox, example, sorted, until};
+use super::{ORDERS, all_once, destination, fence_a_predecessor, suffer};
+use crate::support::sandbox::{GRETE, Running, Sandbox, example, sorted, until};
 use crate::support::streams::seed;
 
 #[test]
@@ -143,6 +143,17 @@ fn a_job_waits_for_its_database_and_says_so_and_a_predecessor_cannot_write() {
     database.own("CREATE TABLE rows (n bigint); CREATE TABLE fenced (n bigint)");
     fence_a_predecessor(Config::default(), &database.url("fenced"));
     assert_eq!(database.sql("SELECT * FROM fenced ORDER BY n"), "0\n1");
+
+    // What a predecessor holds that was paused in the middle of a transaction.
+    let mut psql = std::process::Command::new("psql");
+    psql.arg(format!("postgresql://grete:{PASSWORD}@{}/shop?application_name=grete%200123", database.address()));
+    psql.args(["-Xc", "DELETE FROM grete_receipts; SELECT pg_sleep(600)"]);
+    let mut paused = Running::new(psql);
+    let sleepers = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+    until("it holds its locks", || database.sql(sleepers) == "1");
+    let (destination, output, task) = destination(Config::default(), &database.url("fenced"));
+    assert_eq!(grete_connector::block_on(async { Ok(destination.open(&output, &task).await?.1.next) }), Ok(5));
+    assert!(!paused.wait().success());
 
     sandbox.feed("produce embedded:rows", "{\"n\":1}\n");
     let url = format!("postgresql://grete@{}/shop/rows", database.address());

@@ -1,0 +1,234 @@
+//! Delivers committed records as files that are written in one go: Parquet anywhere, and text where files cannot grow.
+//!
+//! Records wait in a spool until the roll settings say. Then each folder's become one hidden file, a manifest names
+//! them all together with the receipt, and they are renamed into sight.
+
+mod encoding;
+mod manifests;
+mod markers;
+mod spool;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use grete_connector::delivery::{DeliveredOutput, Delivery, DeliveryTask, Destination, Receipt};
+use grete_connector::system::async_trait;
+use grete_core::batch::RawRecord;
+use grete_core::{Error, Result, ResultExt, choices, setting};
+
+use self::encoding::{Encoding, Scratch};
+use self::manifests::{Manifest, Manifests};
+use self::markers::Markers;
+pub use self::markers::mark_all;
+use self::spool::Spool;
+use crate::file_system::{FileSystem, aside, failed};
+use crate::write::{Rolling, TIME_FOLDERS, TimeFolders};
+use crate::{COMPRESSION, Files, StreamSettings};
+
+const MINUTE_MS: i64 = 60_000;
+/// A manifest names them all, so with this many folders, or this much on the local disk, all files are finished.
+const MOST_FOLDERS: usize = 10_000;
+const MOST_SPOOLED: u64 = 4 << 30;
+
+setting! {
+    /// What an output's files are: by default Parquet if its folder's name ends in `.parquet`.
+    FORMAT: FileFormat = ["streams.*.file.format"];
+    /// The columns that name a Parquet output's folders, as in Hive.
+    PARTITION_BY: Vec<String> = ["streams.*.partition.by"];
+}
+
+choices! {
+    /// What an output's files are.
+    enum FileFormat {
+        Text = "text",
+        Parquet = "parquet",
+    }
+}
+
+pub fn is_parquet(settings: &StreamSettings, stream: &str) -> Result<bool> {
+    let is_named_so = stream.trim_end_matches('/').to_ascii_lowercase().ends_with(".parquet");
+    Ok(settings.of(stream, &FORMAT)?.map_or(is_named_so, |format| format == FileFormat::Parquet))
+}
+
+/// The error for a writer that is no delivery.
+pub fn only_by_jobs(what: &str) -> Error {
+    Error::config(format!("{what} can be written only as a job's output"))
+        .remedy("use `grete run copy --input FILE --output URL`")
+}
+
+impl Files {
+    fn encoding(&self, output: &DeliveredOutput) -> Result<Encoding> {
+        let compression = self.settings.of(&output.stream, &COMPRESSION)?;
+        let partition_by = self.settings.of(&output.stream, &PARTITION_BY)?.unwrap_or_default();
+        if is_parquet(&self.settings, &output.stream)? {
+            return Encoding::parquet(output, &partition_by, compression);
+        } else if !partition_by.is_empty() {
+            return Err(Error::config("text files cannot be partitioned by columns")
+                .remedy("write Parquet, or sort them into folders by time with time.folders"));
+        }
+        Ok(Encoding::Text { framing: output.format.value.framing, compression })
+    }
+}
+
+#[async_trait(?Send)]
+impl Destination for Files {
+    fn needs_delivery(&self, stream: &str) -> Result<bool> {
+        Ok(!self.disk.can_sync()
+            || is_parquet(&self.settings, stream)?
+            || self.settings.of(stream, &PARTITION_BY)?.is_some())
+    }
+
+    fn needs_time(&self, stream: &str) -> Result<bool> {
+        Ok(self.settings.of(stream, &TIME_FOLDERS)?.is_some())
+    }
+
+    async fn check(&self, output: &DeliveredOutput) -> Result<()> {
+        self.encoding(output).map(drop)
+    }
+
+    async fn open(&self, output: &DeliveredOutput, task: &DeliveryTask) -> Result<(Box<dyn Delivery>, Receipt)> {
+        let encoding = Arc::new(self.encoding(output)?);
+        let folder = PathBuf::from(&output.stream);
+        let task = task.clone();
+        let (manifests, manifest) = aside(&self.disk, move |disk| Manifests::take_over(disk, folder, task)).await?;
+        let time_folders = self.settings.of(&output.stream, &TIME_FOLDERS)?.map(Arc::new);
+        let delivery = FileDelivery {
+            disk: self.disk.clone(),
+            manifests,
+            rolling: self.rolling,
+            shrinking: encoding.usual_shrinking(),
+            encoding,
+            markers: Markers::new(time_folders.clone(), manifest.watermark, manifest.unmarked),
+            time_folders,
+            spool: Spool::default(),
+            scratch: Scratch::default(),
+            minute: None,
+        };
+        Ok((Box::new(delivery), manifest.receipt))
+    }
+}
+
+struct FileDelivery {
+    disk: Arc<dyn FileSystem>,
+    manifests: Manifests,
+    encoding: Arc<Encoding>,
+    rolling: Rolling,
+    /// The size of a file over what it took in the spool.
+    shrinking: f64,
+    time_folders: Option<Arc<TimeFolders>>,
+    markers: Markers,
+    spool: Spool,
+    scratch: Scratch,
+    /// The minute of the last record, and its folder.
+    minute: Option<(i64, String)>,
+}
+
+#[async_trait(?Send)]
+impl Delivery for FileDelivery {
+    fn add(&mut self, record: &RawRecord<'_>) -> Result<()> {
+        self.scratch.folder.clear();
+        if let Some(time_folders) = &self.time_folders {
+            let minute = record.timestamp.div_euclid(MINUTE_MS);
+            if self.minute.as_ref().is_none_or(|(last, _)| *last != minute) {
+                let folder = time_folders.folder(minute).context(|| format!("its time is {}", record.timestamp))?;
+                self.minute = Some((minute, folder));
+            }
+            self.scratch.folder.extend(self.minute.iter().map(|(_, folder)| folder.as_str()));
+        }
+        let time_folder = self.scratch.folder.len();
+        self.encoding.record(record, &mut self.scratch)?;
+        self.markers.note(&self.scratch.folder[..time_folder], record.timestamp);
+        self.spool.push(&self.scratch.folder, &self.scratch.bytes);
+        Ok(())
+    }
+
+    async fn make_room(&mut self) -> Result<()> {
+        self.spool.make_room().context(|| "cannot set records aside in a temporary file")
+    }
+
+    fn advance(&mut self, watermark: i64) {
+        self.markers.advance(watermark);
+    }
+
+    fn has_news(&self) -> bool {
+        self.markers.has_news()
+    }
+
+    fn is_full(&self) -> bool {
+        self.spool.largest() as f64 * self.shrinking >= self.rolling.bytes as f64
+            || self.spool.folders().len() >= MOST_FOLDERS
+            || self.spool.spilled() >= MOST_SPOOLED
+    }
+
+    fn longest_wait(&self) -> Duration {
+        self.rolling.age
+    }
+
+    async fn publish(&mut self, receipt: Receipt) -> Result<Receipt> {
+        let was_full = self.is_full();
+        let spool = std::mem::take(&mut self.spool);
+        let encoding = self.encoding.clone();
+        let mut manifests = self.manifests.clone();
+        let mut markers = self.markers.clone();
+        let manifest = markers.record_in(Manifest { receipt: receipt.clone(), ..Manifest::default() });
+        let publish = move |disk: &dyn FileSystem| {
+            let written = write_parts(disk, &spool, &encoding, &manifests, manifest);
+            let (manifest, shrinking) = written.map_err(|error| manifests.unless_superseded(disk, error))?;
+            manifests.append(disk, manifest)?;
+            markers.mark(disk, &manifests)?;
+            Ok((manifests, markers, shrinking))
+        };
+        let (manifests, markers, shrinking) = aside(&self.disk, publish).await?;
+        self.manifests = manifests;
+        self.markers = markers;
+        self.shrinking = shrinking.filter(|_| was_full).unwrap_or(self.shrinking);
+        Ok(receipt)
+    }
+}
+
+/// Writes a hidden file for each folder, and adds them to a manifest. Says how much the largest has shrunk.
+fn write_parts(
+    disk: &dyn FileSystem,
+    spool: &Spool,
+    encoding: &Encoding,
+    manifests: &Manifests,
+    mut manifest: Manifest,
+) -> Result<(Manifest, Option<f64>)> {
+    let mut shrinking = None;
+    for (name, folder) in spool.folders() {
+        let part = manifests.new_part(manifest.parts.len(), name, encoding.suffix());
+        let path = manifests.hidden(&part);
+        let unwritten = |error| failed("write", &path, error);
+        let mut file = Counted { file: disk.create(&path).map_err(unwritten)?, bytes: 0, failure: None };
+        let encoded = encoding.write(spool.read(folder), &mut file);
+        file.failure.map_or(encoded, |error| Err(unwritten(error)))?;
+        file.file.finish().map_err(unwritten)?;
+        if folder.bytes == spool.largest() {
+            shrinking = Some(file.bytes as f64 / folder.bytes as f64);
+        }
+        manifest.parts.push(part);
+    }
+    Ok((manifest, shrinking))
+}
+
+/// Counts what is written, and keeps a failure's kind, which an encoder would hide.
+struct Counted<W> {
+    file: W,
+    bytes: usize,
+    failure: Option<std::io::Error>,
+}
+
+impl<W: Write> Write for Counted<W> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        let written = self.file.write(bytes).map_err(|error| self.failure.get_or_insert(error).kind())?;
+        self.bytes += written;
+        Ok(written)
+    }
+
+    /// Finishing the file does that.
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}

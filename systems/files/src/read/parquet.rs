@@ -1,0 +1,85 @@
+//! Reads Parquet files as lines of JSON. They are known by their first bytes, whatever their names.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use grete_connector::system::Framing;
+use grete_core::config::Value;
+use grete_core::schema::Schema;
+use grete_core::{Result, setting};
+
+use super::cursor::Text;
+use crate::StreamSettings;
+use crate::file_system::FileSystem;
+use crate::pieces::Piece;
+
+setting! {
+    /// The columns that a job uses of an input's Parquet files. The command line takes them from the job's types.
+    pub USED_COLUMNS: UsedColumns = ["streams.*.parquet.columns"];
+}
+
+/// A schema, as JSON.
+pub struct UsedColumns(Schema);
+
+impl Value for UsedColumns {
+    fn parse(text: &str) -> Result<Self, String> {
+        serde_json::from_str(text).map(Self).map_err(|_| "a schema in JSON".into())
+    }
+}
+
+/// How a stream's Parquet files are read.
+#[derive(Clone)]
+pub struct ParquetInput {
+    disk: Arc<dyn FileSystem>,
+    #[cfg_attr(not(feature = "parquet"), expect(dead_code))]
+    columns: Option<Schema>,
+    pub framing: Framing,
+}
+
+impl ParquetInput {
+    pub fn new(disk: &Arc<dyn FileSystem>, settings: &StreamSettings, stream: &str, framing: Framing) -> Result<Self> {
+        Ok(Self { disk: disk.clone(), columns: settings.of(stream, &USED_COLUMNS)?.map(|used| used.0), framing })
+    }
+
+    /// The rows of a piece if its file is Parquet, and else the bytes that were given, which are the file's from its start.
+    pub fn or_text(&self, piece: &Piece, mut file: Text) -> io::Result<Text> {
+        let mut head = Vec::new();
+        file.by_ref().take(5).read_to_end(&mut head)?;
+        if is_parquet(&head) { self.rows(piece) } else { Ok(Box::new(io::Cursor::new(head).chain(file))) }
+    }
+
+    /// The rows of a piece of a file that is split, if that is Parquet.
+    pub fn of_split(&self, piece: &Piece) -> io::Result<Option<Text>> {
+        let (_, head) = self.disk.read(&piece.file.path, &|size| 0..size.min(5))?;
+        is_parquet(&head).then(|| self.rows(piece)).transpose()
+    }
+
+    fn rows(&self, piece: &Piece) -> io::Result<Text> {
+        match self.framing {
+            Framing::CsvRows => {
+                Err(io::Error::other("it is a Parquet file, whose rows are read as Json<T> and not as CSV"))
+            }
+            _ => self.decode(piece),
+        }
+    }
+
+    #[cfg(not(feature = "parquet"))]
+    fn decode(&self, _: &Piece) -> io::Result<Text> {
+        Err(io::Error::other("it is a Parquet file, and this program was built without grete's feature \"parquet\""))
+    }
+
+    #[cfg(feature = "parquet")]
+    fn decode(&self, Piece { file, bytes }: &Piece) -> io::Result<Text> {
+        let constants = crate::hive::columns_of(&file.path);
+        let selection = grete_parquet::Selection { bytes: bytes.clone(), columns: self.columns.clone(), constants };
+        let disk = self.disk.clone();
+        let path = file.path.clone();
+        let fetch = move |bytes: std::ops::Range<u64>| Ok(disk.read(&path, &|_| bytes.clone())?.1);
+        Ok(Box::new(grete_parquet::JsonLines::open(Arc::new(fetch), file.bytes, &selection)?))
+    }
+}
+
+/// Text may begin with the same four letters, but not with Thrift's field header after them.
+fn is_parquet(head: &[u8]) -> bool {
+    matches!(head, [b'P', b'A', b'R', b'1', 0x15 | 0x16 | 0x18 | 0x19])
+}
