@@ -107,9 +107,13 @@ impl Reading {
                 .map(|at| Expr::column(*at, source.columns[*at].1.clone())),
         );
         let layout = &source.connection.layout;
-        let mut input = Input::new(Topic::<Bytes, Bytes>::named(id).with_format(layout.describe(&source.columns)));
         let decoder =
             Rc::new(Decoder { needs: layout.needs(&need.with(&time).with(&key)), time, source: source.clone() });
+        // Of a Parquet file, only the columns in the schema are read.
+        let mut format = layout.describe(&source.columns);
+        let mut is_used = (0..).map(|at| decoder.needs[1].of(at).is_any());
+        format.value.schema.iter_mut().for_each(|schema| schema.columns.retain(|_| is_used.next() == Some(true)));
+        let mut input = Input::new(Topic::<Bytes, Bytes>::named(id).with_format(format));
         let decoded = Rc::new(RefCell::new(Vec::new()));
         if is_looked_up {
             input = input.broadcast().bootstrap();

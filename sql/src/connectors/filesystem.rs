@@ -1,4 +1,4 @@
-//! Files, here or on HDFS.
+//! Files, here, on HDFS or on S3.
 
 use grete_core::format::Framing;
 
@@ -16,11 +16,21 @@ pub fn open(request: &Request) -> Checked<Connection> {
         url: path.strip_prefix("file:").filter(|rest| !rest.starts_with("//")).unwrap_or(path).into(),
         ..Binding::default()
     };
-    if !request.partitioned_by.is_empty() {
-        return Err(unsupported(options.at, "PARTITIONED BY", "remove it"));
-    }
-    let layout =
-        Layout::of_part(request.part(format, (0..request.columns.len()).collect(), "")?, request.columns.len());
+    let columns = (0..request.columns.len()).collect();
+    let part = if options.text(format) == Some("parquet") {
+        let compression = options.choice("parquet.compression", &["snappy", "zstd"])?;
+        if !request.is_read {
+            binding.stream.push(("file.format", "parquet".into()));
+            binding.stream.push(("compression", compression.into()));
+            binding.stream.push(("partition.by", request.names(request.partitioned_by)));
+        }
+        request.rows(columns, false)
+    } else if request.partitioned_by.is_empty() {
+        request.part(format, columns, "")?
+    } else {
+        return Err(unsupported(options.at, "PARTITIONED BY in this format", "use parquet, or remove it"));
+    };
+    let layout = Layout::of_part(part, request.columns.len());
     if layout.value.format.name() == "avro-confluent" {
         return Err(unsupported(options.place(format), "avro-confluent in files", "use json or csv"));
     } else if !request.is_read && layout.value.format.framing() == Framing::CsvRows {

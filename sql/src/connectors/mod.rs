@@ -2,6 +2,7 @@
 
 mod datagen;
 mod filesystem;
+mod jdbc;
 mod kafka;
 mod layout;
 
@@ -12,17 +13,19 @@ pub use layout::{Layout, Metadata, Part, Written};
 
 use crate::data::Type;
 use crate::expr::Expr;
+use crate::formats::json::{Json, Reading, Writing};
 use crate::formats::results::Results;
 use crate::options::Options;
 use crate::problem::{Checked, unsupported};
 
 type Open = fn(&Request) -> Checked<Connection>;
 
-const CONNECTORS: [(&str, Open); 8] = [
+const CONNECTORS: [(&str, Open); 9] = [
     ("blackhole", blackhole),
     ("datagen", datagen::open),
     ("embedded", kafka::open),
     ("filesystem", filesystem::open),
+    ("jdbc", jdbc::open),
     ("kafka", kafka::open),
     ("print", print),
     ("upsert-embedded", kafka::open),
@@ -131,6 +134,19 @@ impl Request<'_> {
         }
         let what = format!("{} a {} table", if is_read { "writing to" } else { "reading" }, self.connector);
         Err(unsupported(self.options.at, what, "use another connector"))
+    }
+
+    /// Some columns as the JSON that Parquet files and databases are read as and written from.
+    fn rows(&self, columns: Vec<usize>, needs_all_fields: bool) -> Part {
+        let row = Type::Row(Vec::from_iter(columns.iter().map(|at| self.columns[*at].clone())).into());
+        let reading = Reading { needs_all_fields, is_exact: true, ..Reading::default() };
+        let writing = Writing { is_iso: true, plain_decimals: true, ..Writing::default() };
+        Part { format: Rc::new(Json { row, reading, writing }), columns }
+    }
+
+    /// The names of some columns, as a setting lists them.
+    fn names(&self, columns: &[usize]) -> String {
+        Vec::from_iter(columns.iter().map(|at| &*self.columns[*at].0)).join(",")
     }
 
     fn part(&self, key: &str, columns: Vec<usize>, prefix: &str) -> Checked<Part> {

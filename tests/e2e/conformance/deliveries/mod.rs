@@ -6,6 +6,7 @@ mod lake;
 mod parquet;
 mod postgres;
 mod s3;
+mod sql;
 
 use std::rc::Rc;
 use std::time::Duration;
