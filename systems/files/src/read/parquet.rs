@@ -9,6 +9,7 @@ use grete_core::schema::Schema;
 use grete_core::{Result, setting};
 
 use super::cursor::Text;
+use super::unpack::HEAD_BYTES;
 use crate::StreamSettings;
 use crate::file_system::FileSystem;
 use crate::pieces::Piece;
@@ -44,7 +45,8 @@ impl ParquetInput {
     /// The rows of a piece if its file is Parquet, and else the bytes that were given, which are the file's from its start.
     pub fn or_text(&self, piece: &Piece, mut file: Text) -> io::Result<Text> {
         let mut head = Vec::new();
-        file.by_ref().take(5).read_to_end(&mut head)?;
+        // The first read of what is given back must bring enough to tell its compression by.
+        file.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut head)?;
         if is_parquet(&head) { self.rows(piece) } else { Ok(Box::new(io::Cursor::new(head).chain(file))) }
     }
 
@@ -81,5 +83,5 @@ impl ParquetInput {
 
 /// Text may begin with the same four letters, but not with Thrift's field header after them.
 fn is_parquet(head: &[u8]) -> bool {
-    matches!(head, [b'P', b'A', b'R', b'1', 0x15 | 0x16 | 0x18 | 0x19])
+    matches!(head, [b'P', b'A', b'R', b'1', 0x15 | 0x16 | 0x18 | 0x19, ..])
 }
