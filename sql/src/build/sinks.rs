@@ -16,7 +16,7 @@ use crate::data::row;
 use crate::formats::Sign;
 use crate::need::Need;
 use crate::plan::Plan;
-use crate::problem::{Checked, problem};
+use crate::problem::{Checked, problem, unsupported};
 use crate::script::Insert;
 use crate::table::Sink;
 
@@ -68,6 +68,13 @@ fn unpacker(outlet: &Outlet) -> impl Fn(&[u8], i64, &mut Context) -> Result<()> 
 
 impl Builder<'_> {
     pub(super) fn insert(&mut self, Insert { at, sink, plan }: Insert) -> Checked<()> {
+        if let Some(option) = sink.connection.waits_for_end.filter(|_| !self.is_bounded) {
+            return Err(unsupported(
+                at,
+                format!("'{option}' on input that never ends"),
+                "remove it, or pass --bounded",
+            ));
+        }
         let flow = match sink.connection.changes {
             Changes::Upserts if plan.is_updating => self.upserts(&sink, &plan)?,
             Changes::Inserts if plan.is_updating && self.is_bounded => self.settled(&sink, &plan)?,

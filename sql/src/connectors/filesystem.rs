@@ -1,10 +1,22 @@
 //! Files, here, on HDFS or on S3.
 
-use grete_core::format::Framing;
+use std::io::Write;
+use std::rc::Rc;
 
-use super::{Binding, Connection, Layout, Request};
+use bumpalo::Bump;
+use grete_core::format::Framing;
+use grete_core::{Error, Result};
+use grete_task::codec::Field;
+
+use super::{Binding, Connection, Layout, Part, Request};
+use crate::data::spelling::{Spelt, Style};
+use crate::data::{Type, Value, text};
+use crate::formats::{Format, Rows, Sign};
+use crate::need::Need;
 use crate::options::size;
 use crate::problem::{Checked, unsupported};
+
+const POLICY: &str = "sink.partition-commit.policy.kind";
 
 pub fn open(request: &Request) -> Checked<Connection> {
     let options = request.options;
@@ -25,12 +37,24 @@ pub fn open(request: &Request) -> Checked<Connection> {
             binding.stream.push(("partition.by", request.names(request.partitioned_by)));
         }
         request.rows(columns, false)
-    } else if request.partitioned_by.is_empty() {
-        request.part(format, columns, "")?
     } else {
-        return Err(unsupported(options.at, "PARTITIONED BY in this format", "use parquet, or remove it"));
+        request.part(
+            format,
+            (0..request.columns.len()).filter(|at| !request.partitioned_by.contains(at)).collect(),
+            "",
+        )?
     };
-    let layout = Layout::of_part(part, request.columns.len());
+    let mut layout = Layout::of_part(part, request.columns.len());
+    let mut waits_for_end = None;
+    if layout.value.columns.len() < request.columns.len() {
+        if path.starts_with("s3") && path.contains("://") {
+            return Err(unsupported(options.at, "PARTITIONED BY on S3 in this format", "use parquet"));
+        }
+        let is_marked = is_marked(request)?;
+        layout.key = Some(folders(request)?);
+        binding.stream.push(("key.folders", if is_marked { "marked" } else { "plain" }.into()));
+        waits_for_end = is_marked.then_some(POLICY);
+    }
     if layout.value.format.name() == "avro-confluent" {
         return Err(unsupported(options.place(format), "avro-confluent in files", "use json or csv"));
     } else if !request.is_read && layout.value.format.framing() == Framing::CsvRows {
@@ -48,5 +72,77 @@ pub fn open(request: &Request) -> Checked<Connection> {
         binding.system.extend(value.map(|value| (key.into(), value.to_string(), false)));
     }
     options.tolerate(&["sink.rolling-policy.check-interval", "sink.rolling-policy.inactivity-interval"]);
-    Ok(Connection { is_bounded: !is_watched, can_look_up: true, ..Connection::new(Some(binding), layout) })
+    Ok(Connection {
+        is_bounded: !is_watched,
+        can_look_up: true,
+        waits_for_end,
+        ..Connection::new(Some(binding), layout)
+    })
+}
+
+/// Whether each folder gets a `_SUCCESS`. That happens when the input ends, whatever would bring it about in Flink.
+fn is_marked(request: &Request) -> Checked<bool> {
+    request.options.tolerate(&[
+        "partition.time-extractor.timestamp-formatter",
+        "partition.time-extractor.timestamp-pattern",
+        "sink.partition-commit.delay",
+        "sink.partition-commit.trigger",
+        "sink.partition-commit.watermark-time-zone",
+    ]);
+    request.options.choice(POLICY, &["success-file"])?;
+    Ok(request.options.text(POLICY).is_some())
+}
+
+fn folders(request: &Request) -> Checked<Part> {
+    if request.is_read {
+        let remedy = "declare the table again for reading, without its partition columns";
+        return Err(unsupported(request.options.at, "reading a table that is PARTITIONED BY", remedy));
+    }
+    let columns = request.partitioned_by.iter().map(|at| request.columns[*at].clone()).collect();
+    let default = request.options.text("partition.default-name").unwrap_or("__DEFAULT_PARTITION__").into();
+    Ok(Part { format: Rc::new(Folders { columns, default }), columns: request.partitioned_by.into() })
+}
+
+/// A path as Hive names its partitions, such as `day=2024-01-01/time=12%3A30`.
+struct Folders {
+    columns: Vec<(String, Type)>,
+    /// What stands for null, and for empty text.
+    default: String,
+}
+
+fn escape(text: &str, into: &mut Vec<u8>) -> Result<()> {
+    for byte in text.bytes() {
+        if byte.is_ascii_control() || b"\"#%'*/:=?\\{}[]^".contains(&byte) {
+            write!(into, "%{byte:02X}")?;
+        } else {
+            into.push(byte);
+        }
+    }
+    Ok(())
+}
+
+impl Format for Folders {
+    fn name(&self) -> &'static str {
+        "folders"
+    }
+
+    fn read<'a>(&self, _: Field<'a>, _: &Need, _: &'a Bump, _: &mut Rows<'a>) -> Result<()> {
+        Err(Error::config("the names of folders cannot be read"))
+    }
+
+    fn write(&self, row: &[Value<'_>], _: Sign, into: &mut Vec<u8>) -> Result<()> {
+        let arena = Bump::new();
+        for (at, (value, (name, of))) in row.iter().zip(&self.columns).enumerate() {
+            let spelt = match value {
+                Value::Null | Value::Text("") => &self.default,
+                Value::Text(text) => *text,
+                other => text(&arena, Spelt(*other, of, Style::Data(' '))).text(),
+            };
+            into.extend((at > 0).then_some(b'/'));
+            escape(name, into)?;
+            into.push(b'=');
+            escape(spelt, into)?;
+        }
+        Ok(())
+    }
 }

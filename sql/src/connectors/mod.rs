@@ -56,6 +56,8 @@ pub struct Connection {
     /// Whether it asks to be read only up to its present end.
     pub stops_at_end: bool,
     pub can_look_up: bool,
+    /// An option that takes effect only when the input ends.
+    pub waits_for_end: Option<&'static str>,
 }
 
 /// What a table's records do.
@@ -94,7 +96,15 @@ pub struct Source {
 impl Connection {
     pub fn new(binding: Option<Binding>, layout: Layout) -> Self {
         let changes = if layout.value.format.has_changes() { Changes::Retractions } else { Changes::Inserts };
-        Self { binding, layout, changes, is_bounded: false, stops_at_end: false, can_look_up: false }
+        Self {
+            binding,
+            layout,
+            changes,
+            is_bounded: false,
+            stops_at_end: false,
+            can_look_up: false,
+            waits_for_end: None,
+        }
     }
 
     /// Prints changes on the terminal.

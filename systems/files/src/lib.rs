@@ -41,6 +41,7 @@ use crate::file_system::hdfs::{self, Hdfs};
 use crate::file_system::{Entry, FileSystem, Kind, LocalDisk, aside};
 pub use crate::read::{COLUMNS as CSV_COLUMNS, USED_COLUMNS};
 use crate::read::{CsvSettings, FileReader};
+use crate::write::key_folders::{KEY_FOLDERS, KeyFolders, complete_below};
 use crate::write::{PartWriter, Rolling};
 
 /// Each task writes a partition of its own, in batches of any size.
@@ -254,7 +255,15 @@ impl Sink for Files {
 
     async fn complete(&self, stream: &str) -> Result<()> {
         let folder = PathBuf::from(stream);
-        aside(&self.disk, move |disk| deliver::mark_all(disk, &folder).and_then(|()| write::complete(disk, &folder)))
-            .await
+        let is_marked = self.settings.of(stream, &KEY_FOLDERS)? == Some(KeyFolders::Marked);
+        aside(&self.disk, move |disk| {
+            if is_marked {
+                write::make_folder(disk, &folder)?;
+                complete_below(disk, &folder)?;
+            }
+            deliver::mark_all(disk, &folder)?;
+            write::complete(disk, &folder)
+        })
+        .await
     }
 }

@@ -90,6 +90,24 @@ fn avro_is_read_by_its_writers_schema_and_written_as_the_specification_says() {
     assert_eq!(sql(&grete, "--bounded --format json", &format!("{own} SELECT * FROM t")).trim(), expected);
 }
 
+/// The table is that of Nexmark's q10.
+#[test]
+fn partitions_are_folders() {
+    let grete = Sandbox::new(GRETE);
+    let statements =
+        "CREATE TABLE t (n INT, dt STRING, hm STRING) PARTITIONED BY (dt, hm) WITH ('connector' = 'filesystem',
+            'path' = 'out', 'format' = 'csv', 'sink.partition-commit.trigger' = 'partition-time',
+            'sink.partition-commit.delay' = '1 min', 'sink.partition-commit.policy.kind' = 'success-file',
+            'partition.time-extractor.timestamp-pattern' = '$dt $hm:00',
+            'sink.rolling-policy.rollover-interval' = '1min', 'sink.rolling-policy.check-interval' = '1min');
+        INSERT INTO t VALUES (1, '2024-01-01', '12:30'), (2, '../x', '')";
+    sql(&grete, "", statements);
+    for (folder, rows) in [("out/dt=2024-01-01/hm=12%3A30", "1\n"), ("out/dt=..%2Fx/hm=__DEFAULT_PARTITION__", "2\n")] {
+        assert_eq!(grete.run(&format!("consume {folder}")), rows);
+        assert!(grete.path(folder).join("_SUCCESS").exists());
+    }
+}
+
 #[test]
 fn mistakes_are_pointed_at() {
     let grete = Sandbox::new(GRETE);

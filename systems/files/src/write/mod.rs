@@ -1,5 +1,6 @@
 //! Writes each partition as a row of part files, of which each appears whole and exactly once.
 
+pub mod key_folders;
 mod partition;
 mod time_folders;
 
@@ -85,6 +86,7 @@ type Partitions = BTreeMap<Split, Partition>;
 /// How a stream's records are laid out in files.
 struct Layout {
     time_folders: Option<TimeFolders>,
+    has_key_folders: bool,
     compression: Option<Compression>,
 }
 
@@ -151,11 +153,13 @@ impl Writer for PartWriter {
             Entry::Vacant(_) if is_parquet(&self.settings, &to.stream)? => return Err(only_by_jobs("Parquet")),
             Entry::Vacant(place) => place.insert(Layout {
                 time_folders: self.settings.of(&to.stream, &TIME_FOLDERS)?,
+                has_key_folders: self.settings.of(&to.stream, &key_folders::KEY_FOLDERS)?.is_some(),
                 compression: self.settings.of(&to.stream, &COMPRESSION)?,
             }),
         };
         let mut by_folder = match &layout.time_folders {
             Some(folders) => folders.render(batch)?,
+            None if layout.has_key_folders => key_folders::render(batch)?,
             None => {
                 render(batch, &mut self.lines)?;
                 BTreeMap::from([(String::new(), std::mem::take(&mut self.lines))])
