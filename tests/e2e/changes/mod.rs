@@ -95,7 +95,11 @@ fn a_kill_in_the_middle_of_rescaling_loses_nothing_and_leaves_no_stream_behind()
         until("it is under way", || began.elapsed() >= Duration::from_millis(delay_ms));
         signal(job.child.id(), Signal::SIGKILL);
         job.wait();
+        assert!(!sandbox.output("status count --check", "").status.success());
     }
+    let mut job = sandbox.start(&format!("run {}", line(6)));
+    sandbox.await_healthy("count");
+    job.interrupt();
     sandbox.feed("produce embedded:in", words(WORDS));
     sandbox.run(&format!("run {} --until-caught-up", line(6)));
     assert!(has_counted(&sandbox.run("consume embedded:out"), WORDS, 2));

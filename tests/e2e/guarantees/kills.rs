@@ -6,6 +6,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::tally::{Written, input_line};
+use crate::support::health::SHORT_MEMORY;
 use crate::support::sandbox::{Sandbox, example, until};
 use crate::support::streams::seed;
 
@@ -28,7 +29,12 @@ fn survives(kills: u64) {
         }
         std::thread::sleep(Duration::from_millis(random.random_range(0..80)));
         assert!(!job.has_ended());
+        drop(job);
+        assert!(!sandbox.output("status tally --check", "").status.success());
     }
+    let mut job = sandbox.start(&format!("{RUN} --config {SHORT_MEMORY}"));
+    sandbox.await_healthy("tally");
+    job.interrupt();
     sandbox.run(&format!("{RUN} --until-caught-up"));
     let written = Written {
         tallies: read("tallies"),

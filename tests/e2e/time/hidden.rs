@@ -10,6 +10,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::START;
 use super::shop::{MINUTE, order, payment, unpaid};
+use crate::support::health::SHORT_MEMORY;
 use crate::support::kafka::{Brokers, unique};
 use crate::support::sandbox::{Sandbox, example, signal, until};
 use crate::support::streams::{PATIENCE, kafka_log, run, seed, write_texts};
@@ -62,7 +63,8 @@ fn time_waits_for_an_open_transaction_and_a_frozen_leader_although_idleness_is_a
     let mut job = sandbox.start(&format!(
         "run --name {name} --input orders={orders_url} --input payments={payments_url} \
          --output kafka://{}/{name}-unpaid --config streams.unpaid.text=true --config task.watermark.idle.ms={} \
-         --config job.intermediate.stream.partitions={} --config cluster-manager.container.cpu.cores={}",
+         --config {SHORT_MEMORY} --config job.intermediate.stream.partitions={} \
+         --config cluster-manager.container.cpu.cores={}",
         main.bootstrap(),
         IDLE.as_millis(),
         shop.random.random_range(1..5),
@@ -86,8 +88,10 @@ fn time_waits_for_an_open_transaction_and_a_frozen_leader_although_idleness_is_a
         send_payments(&payments);
         (3..5).for_each(|number| send_burst(&mut shop, number));
         outlast_idleness();
+        sandbox.await_diagnosis(&name, "hanging-transaction");
         upstream.commit().await
     });
+    sandbox.await_healthy(&name);
 
     // The fetch that is under way takes the first payment, and the others stay with the leader.
     let (orders, payments) = shop.burst(5);
@@ -99,7 +103,9 @@ fn time_waits_for_an_open_transaction_and_a_frozen_leader_although_idleness_is_a
     signal(job.child.id(), Signal::SIGCONT);
     send_orders(0, &(orders + &order("last", "s0", START + 200 * MINUTE)));
     outlast_idleness();
+    sandbox.await_unhealthy(&name);
     signal(leader, Signal::SIGCONT);
+    sandbox.await_healthy(&name);
 
     let mut expected = Vec::from_iter(shop.unpaid.iter().map(|((time, shop), count)| unpaid(*time, shop, *count)));
     until("the last window closes", || {
