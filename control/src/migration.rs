@@ -61,7 +61,7 @@ async fn refuse_orphaned_replays(model: &JobModel, plan: &Plan, systems: &System
     let mut table = Compacted::new(systems.log(&plan.log_system)?, &plan.checkpoint_stream());
     table.look().await?;
     let is_read = |name: &str| model.streams.values().flat_map(|it| it.members()).any(|it| it.name.name == name);
-    match table.keys(Replay::ALL).filter_map(Replay::stream).find(|name| !is_read(name)) {
+    match table.keys(Replay::ALL).filter_map(Replay::origin).map(|origin| origin.stream).find(|name| !is_read(name)) {
         None => Ok(()),
         Some(name) => {
             Err(Error::config(format!("dead letters wait to be replayed into {name}, which this change ends"))

@@ -24,6 +24,9 @@ pub struct Checkpoint {
     /// By store that was added to a job under way, the newest event time among the records that it has not seen.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub missed_until: BTreeMap<String, i64>,
+    /// By store whose delay has been raised, the time up to which its entries had come due before that.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub closed_until: BTreeMap<String, i64>,
     /// By output id, what its sink must still publish.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub promises: BTreeMap<String, String>,
@@ -44,6 +47,7 @@ impl Checkpoint {
     /// Has event time start again with the next record. Stores and offsets stay.
     pub fn forget_time(&mut self) {
         self.inputs.iter_mut().for_each(|mark| mark.time = None);
+        self.closed_until.clear();
         self.progress.watermark = None;
         self.progress.newest = None;
     }

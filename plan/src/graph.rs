@@ -100,8 +100,8 @@ pub struct Store {
     pub settings: Option<String>,
     /// Which task an entry belongs to.
     pub routing: Routing,
-    /// Whether its entries are timers in event time.
-    pub in_event_time: bool,
+    /// If its entries are timers in event time, how many milliseconds after their times they come due.
+    pub event_delay: Option<i64>,
 }
 
 /// Which task a store's entry belongs to.

@@ -83,6 +83,9 @@ pub struct StoreModel {
     /// The settings under which alone its entries are right.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub settings: Option<String>,
+    /// How long after their event times its entries come due, if they do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event_delay: Option<i64>,
     /// That of the model in which it got its changelog.
     #[serde(default)]
     pub generation: u32,
@@ -200,6 +203,7 @@ impl JobModel {
                 name: store.name.clone(),
                 format: store.format.clone(),
                 settings: store.settings.clone(),
+                event_delay: store.event_delay,
                 generation: 0,
             });
             model.stages.push(StageModel {

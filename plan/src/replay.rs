@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 /// One record, as its input had it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Replay {
-    offset: i64,
+    /// Its offset there.
+    pub offset: i64,
     /// A batch of that one record, in Base64.
     batch: String,
 }
@@ -42,10 +43,10 @@ impl Replay {
         format!("{}{number:020}", Self::prefix(origin))
     }
 
-    /// The stream that a key names.
-    pub fn stream(key: &str) -> Option<&str> {
-        let (_partition, rest) = key.strip_prefix(Self::ALL)?.split_once('/')?;
-        Some(rest.rsplit_once('/')?.0)
+    /// The partition that a key names.
+    pub fn origin(key: &str) -> Option<Split> {
+        let (partition, rest) = key.strip_prefix(Self::ALL)?.split_once('/')?;
+        Some(Split::new(rest.rsplit_once('/')?.0, partition.parse().ok()?))
     }
 
     /// The record at its offset.
@@ -61,6 +62,25 @@ pub struct Replayed {
     pub count: u64,
     /// By partition of the dead letters, where the others begin.
     pub positions: BTreeMap<String, Position>,
+    /// The times that the job was moved back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rewinds: Vec<Rewind>,
+}
+
+/// A move back over records, which the job reads again. Handing their dead letters back too would count them twice.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rewind {
+    /// By partition of the dead letters, where they ended then.
+    pub letters_until: Vec<i64>,
+    /// By stream and partition, the offset from which on it is read again.
+    pub from: BTreeMap<String, BTreeMap<u32, i64>>,
+}
+
+impl Rewind {
+    /// Whether the job reads a record again.
+    pub fn covers(&self, origin: &Split, offset: i64) -> bool {
+        self.from.get(&*origin.stream).and_then(|from| from.get(&origin.partition)).is_some_and(|from| *from <= offset)
+    }
 }
 
 impl Replayed {

@@ -7,6 +7,7 @@ use grete_connector::Systems;
 use grete_connector::system::{At, Extent, Patience, Position, Purpose};
 use grete_core::{Error, Result, Split, StreamName};
 use grete_plan::checkpoint::{Checkpoint, InputMark};
+use grete_plan::replay::Rewind;
 use grete_plan::{JobModel, Plan};
 use serde::Serialize;
 
@@ -72,17 +73,19 @@ impl ShowCheckpoint {
         if let Some(to) = self.to {
             let moves = self.find_moves(to, &plan, &model, &systems).await?;
             let change = async |model: &JobModel, checkpoints: &mut Checkpoints| {
+                let rewound = rewound(&moves, model, checkpoints, self.reset_state);
+                let entries = super::dead_letters::supersede(rewound, &plan, &systems).await?;
                 if self.reset_state {
                     empty_state(&plan, model, &systems, checkpoints).await?;
                 }
                 checkpoints.values_mut().for_each(Checkpoint::forget_time);
-                apply(&moves, &plan, model, checkpoints)
+                apply(&moves, &plan, model, checkpoints).map(|()| entries)
             };
             rewrite_checkpoints(&plan, &config, &systems, change).await?;
         } else if self.reset_time {
             let change = async |_: &JobModel, checkpoints: &mut Checkpoints| {
                 checkpoints.values_mut().for_each(Checkpoint::forget_time);
-                Ok(())
+                Ok(Vec::new())
             };
             rewrite_checkpoints(&plan, &config, &systems, change).await?;
         }
@@ -134,6 +137,21 @@ impl ShowCheckpoint {
         }
         Ok(moves)
     }
+}
+
+/// By stream and partition, from where on the job meets its records again. Repartition streams are filled again.
+fn rewound(moves: &Moves, model: &JobModel, checkpoints: &Checkpoints, resets_state: bool) -> Rewind {
+    let mut rewind = Rewind::default();
+    for mark in checkpoints.values().flat_map(|checkpoint| &checkpoint.inputs) {
+        let to = moves.get(&(mark.stream.clone(), mark.partition)).filter(|to| to.offset < mark.position.offset);
+        to.map(|to| rewind.from.entry(mark.stream.name.clone()).or_default().insert(mark.partition, to.offset));
+    }
+    if resets_state || !rewind.from.is_empty() {
+        for stream in model.streams.values().filter(|stream| stream.format.is_some()) {
+            rewind.from.entry(stream.name.name.clone()).or_insert((0..stream.partitions).map(|it| (it, 0)).collect());
+        }
+    }
+    rewind
 }
 
 /// The streams go first. If the checkpoints do not follow, the job refuses to run rather than miss its state.

@@ -3,12 +3,13 @@
 use std::io::{self, Write};
 use std::ops::ControlFlow;
 
+use grete_am::stopped_job::Entries;
 use grete_connector::system::{At, Extent, Framing, Patience, Position};
 use grete_connector::{Compacted, Systems};
 use grete_core::batch::{HeaderList, RawRecord};
 use grete_core::stored::Stored;
 use grete_core::{Error, Result, Split, StreamName};
-use grete_plan::replay::{Replay, Replayed};
+use grete_plan::replay::{Replay, Replayed, Rewind};
 use grete_plan::{JobModel, Plan, envelope};
 use grete_task::engine::DeadLetter;
 use serde::Serialize;
@@ -167,6 +168,34 @@ async fn replay(
     Ok(())
 }
 
+/// What keeps the dead letters of the records that a rewind goes over from being replayed, now or later.
+pub async fn supersede(mut rewind: Rewind, plan: &Plan, systems: &Systems) -> Result<Entries> {
+    let Some(stream) = plan.streams.get(Plan::DEAD_LETTERS).filter(|_| !rewind.from.is_empty()) else {
+        return Ok(Vec::new());
+    };
+    let source = systems.source(&stream.system)?;
+    if source.extent(&stream.name) != Extent::Endless {
+        return Ok(Vec::new());
+    }
+    let Some(info) = source.describe(&stream.name).await? else { return Ok(Vec::new()) };
+    let ends = source.locate(&place::splits(&stream.name, info.partitions, None)?, At::Newest).await?;
+    rewind.letters_until = ends.iter().map(|end| end.offset).collect();
+
+    let mut table = Compacted::new(systems.log(&plan.log_system)?, &plan.checkpoint_stream());
+    table.look().await?;
+    let mut entries = Entries::new();
+    for key in table.keys(Replay::ALL) {
+        let waiting = Replay::origin(key).zip(table.get::<Replay>(key)?);
+        if waiting.is_some_and(|(origin, replay)| rewind.covers(&origin, replay.offset)) {
+            entries.push((key.to_owned(), None));
+        }
+    }
+    let mut replayed: Replayed = table.get(Replayed::KEY)?.unwrap_or_default();
+    replayed.rewinds.push(rewind);
+    entries.push((Replayed::KEY.into(), Some(replayed.to_stored()?)));
+    Ok(entries)
+}
+
 /// The letter's key and value in the checkpoint stream, if just one task reads the partition that it came from.
 fn entry_for(letter: DeadLetter<'_>, number: u64, plan: &Plan, model: &JobModel) -> Result<Option<(String, Vec<u8>)>> {
     let Some(origin) = letter.origin else { return Ok(None) };
@@ -186,7 +215,7 @@ fn entry_for(letter: DeadLetter<'_>, number: u64, plan: &Plan, model: &JobModel)
 async fn visit(
     systems: &Systems,
     stream: &StreamName,
-    Replayed { positions, .. }: &mut Replayed,
+    Replayed { positions, rewinds, .. }: &mut Replayed,
     mut take: impl FnMut(DeadLetter<'_>) -> Result<ControlFlow<()>>,
 ) -> Result<bool> {
     let source = systems.source(&stream.system)?;
@@ -198,6 +227,11 @@ async fn visit(
         if position.identity != oldest.identity || position.offset < oldest.offset {
             *position = oldest;
         }
+        let mut take = |offset, letter: DeadLetter<'_>| {
+            let is_earlier = |rewind: &&Rewind| rewind.letters_until.get(split.partition as usize) > Some(&offset);
+            let covers = |rewind: &Rewind| letter.origin.is_some_and(|it| rewind.covers(it, letter.record.offset));
+            if rewinds.iter().filter(is_earlier).any(covers) { Ok(ControlFlow::Continue(())) } else { take(letter) }
+        };
         if visit_partition(&*source, split, position, end.offset, &mut take).await?.is_break() {
             return Ok(false);
         }
@@ -210,7 +244,7 @@ async fn visit_partition(
     split: &Split,
     position: &mut Position,
     end: i64,
-    take: &mut impl FnMut(DeadLetter<'_>) -> Result<ControlFlow<()>>,
+    take: &mut impl FnMut(i64, DeadLetter<'_>) -> Result<ControlFlow<()>>,
 ) -> Result<ControlFlow<()>> {
     let mut reader = source.reader();
     reader.subscribe(0, split.clone(), position.clone(), Framing::Lines);
@@ -219,7 +253,7 @@ async fn visit_partition(
         for record in chunk.batches.iter().flat_map(|batch| batch.records()) {
             let record: RawRecord<'_> = record?;
             position.offset = record.offset + 1;
-            if DeadLetter::open(&record, &mut *take)?.is_break() {
+            if DeadLetter::open(&record, |letter| take(record.offset, letter))?.is_break() {
                 return Ok(ControlFlow::Break(()));
             }
         }

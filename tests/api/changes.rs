@@ -214,6 +214,42 @@ fn another_gap_or_step_is_no_longer_the_same_window() {
 }
 
 #[test]
+fn a_longer_grace_opens_no_closed_window_again() {
+    let ms = Duration::from_millis;
+    for (windows, is_shuffled) in [(tumbling(), false), (tumbling(), true), (Windows::session(ms(5)), false)] {
+        let counting = |grace| {
+            move |job: &Job| {
+                let events = job.read(events("events"));
+                let events = if is_shuffled { events.key_by::<U64>(|key, _| *key) } else { events };
+                events.window(windows.grace(ms(grace))).count("n").write(SUMS)
+            }
+        };
+        let mut job = TestJob::new(counting(0)).partitions(1);
+        [1, 2, 100].into_iter().for_each(|time| job.send_at(time, events("events"), 0, (0, 0)));
+        job.commit();
+        job.change(counting(500), &[]).unwrap();
+        // The first belongs to a closed window. The third is on time only under the new grace.
+        [3, 300, 200, 2000].into_iter().for_each(|time| job.send_at(time, events("events"), 0, (0, 0)));
+        job.commit();
+        assert_eq!(Vec::from_iter(job.output(SUMS).iter().map(|sum| sum.value)), [2, 1, 1, 1]);
+        assert_eq!(job.counter("n-late"), 1);
+    }
+}
+
+#[test]
+fn a_new_inputs_old_records_are_kept_as_they_came() {
+    let counting =
+        |job: &Job| job.read(events("events")).key_by::<U64>(|key, _| *key).window(tumbling()).count("n").write(SUMS);
+    let mut job = TestJob::new(counting).partitions(1);
+    job.send_at(100, events("events"), 0, (0, 0));
+    job.commit();
+    job.change(counting, &[("streams.events.samza.physical.name", "other")]).unwrap();
+    job.send_at(1, events("events"), 7, (8, 9));
+    job.commit();
+    assert_eq!(job.dead_letters::<U64, (U64, U64)>().pairs(), [(7, (8, 9))]);
+}
+
+#[test]
 fn a_tasks_store_moves_only_if_it_says_how_it_is_keyed() {
     let counting = |keys: Option<KeyedBy>, tasks| {
         move |job: &Job| {

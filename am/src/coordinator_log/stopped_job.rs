@@ -43,12 +43,15 @@ pub async fn import(
     imported.and(coordinator_log.end(&Ok(Outcome::Stopped)).await)
 }
 
+/// Other keys of the checkpoint stream, to write or delete along with the checkpoints.
+pub type Entries = Vec<(String, Option<Vec<u8>>)>;
+
 /// Lets `change` rewrite the checkpoints of a job that is not running, and commits them together.
 pub async fn rewrite_checkpoints(
     plan: &Plan,
     config: &Config,
     systems: &Systems,
-    change: impl AsyncFnOnce(&JobModel, &mut Checkpoints) -> Result<()>,
+    change: impl AsyncFnOnce(&JobModel, &mut Checkpoints) -> Result<Entries>,
 ) -> Result<()> {
     let mut coordinator_log = CoordinatorLog::new(plan, config, systems, None, visit())?;
     let rewritten = async {
@@ -57,10 +60,13 @@ pub async fn rewrite_checkpoints(
         };
         let table = Compacted::new(coordinator_log.log.clone(), &plan.checkpoint_stream());
         let mut checkpoints = stored::recorded(plan, systems, JobModel::clone(&records.model), true).await?.checkpoints;
-        change(&records.model, &mut checkpoints).await?;
+        let others = change(&records.model, &mut checkpoints).await?;
         let mut writer = coordinator_log.take_id().await?;
         for (task, checkpoint) in &checkpoints {
             table.put(&mut *writer, &Checkpoint::key(task), checkpoint).await?;
+        }
+        for (key, value) in others {
+            table.write(&mut *writer, &key, value.as_deref()).await?;
         }
         let model = JobModel { generation: records.model.generation + 1, ..JobModel::clone(&records.model) };
         coordinator_log.table.put(&mut *writer, MODEL_KEY, &model).await?;

@@ -62,9 +62,11 @@ pub async fn continue_if_asked(plan: &Plan, config: &Config, model: &JobModel) -
         true => Ok(()),
         false => Import { plan, config, systems: &systems, model }.run(checkpoints).await,
     };
-    rewrite_checkpoints(plan, config, &systems, import)
-        .await
-        .map_err(|error| error.context("cannot continue from Samza"))
+    rewrite_checkpoints(plan, config, &systems, async |model, checkpoints| {
+        import(model, checkpoints).await.map(|()| Vec::new())
+    })
+    .await
+    .map_err(|error| error.context("cannot continue from Samza"))
 }
 
 fn has_begun(checkpoints: &Checkpoints) -> bool {

@@ -155,6 +155,7 @@ impl Session<'_> {
 
     fn after_commit(&mut self, key: TaskKey) -> Result<()> {
         let task = self.tasks.get_mut(&key).expect("no task leaves during a commit");
+        task.note_commit();
         self.maintenance.committed(self.shared, task);
         self.shared.meter.borrow_mut().totals.records_late += std::mem::take(&mut task.scope.late_records);
         for input in task.inputs.iter().filter(|_| !self.shared.condemned.is_empty()) {
@@ -215,6 +216,7 @@ fn checkpoint(task: &mut Task<'_>, writers: &mut Writers) -> Checkpoint {
             .map(|replica| (replica.name.clone(), replica.mark(writers.log())))
             .collect(),
         missed_until: task.state.all_missed_until(),
+        closed_until: task.state.all_closed_until(),
         promises: task.promises.clone(),
         scans: task.scope.scans.clone(),
         counts: task.counts(),

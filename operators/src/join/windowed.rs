@@ -111,7 +111,7 @@ impl Rule {
         let (keys, emit_alone, scratch) = (KeyBytes::default(), emit.clone(), RefCell::new(Vec::new()));
         stream.consume(move |key, value, frame, cx| {
             let (time, wanted) = (frame.event_time()?, wanted());
-            if cx.stream_time() > time + self.linger {
+            if cx.stream_time().max(cx.state.least_time(own.alone)) > time + self.linger {
                 return cx.late_as::<K, V>(self.late, (key, value), time);
             }
             keys.with::<K, _>(key, |key_bytes| {

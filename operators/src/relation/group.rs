@@ -186,8 +186,9 @@ pub fn group_in_windows(
             Clock::Processing => (windows.windowing.local(cx.now()), i64::MIN),
         };
         for [start, end] in windows.windowing.around(time).filter(|[_, end]| *end >= first_end) {
-            // Only a sender that was taken for idle can be behind the watermark.
-            if timing.clock == Clock::Event && cx.watermark().is_some_and(|time| !windows.is_open(end, time)) {
+            // Only a sender that was taken for idle, or whose delay was raised, can be behind this.
+            let reached = cx.watermark().map(|time| time.max(cx.state.least_time(sums)));
+            if timing.clock == Clock::Event && reached.is_some_and(|time| !windows.is_open(end, time)) {
                 cx.late(late);
                 continue;
             }

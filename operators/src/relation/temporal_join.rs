@@ -35,7 +35,7 @@ pub fn temporal_join(operator: &Operator, kind: JoinKind, delays: [i64; 2], pair
         &format!("{}-settled", operator.name),
         Clock::Event,
         Duration::from_millis(wait as u64 + 1),
-        "versions",
+        &format!("versions after {wait} ms"),
     );
     stage.keyed_by(KeyedBy::FirstOfPair, versions.0);
     stage.keyed_by(KeyedBy::Key, settled);

@@ -44,7 +44,10 @@ impl Timeline {
         let wait = Duration::from_millis(wait.max(0) as u64);
         Rc::new(Self {
             rows: stage.keyed_by(KeyedBy::FirstOfPair, stage.store(&name)),
-            arrivals: stage.keyed_by(KeyedBy::Key, stage.timed_store(&format!("{name}-due"), clock, wait, "arrivals")),
+            arrivals: stage.keyed_by(
+                KeyedBy::Key,
+                stage.timed_store(&format!("{name}-due"), clock, wait, &format!("arrivals after {wait:?}")),
+            ),
             scratch: RefCell::default(),
         })
     }

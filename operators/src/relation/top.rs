@@ -45,8 +45,12 @@ pub fn top(
     let top = Rc::new(Top { ranking, heads, rows, emit, scratch: RefCell::default() });
     let timers = closing.map(|timing| {
         let wait = Duration::from_millis(timing.delay(Side::Left) as u64 + 1);
-        let timers: Store<At<Stored>, Unit> =
-            stage.timed_store(&format!("{}-due", operator.name), timing.clock, wait, "windows");
+        let timers: Store<At<Stored>, Unit> = stage.timed_store(
+            &format!("{}-due", operator.name),
+            timing.clock,
+            wait,
+            &format!("windows after {wait:?}"),
+        );
         stage.keyed_by(KeyedBy::Key, timers);
         let top = top.clone();
         stage.on_due(timers, move |(_, key), (), cx| top.close(key, cx));

@@ -100,7 +100,7 @@ pub(super) fn attach<K: Codec, V: Codec, A: Owned>(
     stream.consume(move |key, value, frame, cx| {
         let (time, stream_time) = operator.times(frame, cx)?;
         let all = grid.containing(time);
-        let open = grid.still_open(all, operator.linger, stream_time);
+        let open = grid.still_open(all, operator.linger, stream_time.max(cx.state.least_time(sums.store)));
         keys.with::<K, _>(key, |key| sums.add((key, time), open, cx, |sum| Ok(add(sum, value))))?;
         if open == all { Ok(()) } else { operator.send_late(key, value, frame, cx) }
     });
@@ -146,7 +146,7 @@ pub(super) fn combine<K: Codec, V: Codec, A: Owned>(
 }
 
 /// Takes in what [`combine`] sent. That has judged each record, but the watermark may have gone on without a partition
-/// that was idle, or is new.
+/// that was idle or is new, and the grace may have been raised.
 pub(super) fn attach_parts<K: Codec, A: Owned>(
     parts: &Stream<K, Part<A>>,
     name: &str,
@@ -157,7 +157,8 @@ pub(super) fn attach_parts<K: Codec, A: Owned>(
     let (sums, keys) = (Sums::new(parts, name, operator.clone(), grid), KeyBytes::default());
     parts.consume(move |key, &((first, last), (records, part)), _, cx| {
         let all = Run { first, last };
-        let open = grid.still_open(all, operator.linger, cx.watermark().unwrap_or(i64::MIN));
+        let reached = cx.watermark().unwrap_or(i64::MIN).max(cx.state.least_time(sums.store));
+        let open = grid.still_open(all, operator.linger, reached);
         if open != all {
             operator.late_count.add((records as u64).saturating_sub(1), cx);
             cx.late(operator.late_count);

@@ -149,7 +149,7 @@ pub(super) fn attach<K: Codec, V: Codec, A: Owned>(
     stream.stage.on_timer(ends, move |key, end, cx| closer.close(key, end, cx));
     stream.consume(move |key, value, frame, cx| {
         let (time, stream_time) = operator.times(frame, cx)?;
-        if stream_time > time + operator.linger {
+        if stream_time.max(cx.state.least_time(ends)) > time + operator.linger {
             return operator.send_late(key, value, frame, cx);
         }
         keys.with::<K, _>(key, |key| sessions.add(key, time, cx, |sum| add(sum, value)))

@@ -87,7 +87,30 @@ impl<'a> Work<'a> {
         let gaps =
             self.old_checkpoints(old_stage).filter_map(|(_, checkpoint)| checkpoint.missed_until.get(&store.name));
         self.set_missed(stage, store, gaps.copied().max());
+        self.keep_closed((old_stage, old), (stage, store), tasks);
         true
+    }
+
+    /// What has come due must not come due again because the delay is longer now.
+    fn keep_closed(
+        &mut self,
+        (old_stage, old): (&'a StageModel, &StoreModel),
+        (stage, store): (&Stage, &Store),
+        tasks: u32,
+    ) {
+        let shorter = old.event_delay.filter(|_| old.event_delay < store.event_delay);
+        let closed = self.old_checkpoints(old_stage).filter_map(|(partition, checkpoint)| {
+            let due = checkpoint.progress.watermark.zip(shorter).map(|(time, delay)| time.saturating_sub(delay));
+            Some((partition, due.max(checkpoint.closed_until.get(&store.name).copied())?))
+        });
+        let closed = BTreeMap::from_iter(closed);
+        let is_in_place = tasks == old_stage.tasks && *old_stage.name == *stage.name;
+        for partition in 0..tasks {
+            let until = if is_in_place { closed.get(&partition) } else { closed.values().max() };
+            self.checkpoint(&stage.name, partition)
+                .closed_until
+                .extend(until.map(|until| (store.name.clone(), *until)));
+        }
     }
 
     fn way(&self, (old_stage, old): (&StageModel, &StoreModel), (stage, store): (&Stage, &Store), tasks: u32) -> Way {
@@ -142,10 +165,10 @@ impl<'a> Work<'a> {
 
     fn start_store(&mut self, stage: &Stage, store: &Store, front: Option<i64>) {
         self.renew_store(stage, store);
-        let front = front.filter(|_| store.in_event_time);
+        let front = front.filter(|_| store.event_delay.is_some());
         self.set_missed(stage, store, front);
         let detail = front.map_or("it starts empty".into(), |front| {
-            format!("it starts empty, so windows that begin by {front}, in epoch milliseconds, give no result")
+            format!("it starts empty, without the records up to the time {front}. A window or join gives no result that needs them")
         });
         self.note(format!("store {}", store.name), Fate::New, detail);
     }

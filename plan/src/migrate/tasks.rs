@@ -92,7 +92,9 @@ impl<'a> Work<'a> {
         let sources = self.heritage.get(&stage.name).into_iter().flatten();
         let sources = Vec::from_iter(sources.filter_map(|name| self.old.model.stage(name)));
         let tasks = self.model().stage(&stage.name).expect("the new model has the stage").tasks;
-        let shared = sources.iter().map(|old| self.watermark_of(old)).min().flatten();
+        // Later stages keep their time when an input is rebound. What is late for them is best set aside here, as it came.
+        let namesake = self.old.model.stage(&stage.name).filter(|_| sources.is_empty() && stage.stores.is_empty());
+        let shared = sources.iter().copied().chain(namesake).map(|old| self.watermark_of(old)).min().flatten();
         for partition in 0..tasks {
             let own = match sources[..] {
                 [only] if only.tasks == tasks && *only.name == *stage.name => {

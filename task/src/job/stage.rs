@@ -90,7 +90,8 @@ impl Stage {
     /// Declares a store whose entries are timers with values. Each is removed, and handed to
     /// [`on_due`](Self::on_due) or [`Task::timer`], once the clock is `delay` past the time in its key.
     ///
-    /// The delay may change between runs. The [layout](Self::store_with_layout) may not.
+    /// The delay may change between runs: see [`State::least_time`](crate::State::least_time). The
+    /// [layout](Self::store_with_layout) may not.
     pub fn timed_store<K: Codec, V: Codec>(
         &self,
         name: &str,
@@ -144,8 +145,8 @@ impl Stage {
         let index = self.job.draft.borrow_mut().next_store();
         let format = format!("{flavour}{} to {}", K::name(), V::name());
         let search = crate::state::query::search::<K, V>;
-        let in_event_time = matches!(kind, Kind::Timed { clock: Clock::Event, .. });
-        let declaration = graph::Store { name: name.into(), format, in_event_time, ..graph::Store::default() };
+        let event_delay = if let Kind::Timed { clock: Clock::Event, delay } = kind { Some(delay) } else { None };
+        let declaration = graph::Store { name: name.into(), format, event_delay, ..graph::Store::default() };
         self.edit(|stage| stage.program.stores.push(StoreDraft { index, declaration, kind, search }));
         Store { index, codecs: PhantomData }
     }

@@ -96,6 +96,7 @@ struct Shelf {
     max_batch_bytes: usize,
     sweep: expiry::Sweep,
     missed_until: Option<i64>,
+    closed_until: Option<i64>,
 }
 
 #[inline(always)]
@@ -204,6 +205,18 @@ impl State {
         shelf.is_some_and(|shelf| shelf.missed_until >= Some(time))
     }
 
+    /// After a timed store's delay has been raised, the time at which all that had come due before would be due now.
+    /// Judge lateness by no earlier time, and nothing comes due twice.
+    #[inline]
+    pub fn least_time<K, V>(&self, store: Store<K, V>) -> i64 {
+        match self.shelves.get(store.index) {
+            Some(Some(Shelf { closed_until: Some(time), kind: Kind::Timed { delay, .. }, .. })) => {
+                time.saturating_add(*delay)
+            }
+            _ => i64::MIN,
+        }
+    }
+
     pub(crate) fn name_of<K, V>(&mut self, store: Store<K, V>) -> Result<String> {
         Ok(shelf_at(&mut self.shelves, store.index)?.name.clone())
     }
@@ -275,8 +288,15 @@ impl State {
     pub(crate) fn add(&mut self, index: usize, name: &str, kind: Kind) {
         self.shelves.resize_with(self.shelves.len().max(index + 1), || None);
         let (cache, sweep) = Default::default();
-        self.shelves[index] =
-            Some(Shelf { name: name.into(), kind, cache, max_batch_bytes: usize::MAX, sweep, missed_until: None });
+        self.shelves[index] = Some(Shelf {
+            name: name.into(),
+            kind,
+            cache,
+            max_batch_bytes: usize::MAX,
+            sweep,
+            missed_until: None,
+            closed_until: None,
+        });
     }
 }
 
@@ -291,12 +311,20 @@ pub impl State {
         Ok(index)
     }
 
-    /// Says, by store, up to which time it has missed records.
-    fn set_missed_until(&mut self, by_store: &BTreeMap<String, i64>) {
-        self.shelves.iter_mut().flatten().for_each(|shelf| shelf.missed_until = by_store.get(&shelf.name).copied());
+    /// Says, by store, up to which time it has missed records, and up to which its entries came due under a shorter delay.
+    fn set_past(&mut self, missed_until: &BTreeMap<String, i64>, closed_until: &BTreeMap<String, i64>) {
+        for shelf in self.shelves.iter_mut().flatten() {
+            shelf.missed_until = missed_until.get(&shelf.name).copied();
+            shelf.closed_until = closed_until.get(&shelf.name).copied();
+        }
     }
 
-    /// The same, for the checkpoint.
+    /// The second of those, for the checkpoint.
+    fn all_closed_until(&self) -> BTreeMap<String, i64> {
+        self.shelves.iter().flatten().filter_map(|shelf| Some((shelf.name.clone(), shelf.closed_until?))).collect()
+    }
+
+    /// The first.
     fn all_missed_until(&self) -> BTreeMap<String, i64> {
         self.shelves.iter().flatten().filter_map(|shelf| Some((shelf.name.clone(), shelf.missed_until?))).collect()
     }

@@ -32,6 +32,24 @@ fn are_listed_and_replayed_once(job: &Obey) {
 }
 
 #[test]
+fn what_a_rewind_reads_again_is_not_replayed_too() {
+    const REWIND: &str = "checkpoint --to oldest --reset-state";
+    for steps in [["dead-letters --replay", REWIND], [REWIND, "dead-letters --replay"]] {
+        let job = Obey::embedded();
+        let run =
+            |command: &str| job.sandbox.run(&job.line(&format!("{command} {KEEP}")).replace(" obey ", " depend "));
+        job.sandbox.write("mended", b"\xff");
+        job.order("mended\n");
+        run("run --until-caught-up");
+        job.sandbox.write("mended", "mended");
+        steps.into_iter().for_each(|step| drop(run(step)));
+        run("run --until-caught-up");
+        assert_eq!(job.answers(), "mended");
+        assert_eq!(run("dead-letters"), "");
+    }
+}
+
+#[test]
 fn on_the_embedded_log() {
     are_listed_and_replayed_once(&Obey::embedded());
 }

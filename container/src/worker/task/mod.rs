@@ -144,7 +144,8 @@ impl<'w> Task<'w> {
         checkpoint: Checkpoint,
         oldest: impl Fn(&StreamName, u32) -> Position,
     ) -> Result<()> {
-        let Checkpoint { mut inputs, changelogs, missed_until, promises, scans, counts, progress } = checkpoint;
+        let Checkpoint { mut inputs, changelogs, missed_until, closed_until, promises, scans, counts, progress } =
+            checkpoint;
         let plan = &self.shared.plan;
         self.touched = self.replicas.iter().any(|replica| !changelogs.contains_key(&replica.name));
         for (number, name, partition) in model.partitions_of(self.stage, &self.id) {
@@ -196,7 +197,7 @@ impl<'w> Task<'w> {
         let of_inputs = self.inputs.iter().map(|input| format!("{}, {}", self.places[0], input.split));
         self.places = std::iter::once(self.places[0].clone()).chain(of_inputs).collect();
         (self.scope.scans, self.scope.watermark, self.promises) = (scans, progress.watermark, promises);
-        self.state.set_missed_until(&missed_until);
+        self.state.set_past(&missed_until, &closed_until);
         self.busy_until = progress.busy_until;
         self.restore_counts(counts);
         let finished = progress.over(&self.run).is_some();

@@ -1,6 +1,6 @@
 //! What a task says of itself, and of its stores when asked.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use grete_control::messages::{InputReport, Phase, Silence, TaskReport};
 use grete_core::Result;
@@ -21,7 +21,12 @@ pub struct Rates {
     records: (u64, f64),
     /// The same for the offset of each input.
     offsets: Vec<(i64, f64)>,
+    /// When it last committed, with its count of records and its offsets then.
+    committed: Option<(Instant, u64, Vec<i64>)>,
 }
+
+/// Records that have waited longer than this for their commit, as under a quota, count as lag.
+const USUAL_COMMIT: Duration = Duration::from_secs(3);
 
 impl Task<'_> {
     /// Ends a span.
@@ -36,6 +41,17 @@ impl Task<'_> {
         rates.offsets = offsets.map(|(index, offset)| (offset, rate(index, offset))).collect();
     }
 
+    pub fn note_commit(&mut self) {
+        let offsets = self.inputs.iter().map(|input| input.position.offset).collect();
+        self.rates.committed = Some((Instant::now(), self.records, offsets));
+    }
+
+    fn overdue(&self, index: usize) -> u64 {
+        let is_overdue = |(at, records, _): &&(Instant, u64, _)| *records < self.records && at.elapsed() > USUAL_COMMIT;
+        let committed = self.rates.committed.as_ref().filter(is_overdue).and_then(|(_, _, offsets)| offsets.get(index));
+        committed.map_or(0, |offset| (self.inputs[index].position.offset - offset).max(0) as u64)
+    }
+
     pub fn report(&self) -> TaskReport {
         let replayed = || self.replicas.iter().map(Replica::progress);
         let done = replayed().map(|(done, _)| done).sum();
@@ -44,7 +60,7 @@ impl Task<'_> {
             stream: input.stream.clone(),
             partition: input.split.partition,
             offset: input.position.offset,
-            lag: input.lag(),
+            lag: input.lag().map(|lag| lag + self.overdue(index)),
             has_queue: input.has_records(),
             rate: self.rates.offsets.get(index).map_or(0.0, |(_, rate)| *rate),
             time: input.clock.time().filter(|_| input.declaration.awaited),

@@ -138,6 +138,12 @@ impl Layout {
             let named = span(&first.cells);
             return Err(Error::permanent(format!("line {line} names {named} columns, but most rows have {usual}"))
                 .remedy(format!("name every column; if that line is a title, remove it or set {HEADER_LINE_KEY}")));
+        } else if let Some(next) =
+            below.first().filter(|_| !is_record && may_be_a_title(sample, first, below, names.as_ref()))
+        {
+            let next = line_at(sample, next.start);
+            return Err(Error::permanent(format!("line {line} may name the columns, or be a title above line {next}"))
+                .remedy(format!("set {HEADER_LINE_KEY} to the line that names them")));
         } else if !is_record {
             return Ok(Self { start: first.start, ..self });
         }
@@ -179,6 +185,22 @@ pub fn header_row(columns: &str) -> ByteRecord {
     rows(format!("{columns}\n").as_bytes(), 0, b',').pop().map(|row| row.cells).unwrap_or_default()
 }
 
+/// Whether a row stands apart from one that would make as good a header: words only, one of them above numbers.
+fn may_be_a_title(sample: &[u8], first: &Row, below: &[Row], names: Option<&Names>) -> bool {
+    let [next, rest @ ..] = below else { return false };
+    let gap = |above: &Row, row: &Row| line_at(sample, row.start) - line_at(sample, above.start);
+    names.is_none_or(|names| names.count_in(first) == 0)
+        && next.cells != first.cells
+        && rest.first().is_some_and(|third| gap(first, next) > gap(next, third))
+        && next.cells.iter().all(is_word)
+        && (0..next.cells.len()).any(|column| is_numeric(rest, column))
+}
+
+fn is_numeric(rows: &[Row], column: usize) -> bool {
+    let cells = || rows.iter().filter_map(move |row| row.cells.get(column));
+    cells().any(is_number) && !cells().any(is_word)
+}
+
 /// So pandas heads columns that have no names.
 fn counts_from_zero(row: &ByteRecord) -> bool {
     row.len() > 1 && row.iter().enumerate().all(|(place, cell)| cell == place.to_string().as_bytes())
@@ -187,12 +209,8 @@ fn counts_from_zero(row: &ByteRecord) -> bool {
 /// Whether a row has a number that is no year, and no word above a column of numbers.
 fn is_like_the_rest(first: &ByteRecord, below: &[Row]) -> bool {
     let is_year = |cell: &[u8]| matches!(cell.trim_ascii(), [b'1', b'9', _, _] | [b'2', b'0', _, _]);
-    let is_numeric = |column| {
-        let cells = || below.iter().filter_map(move |row| row.cells.get(column));
-        cells().any(is_number) && !cells().any(is_word)
-    };
     first.iter().any(|cell| is_number(cell) && !is_year(cell))
-        && !first.iter().enumerate().any(|(column, cell)| is_word(cell) && is_numeric(column))
+        && !first.iter().enumerate().any(|(column, cell)| is_word(cell) && is_numeric(below, column))
 }
 
 /// The first whole rows from an index on.
@@ -215,4 +233,18 @@ fn fit(rows: &[Row]) -> Option<(usize, usize)> {
     let widths = || rows.iter().map(|row| row.cells.len()).filter(|width| *width > 1);
     let best = widths().map(|width| (widths().filter(|other| *other == width).count(), width)).max();
     best.filter(|_| widths().count() * 2 >= rows.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_title_as_wide_as_the_table_is_not_taken_for_its_header() {
+        let settings = CsvSettings::of("files", &Config::default()).unwrap();
+        let find = |text: &str| Layout::find(text.as_bytes(), &settings).map(|layout| layout.start);
+        let refusal = find("Sales report, January\n\ncountry,n\nDE,1\nFR,2\n").unwrap_err();
+        assert!(refusal.to_string().contains("a title above line 3"), "{refusal}");
+        assert_eq!(find("country,n\n\nDE,1\nFR,2\n").unwrap(), 0);
+    }
 }
