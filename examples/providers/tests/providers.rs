@@ -12,7 +12,9 @@ fn submit(line: &str) -> std::io::Result<[String; 2]> {
 
 #[test]
 fn the_framework_chooses_the_new_factory_and_the_url_the_new_system() -> std::io::Result<()> {
-    assert_eq!(submit("--input count-to:4 --output - --config mapreduce.framework.name=timed")?, ["0\n1\n4\n9\n", ""]);
+    let [squares, said] = submit("--input count-to:4 --output - --config mapreduce.framework.name=timed")?;
+    assert_eq!(squares, "0\n1\n4\n9\n");
+    assert_eq!(said, "Records, over all stages: 4 in, 4 out, 0 skipped, 0 late\n");
     let [_, said] = submit("--input count-to:4 --output - --config mapreduce.framework.name=other")?;
     assert!(
         said.contains("Cannot initialize Cluster for mapreduce.framework.name = other:\n  timed: does not"),
