@@ -188,7 +188,7 @@ fn a_change_that_abandons_state_is_refused_until_it_is_named() {
         "input events: embedded:main goes on from 2",
         "kept       store totals",
         "abandoned  store sums-a",
-        "begin by 12",
+        "up to the time 12",
     ] {
         assert!(changes.iter().any(|change| change.contains(words)), "{changes:#?}");
     }
