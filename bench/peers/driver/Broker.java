@@ -1,3 +1,5 @@
+import static java.nio.charset.StandardCharsets.US_ASCII;
+
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -22,6 +24,7 @@ import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.errors.RetriableException;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
+import org.apache.kafka.common.utils.Utils;
 
 /** The local Kafka broker, as the driver uses it. */
 final class Broker implements AutoCloseable {
@@ -66,10 +69,19 @@ final class Broker implements AutoCloseable {
       });
       Input.Message closer = input.closer();
       for (int partition = 0; closer != null && partition < shape.partitions(); partition++) {
-        producer.send(new ProducerRecord<>(topic, partition, closer.timestamp(), closer.key(), closer.value()));
+        producer.send(new ProducerRecord<>(topic, partition, closer.timestamp(), keyIn(partition, closer.key()), closer.value()));
       }
     }
     if (written(topic) != input.total(shape)) throw new Race.Failure("could not write all of " + topic);
+  }
+
+  /** A key that starts like this one, and that Java's producer would put in the partition. */
+  private byte[] keyIn(int partition, byte[] start) {
+    if (start == null) return null;
+    for (int number = 0; ; number++) {
+      byte[] key = (new String(start, US_ASCII) + number).getBytes(US_ASCII);
+      if (Utils.toPositive(Utils.murmur2(key)) % shape.partitions() == partition) return key;
+    }
   }
 
   void create(String topic) throws Exception {

@@ -5,7 +5,7 @@ record Shape(int records, int keys, int keyBytes, int partitions, int valueBytes
 
   /** Input topics outlive a race, so a change to their records needs a new version here. */
   String topic(String kind) {
-    return "input-v2-%s-%d-%d-%d-%d-%s%s".formatted(kind, records, keys, partitions, valueBytes, compression, singles ? "-singles" : "")
+    return "input-v3-%s-%d-%d-%d-%d-%s%s".formatted(kind, records, keys, partitions, valueBytes, compression, singles ? "-singles" : "")
         + (keyBytes == USUAL_KEY_BYTES ? "" : "-keys" + keyBytes);
   }
 }
