@@ -1,5 +1,6 @@
 //! The diagnoses of a job whose tasks all run, and which still does not do its work.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use grete_control::coordinator::Goal;
@@ -11,6 +12,8 @@ use super::{Machine, Time};
 
 /// A shorter silence is a gap between records.
 const NOTABLE_SILENCE: Duration = Duration::from_secs(10);
+/// At a trickle, the first records take a while to reach all partitions of a stream.
+const NOTABLE_EMPTINESS: Duration = Duration::from_secs(60);
 /// Partitions whose event times are closer than this have merely fallen quiet one after the other.
 const NOTABLE_SKEW_MS: i64 = 60_000;
 
@@ -71,8 +74,12 @@ impl Machine {
     pub(super) fn time_held_back(&self) -> Option<Trouble> {
         // An input that has ended is at the end of time.
         let newest = self.inputs().filter_map(|input| input.time).filter(|time| *time < i64::MAX).max()?;
+        let begun: BTreeSet<_> =
+            self.inputs().filter(|input| input.time.is_some()).map(|input| &input.stream).collect();
         let holds = |input: &&InputReport| {
-            input.silence.is_some_and(|silence| !silence.is_idle && silence.duration >= NOTABLE_SILENCE)
+            let is_filling = input.time.is_none() && begun.contains(&input.stream);
+            let notable = if is_filling { NOTABLE_EMPTINESS } else { NOTABLE_SILENCE };
+            input.silence.is_some_and(|silence| !silence.is_idle && silence.duration >= notable)
                 && input.time.is_none_or(|time| newest.saturating_sub(time) > NOTABLE_SKEW_MS)
         };
         let holders = self.inputs().filter(holds);

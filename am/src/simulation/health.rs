@@ -104,7 +104,8 @@ fn only_a_silent_partition_that_is_well_behind_holds_time_back() {
     assert_eq!(diagnoses(world, 3, |report, _, _| quiet(report, Some(0), 2, false)), []);
     assert_eq!(diagnoses(world, 3, |report, _, _| quiet(report, None, 3600, true)), []);
     assert_eq!(diagnoses(world, 3, |report, _, _| quiet(report, Some(0), 20, false)), [Diagnosis::TimeHeldBack]);
-    assert_eq!(diagnoses(world, 3, |report, _, _| quiet(report, None, 20, false)), [Diagnosis::TimeHeldBack]);
+    assert_eq!(diagnoses(world, 3, |report, _, _| quiet(report, None, 20, false)), []);
+    assert_eq!(diagnoses(world, 3, |report, _, _| quiet(report, None, 70, false)), [Diagnosis::TimeHeldBack]);
     let status = status(world);
     assert!(status.stages()[0].partitions.iter().map(|it| it.holds_time).eq([false, true]));
     let said = status.trouble.unwrap().error.to_string();

@@ -166,3 +166,12 @@ fn many_small_files_share_tasks_and_a_huge_line_is_counted() {
     assert!(grete.run("plan word-count --input in").contains("lines ×63"));
     assert!(sorted(&grete.run("run word-count --input in")) == sorted(&counts));
 }
+
+#[test]
+fn a_job_that_reads_text_refuses_parquet() {
+    let grete = Sandbox::new(GRETE);
+    grete.write("rows.json", "{\"line\":\"red green\"}\n");
+    grete.write("job.properties", "streams.output.schema=line STRING\n");
+    grete.run("run copy --input rows.json --output rows.parquet --config-path job.properties");
+    grete.fails("run word-count --input rows.parquet", 1, &["it is a Parquet file"]);
+}

@@ -61,7 +61,10 @@ impl ParquetInput {
             Framing::CsvRows => {
                 Err(io::Error::other("it is a Parquet file, whose rows are read as Json<T> and not as CSV"))
             }
-            _ => self.decode(piece),
+            Framing::Words | Framing::ExactLines => Err(io::Error::other(
+                "it is a Parquet file, and this job reads text; `grete run copy` gives its rows as JSON",
+            )),
+            Framing::Lines | Framing::JsonLines | Framing::JsonArrayLines => self.decode(piece),
         }
     }
 
