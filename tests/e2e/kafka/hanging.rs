@@ -89,9 +89,8 @@ fn markers_that_were_skipped_are_made_up_for() {
                 until("it is committed", || has_ended(case, "CompleteCommit"));
             }
             for case in &aborted {
-                let taking = case.take_over();
                 // So does the first who takes this id, while it waits for the leader.
-                assert!(tokio::time::timeout(Duration::from_secs(1), taking).await.is_err());
+                take_until_asked(case).await;
                 until("it is aborted", || has_ended(case, "CompleteAbort"));
             }
             until("all are committed", || committed.iter().all(|case| has_ended(case, "CompleteCommit")));
@@ -146,6 +145,24 @@ async fn commit_until_decided(case: &Case, writer: &mut dyn Writer) {
     }
 }
 
+/// Drops a take-over a moment after it has asked for the id, however long it takes to get that far.
+async fn take_until_asked(case: &Case) {
+    const INIT_PRODUCER_ID: i16 = 22;
+    let (sender, mut asked) = tokio::sync::mpsc::unbounded_channel();
+    case.proxy.set_rule(move |api, _| {
+        if api == INIT_PRODUCER_ID {
+            let _ = sender.send(());
+        }
+        Fate::Pass
+    });
+    let mut taking = std::pin::pin!(case.take_over());
+    tokio::select! {
+        _ = &mut taking => panic!("the take-over ended before it asked for the id"),
+        _ = asked.recv() => {}
+    }
+    assert!(tokio::time::timeout(Duration::from_secs(1), taking).await.is_err(), "it did not wait for the leader");
+}
+
 async fn unmet_replicas_are_named(brokers: &Brokers, victim: i32) -> Result<()> {
     brokers.await_replicas();
     let strict = Split::new(brokers.topic("--replication-factor 3 --config min.insync.replicas=3"), 0);
@@ -159,7 +176,9 @@ async fn unmet_replicas_are_named(brokers: &Brokers, victim: i32) -> Result<()> 
     // A topic that is made meanwhile has a replica on the broker that is down.
     until("it is given up", || brokers.kcat("-L -m 30", b"").contains(" 2 brokers"));
     let new = create(&*log, 1, Purpose::Changelog).await?.remove(0);
-    assert!(brokers.grid(&format!("topics --describe --topic {}", new.stream)).contains("ReplicationFactor: 3"));
+    // The grid's own `topics` knows only the first broker, which may be the one that is down.
+    let tool = format!("java org.apache.kafka.tools.TopicCommand --bootstrap-server {}", brokers.bootstrap());
+    assert!(brokers.grid(&format!("{tool} --describe --topic {}", new.stream)).contains("ReplicationFactor: 3"));
 
     let repair = async {
         let is_named = |holdup: grete_connector::system::Holdup| {
