@@ -140,9 +140,9 @@ impl Connection {
         pause
     }
 
-    /// Whether the broker reads nothing from it for now, because of a quota.
-    pub fn is_muted(&self) -> bool {
-        self.wire.is_muted()
+    /// Whether the broker reads nothing from it, now and until after that time, because of a quota.
+    pub fn is_muted_beyond(&self, time: std::time::Instant) -> bool {
+        self.wire.is_muted_beyond(time)
     }
 
     pub async fn call<R: Api>(&mut self, request: &R) -> Result<R::Response> {

@@ -57,8 +57,8 @@ impl Wire {
         self.restart_timer();
     }
 
-    pub fn is_muted(&self) -> bool {
-        Instant::now() < self.muted_until
+    pub fn is_muted_beyond(&self, time: std::time::Instant) -> bool {
+        Instant::now().max(time.into()) < self.muted_until
     }
 
     pub fn restart_timer(&mut self) {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use grete_core::{Error, Result, Split};
@@ -31,6 +31,11 @@ impl Link {
 
     pub fn in_flight(&self) -> usize {
         self.requests.len()
+    }
+
+    /// Whether a request would have to wait until after a deadline.
+    pub fn is_stalled(&self, deadline: Option<Instant>) -> bool {
+        deadline.is_some_and(|deadline| self.connection.is_muted_beyond(deadline))
     }
 
     pub fn send(&mut self, batches: Vec<(Split, Bytes)>, producer: &Producer, timeout_ms: i32) -> Result<()> {

@@ -44,6 +44,8 @@ pub struct KafkaWriter {
     fresh_bytes: usize,
     /// What the open transaction has written.
     transaction_bytes: usize,
+    /// Until when the open transaction can afford to sit out a broker's pauses.
+    patient_until: Option<Instant>,
     /// Counts transactions from 1.
     transaction: u64,
     /// A failure that has not been recovered from.
@@ -61,6 +63,7 @@ impl KafkaWriter {
             unacknowledged_bytes: 0,
             fresh_bytes: 0,
             transaction_bytes: 0,
+            patient_until: None,
             transaction: 1,
             failure: None,
             retry: Retry::default(),
@@ -110,6 +113,9 @@ impl KafkaWriter {
             self.queues.values_mut().for_each(|queue| queue.added |= queue.written_in >= since);
         }
 
+        // A broker pauses a connection for all that the client has lately written too much, again after each request.
+        // So the transaction ends on another one, and the last pause, which covers it all, is kept before the next.
+        self.links.retain(|_, link| link.in_flight() > 0 || !link.is_stalled(self.patient_until));
         let leaders = self.queues.values().filter(|queue| queue.has_unsent()).filter_map(|queue| queue.leader);
         for node in leaders.filter(|node| !self.links.contains_key(node)).collect::<BTreeSet<_>>() {
             match async { self.cluster.connect(&self.cluster.address_of(node)?).await }.await {
@@ -128,8 +134,10 @@ impl KafkaWriter {
     fn send(&mut self) -> Result<()> {
         let (settings, now) = (&self.cluster.settings, Instant::now());
         let window = if self.producer.id < 0 { 1 } else { settings.in_flight };
-        for (node, link) in &mut self.links {
-            while link.in_flight() < settings.in_flight {
+        // A request that is under way when a pause begins has to sit it out.
+        let requests = if self.cluster.quota.borrow().is_in_force(now) { 1 } else { settings.in_flight };
+        for (node, link) in self.links.iter_mut().filter(|(_, link)| !link.is_stalled(self.patient_until)) {
+            while link.in_flight() < requests {
                 let (mut batches, mut bytes) = (Vec::new(), 0);
                 for (split, queue) in self.queues.iter_mut().filter(|(_, queue)| queue.leader == Some(*node)) {
                     if bytes < REQUEST_BYTES
@@ -204,7 +212,8 @@ impl KafkaWriter {
     /// The pool notices a connection that the broker has closed while it was idle. One that is muted stays here, where
     /// it holds up further writes, and no commit.
     fn release_links(&mut self) {
-        let is_free = |_: &Node, link: &mut Link| !link.connection.is_muted() || !link.connection.is_reusable();
+        let now = Instant::now();
+        let is_free = |_: &Node, link: &mut Link| !link.is_stalled(Some(now)) || !link.connection.is_reusable();
         self.links.extract_if(.., is_free).for_each(|(_, link)| self.cluster.release(link.connection));
     }
 
@@ -236,6 +245,7 @@ impl Writer for KafkaWriter {
             if let Some(at) = resumes_at {
                 tokio::time::sleep_until(at.into()).await;
             }
+            self.patient_until = self.producer.transaction_timeout().map(|timeout| Instant::now() + timeout / 3);
         }
         let queue = self.queues.entry(to.clone()).or_default();
         queue.shelter.admit(&self.cluster, to, batch.header().max_timestamp).await?;

@@ -55,6 +55,11 @@ impl Quota {
         Some(throttled.bytes_per_second)
     }
 
+    /// Whether more pauses must be expected.
+    pub fn is_in_force(&self, now: Instant) -> bool {
+        self.rate(REMEMBERED, now).is_some()
+    }
+
     /// The bytes that take a quarter of a transaction's time.
     pub fn allowance(&self, timeout: Duration, now: Instant) -> Option<usize> {
         self.rate(REMEMBERED, now).map(|rate| (rate * timeout.as_secs_f64() / 4.0) as usize)
