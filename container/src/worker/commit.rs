@@ -1,6 +1,8 @@
-//! When and how a worker commits: outputs, changelog writes and checkpoints in one transaction.
+//! How a worker commits: outputs, changelog writes and checkpoints in one transaction.
 
-use std::time::{Duration, Instant};
+mod pace;
+
+use std::time::Instant;
 
 use grete_core::batch::{BATCH_BYTES, BatchBuilder, RawRecord};
 use grete_core::stored::Stored;
@@ -8,68 +10,13 @@ use grete_core::{Result, now_ms};
 use grete_plan::checkpoint::Checkpoint;
 use grete_task::engine::{Hook, OutputsControl, StateControl};
 
+pub(super) use self::pace::Pace;
 use super::readers::{Feeds, TaskKey};
 use super::session::Session;
-use super::task::{Input, Task, TaskState};
+use super::task::{Task, TaskState};
 use super::writers::Writers;
 
-/// A worker that has caught up commits early, but no more often than this.
-const LEAST_SPACING: Duration = Duration::from_millis(25);
-/// Each partition in a transaction costs the broker a marker. So beyond a few, each puts the next early commit off.
-const SPACING_PER_PARTITION: Duration = Duration::from_millis(5);
-const FREE_PARTITIONS: usize = 5;
-const MOST_SPACING: Duration = Duration::from_millis(400);
-
-/// What decides when the next commit is due.
-#[derive(Default)]
-pub(super) struct Pace {
-    /// When the first thing happened that is not committed.
-    touched_at: Option<Instant>,
-    /// Before this, having caught up is no reason to commit.
-    rest_until: Option<Instant>,
-    /// A task has asked for a commit.
-    asked: bool,
-    /// A task has finished, and the next stage is waiting to hear of it.
-    finishing: bool,
-}
-
-impl Pace {
-    pub fn note(&mut self, task: &Task) {
-        if task.touched || task.time_has_moved {
-            self.touch();
-        }
-        self.asked |= task.scope.wants_commit || task.scope.wants_stop;
-        self.finishing |= task.life == TaskState::Finishing;
-    }
-
-    /// Notes that there may be something to commit.
-    pub fn touch(&mut self) {
-        self.touched_at.get_or_insert_with(Instant::now);
-    }
-
-    pub fn is_clean(&self) -> bool {
-        self.touched_at.is_none()
-    }
-}
-
 impl Session<'_> {
-    /// Whether a commit cannot wait for the other tasks to have their turn.
-    pub fn must_commit(&self) -> bool {
-        let overdue = self.pace.touched_at.is_some_and(|since| since.elapsed() >= self.shared.tuning.commit_interval);
-        self.pace.asked || overdue || self.writers.is_full() || self.is_over_budget()
-    }
-
-    /// When the next commit is due, if there is anything to commit.
-    pub fn commit_due(&self) -> Option<Instant> {
-        let latest = self.pace.touched_at? + self.shared.tuning.commit_interval;
-        let is_busy = |task: &Task| task.life == TaskState::Running && task.inputs.iter().any(Input::is_behind);
-        if self.shared.manual_time.get().is_some() || !self.ready.is_empty() || self.tasks.values().any(is_busy) {
-            return Some(latest);
-        }
-        let rest = self.pace.rest_until.filter(|_| !self.pace.finishing);
-        Some(rest.or(self.pace.touched_at)?.min(latest))
-    }
-
     pub async fn commit(&mut self) -> Result<()> {
         self.commit_closing(&[]).await
     }
@@ -104,9 +51,7 @@ impl Session<'_> {
         }
         changed.iter().try_for_each(|key| self.after_commit(*key))?;
 
-        let markers = SPACING_PER_PARTITION * partitions.saturating_sub(FREE_PARTITIONS) as u32;
-        let spacing = markers.clamp(LEAST_SPACING, MOST_SPACING).max(started.elapsed());
-        self.pace = Pace { rest_until: Some(Instant::now() + spacing), ..Pace::default() };
+        self.pace.committed(started, partitions);
         self.make_room()
     }
 

@@ -188,20 +188,26 @@ impl<'w> Session<'w> {
         let mut replied = self.shared.call_finished.notified().now_or_never().is_some();
         let mut first = None;
         if self.ready.is_empty() && !replied {
-            let (since, deadline) = (Instant::now(), self.deadline());
+            let since = Instant::now();
+            let next_fetch = self.next_fetch();
+            let deadline = next_fetch.into_iter().fold(self.deadline(), Instant::min);
             tokio::select! {
                 biased;
-                chunk = self.readers.next() => first = Some(chunk?),
+                chunk = self.readers.next(), if next_fetch.is_none() => first = Some(chunk?),
                 () = self.shared.call_finished.notified() => replied = true,
                 () = tokio::time::sleep_until(deadline.into()) => {}
                 () = interruption => {}
             }
             self.shared.meter.borrow_mut().totals.waited += since.elapsed();
+            self.pace.waited += since.elapsed();
         }
         if replied {
             self.ready.extend(
                 self.tasks.iter().filter(|(_, task)| task.scope.calls.has_reply()).map(|(task_key, _)| task_key),
             );
+        }
+        if first.is_none() && self.next_fetch().is_some() {
+            return Ok(());
         }
 
         let ready_tasks = self.ready.iter().filter_map(|task_key| self.tasks.get(task_key));
