@@ -14,6 +14,14 @@ pub struct JobCrate {
     pub target_directory: PathBuf,
 }
 
+/// How a crate's program is built for a command.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Profile {
+    Release,
+    /// Without optimisation, unless there is a release build to go on from.
+    Quickest,
+}
+
 fn cargo() -> Command {
     Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
 }
@@ -55,6 +63,18 @@ impl JobCrate {
             manifest: manifest.clone(),
             target_directory,
         }))
+    }
+
+    /// Builds its program in a profile, with a word of warning if that is the first time.
+    pub fn build_in(&self, profile: Profile) -> Result<PathBuf> {
+        let is_built = |folder: &str| self.target_directory.join(folder).join(&self.name).exists();
+        let is_release = profile == Profile::Release || is_built("release");
+        let (folder, arguments) =
+            if is_release { ("release", vec!["--release".into()]) } else { ("debug", Vec::new()) };
+        if !is_built(folder) {
+            eprintln!("Building {} ({folder}), which takes some minutes the first time.", self.name);
+        }
+        self.build(&arguments)
     }
 
     /// Builds its program, and gives the path.

@@ -9,7 +9,7 @@ use grete_client::PACKAGE_PATH;
 use grete_core::settings::JOB_CLASS;
 use grete_core::{Error, Result, ResultExt};
 
-use super::cargo::JobCrate;
+use super::cargo::{JobCrate, Profile};
 use super::job::JobArguments;
 use crate::App;
 
@@ -22,6 +22,7 @@ pub fn hand_over(
     app: &App,
     job: &JobArguments,
     package: Option<&Path>,
+    profile: Profile,
     arguments: &[OsString],
 ) -> Result<Option<ExitCode>> {
     if !app.is_builtin() || std::env::var_os(HANDED_OVER).is_some() {
@@ -52,7 +53,7 @@ pub fn hand_over(
     } else if Path::new(LAUNCHER).is_file() && Path::new("lib").is_dir() {
         LAUNCHER.into()
     } else if let Some(job) = JobCrate::here()? {
-        job.build(&["--release".into()])?
+        job.build_in(profile)?
     } else {
         let package = config.optional(&PACKAGE_PATH)?.map(|path| grete_client::local_path(path.trim()));
         return package.filter(|package| package.is_file()).map_or(Ok(None), |package| from_package(&package));

@@ -45,6 +45,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use grete_connector::block_on;
 use grete_core::{ErrorKind, Result};
 
+use self::cargo::Profile;
 use crate::App;
 
 /// Stateful, exactly-once stream jobs, here or on Hadoop YARN
@@ -97,8 +98,10 @@ impl Command {
             Self::Submit(submit) => Some((&submit.job, submit.package.as_deref())),
             _ => None,
         };
+        let handles_records = matches!(self, Self::Run(_) | Self::Submit(_) | Self::Savepoint(_));
+        let profile = if handles_records { Profile::Release } else { Profile::Quickest };
         if let Some((job, package)) = needs_code
-            && let Some(status) = hand_over::hand_over(app, job, package, arguments)?
+            && let Some(status) = hand_over::hand_over(app, job, package, profile, arguments)?
         {
             return Ok(status);
         }

@@ -8,7 +8,6 @@ use grete_plan::Plan;
 /// The name that the template has as a member of Grete's workspace.
 const PLACEHOLDER: &str = "package-template";
 
-/// Cargo leaves other crates out of a published one, so the template's files are reached through links.
 /// What the template's manifest cannot hold, being a member of Grete's own workspace.
 const OUTSIDE_A_WORKSPACE: &str = "
 # Records are decoded in this crate, about a sixth quicker if it is compiled in one piece.
@@ -19,6 +18,7 @@ codegen-units = 1
 [workspace]
 ";
 
+/// Cargo leaves other crates out of a published one, so the template's files are reached through links.
 const FILES: [(&str, &str); 5] = [
     ("Cargo.toml", include_str!("template/manifest")),
     ("README.md", include_str!("template/readme")),
