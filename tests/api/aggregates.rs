@@ -108,3 +108,20 @@ fn a_csv_row_is_read_right_after_a_repartition() {
     job.send(Topic::<Unit, Utf8>::new("rows"), (), "1,2");
     job.expect(SUMS, [(1, 2)]);
 }
+
+#[test]
+fn text_is_reduced_as_strings() {
+    const NAMES: Topic<U64, Utf8> = Topic::new("names");
+    const LONGEST: Topic<U64, Utf8> = Topic::new("longest");
+    const JOINED: Topic<Windowed<U64>, Utf8> = Topic::new("joined");
+    let mut job = TestJob::new(|job| {
+        let names = job.read(NAMES);
+        names.reduce("longest", |a, b| if b.len() > a.len() { b } else { a }).write(LONGEST);
+        let windows = names.window(Windows::tumbling(std::time::Duration::from_secs(1)));
+        windows.reduce("joined", |a, b| a + "," + &b).write(JOINED);
+    });
+    ["ada", "grace", "bo"].into_iter().for_each(|name| job.send(NAMES, 1, name));
+    job.end();
+    job.expect(LONGEST, [(1, "ada"), (1, "grace"), (1, "grace")]);
+    job.expect(JOINED, [((Window { start: 0, end: 1000 }, 1), "ada,grace,bo")]);
+}
