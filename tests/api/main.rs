@@ -6,6 +6,7 @@ mod aggregates;
 mod batch;
 mod calls;
 mod changes;
+mod edits;
 mod event_time;
 mod joins;
 mod mistakes;

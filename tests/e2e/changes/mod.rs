@@ -1,5 +1,6 @@
 //! Jobs are rebound, rescaled, saved and upgraded, as users do it.
 
+mod at_random;
 mod released;
 mod savepoints;
 
@@ -95,7 +96,7 @@ fn a_kill_in_the_middle_of_rescaling_loses_nothing_and_leaves_no_stream_behind()
         until("it is under way", || began.elapsed() >= Duration::from_millis(delay_ms));
         signal(job.child.id(), Signal::SIGKILL);
         job.wait();
-        assert!(!sandbox.output("status count --check", "").status.success());
+        assert!(!sandbox.passes_check("count"));
     }
     let mut job = sandbox.start(&format!("run {}", line(6)));
     sandbox.await_healthy("count");

@@ -5,6 +5,7 @@ mod depend;
 mod far_node;
 mod obey;
 mod probe;
+mod reshape;
 mod small;
 mod stamp;
 mod successor;
@@ -26,6 +27,7 @@ fn main() -> ExitCode {
             .job("obey", obey::job)
             .job("orders", deliver::orders)
             .job("probe", probe::job)
+            .job("reshape", reshape::job)
             .job("successor", successor::job)
             .job("stamp", stamp::job)
             .job("tally", tally::job)
