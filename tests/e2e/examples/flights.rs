@@ -96,14 +96,13 @@ fn from_kafka(partitions: u32) {
     }
     for (job, inputs, expected) in cases {
         let inputs = String::from_iter(inputs.iter().map(|id| format!(" --input {id}={}", url(id))));
-        let line =
-            |output: &str| format!("run {job} --bounded --name {name}-{output} {inputs} --output {}", url(output));
+        let line = |output: &str| format!("run {job} --bounded {inputs} --output {}", url(output));
         let (calm, killed) = (format!("{job}-calm"), format!("{job}-killed"));
         // The results bear the times of 2013, which the broker's usual retention is long past.
         for output in [&calm, &killed] {
             brokers.grid(&format!("topics --create --topic {name}-{output} --config retention.ms=-1"));
         }
-        sandbox.run(&line(&calm));
+        sandbox.run(&format!("{} --name {name}-{calm}", line(&calm)));
         run_under_fire(&sandbox, &line(&killed));
         for output in [calm, killed] {
             assert_eq!(sorted(brokers.read(&format!("{name}-{output}"), "%s")), expected, "{output}");

@@ -22,9 +22,10 @@ fn sorted(lines: impl IntoIterator<Item: Into<String>>) -> Vec<String> {
 
 /// Runs a command on container processes, and kills one of them at growing intervals until the job is done.
 fn run_under_fire(sandbox: &Sandbox, line: &str) {
+    let name = unique("fire");
     let settings = "--containers 2 --config job.factory.class=process --config task.commit.ms=20 \
                     --config cluster-manager.container.retry.count=-1";
-    let mut job = sandbox.start(&format!("{line} {settings}"));
+    let mut job = sandbox.start(&format!("{line} {settings} --name {name}"));
     let (pid, mut kills, mut last_kill) = (job.child.id(), 0, Instant::now());
     until("the job ends", || {
         let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
@@ -36,9 +37,11 @@ fn run_under_fire(sandbox: &Sandbox, line: &str) {
             signal(containers[kills % 2], Signal::SIGKILL);
             (kills, last_kill) = (kills + 1, Instant::now());
         }
+        assert!(!job.said().contains("SIGKILL") || !sandbox.passes_check(&name));
         job.has_ended()
     });
     assert!(job.wait().success() && kills > 0);
+    assert_eq!(sandbox.status(&name)["state"], "succeeded");
 }
 
 /// Gives the result of a job on the sandbox's `text`, although containers are killed. `program` names the job's.

@@ -30,7 +30,7 @@ fn survives(kills: u64) {
         std::thread::sleep(Duration::from_millis(random.random_range(0..80)));
         assert!(!job.has_ended());
         drop(job);
-        assert!(!sandbox.output("status tally --check", "").status.success());
+        assert!(!sandbox.passes_check("tally"));
     }
     let mut job = sandbox.start(&format!("{RUN} --config {SHORT_MEMORY}"));
     sandbox.await_healthy("tally");

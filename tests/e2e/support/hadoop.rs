@@ -86,7 +86,9 @@ pub fn submit_and_kill_a_container(sandbox: &Sandbox, submission: &str, name: &s
         pid(status["run"].as_str().unwrap(), status["containers"][0]["allocation"].as_str().unwrap()),
         Signal::SIGKILL,
     );
-    assert!(job.wait().success() && job.said().contains("SIGKILL"));
+    until("the kill is noticed", || job.said().contains("SIGKILL"));
+    assert!(!command(&format!("status {name} --check")).output().unwrap().status.success());
+    assert!(job.wait().success());
 }
 
 /// The package of a Cargo example, or of `grete` itself.

@@ -8,6 +8,11 @@ use super::sandbox::{Sandbox, until};
 pub const SHORT_MEMORY: &str = "job.health.recent.ms=3000";
 
 impl Sandbox {
+    /// Whether the check passes now.
+    pub fn passes_check(&self, job: &str) -> bool {
+        self.output(&format!("status {job} --check"), "").status.success()
+    }
+
     /// Waits until the check fails with this among its diagnoses, and gives the status.
     #[track_caller]
     pub fn await_diagnosis(&self, job: &str, diagnosis: &str) -> Value {

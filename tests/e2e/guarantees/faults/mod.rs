@@ -85,7 +85,11 @@ impl Rig<'_> {
                     self.sandbox.path(&format!("lost-{}", random.random::<u32>())),
                 );
             }
-            Fault::KillMaster => self.restart(),
+            Fault::KillMaster => {
+                self.job = None;
+                assert!(!self.sandbox.passes_check(&self.name));
+                self.restart();
+            }
             Fault::Zombie => {
                 let zombie = self.victim(random);
                 signal(zombie, Signal::SIGSTOP);
@@ -124,6 +128,7 @@ impl Rig<'_> {
                     Fate::Lose
                 });
                 (1..=self.brokers.ports.len()).for_each(|broker| drop(self.brokers.grid(&format!("kill {broker}"))));
+                self.sandbox.await_diagnosis(&self.name, "system-unreachable");
                 self.brokers.grid("up");
             }
             Fault::Quota => {
@@ -131,6 +136,7 @@ impl Rig<'_> {
                 self.await_progress();
                 self.brokers.grid(&format!("{client} --add-config producer_byte_rate=50000"));
                 until("status explains the delay", || self.trouble().contains("quota"));
+                self.sandbox.await_diagnosis(&self.name, "throttled");
                 self.brokers.grid(&format!("{client} --delete-config producer_byte_rate"));
             }
             Fault::KillBroker if self.brokers.ports.len() == 1 => self.outage(Duration::ZERO),
