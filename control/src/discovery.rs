@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use grete_connector::Systems;
 use grete_connector::system::{At, Extent, Patience, Source};
-use grete_core::settings::{ReadUntil, STREAM_START, SYSTEM_START, Start};
+use grete_core::settings::{ReadUntil, STREAM_PARTITIONER, STREAM_START, SYSTEM_START, Start};
 use grete_core::{Config, Error, Result, Split, StreamName};
 use grete_plan::graph::Graph;
 use grete_plan::{JobModel, Plan, StreamModel};
@@ -29,8 +29,7 @@ pub async fn discover(
 ) -> Result<JobModel> {
     let mut inputs = BTreeMap::new();
     for input in plan.graph.inputs() {
-        let streams =
-            || recorded.into_iter().flat_map(|recorded| &recorded.streams).filter(|(_, it)| it.format.is_none());
+        let streams = || recorded.into_iter().flat_map(|recorded| &recorded.streams).filter(|(_, it)| it.is_input());
         let renamed = || streams().find(|(_, stream)| stream.name == plan.streams[&input.id]);
         let before = streams().find(|(id, _)| **id == input.id).or_else(renamed).map(|(_, stream)| stream);
         inputs.insert(input.id.clone(), discover_input(plan, config, systems, &input.id, before).await?);
@@ -69,7 +68,7 @@ pub async fn has_same_inputs(model: &JobModel, plan: &Plan, systems: &Systems) -
 
 /// Whether an input has new partitions, or its pattern matches a new stream.
 pub async fn has_grown(model: &JobModel, plan: &Plan, systems: &Systems) -> Result<bool> {
-    for stream in model.streams.values().filter(|stream| stream.format.is_none()) {
+    for stream in model.streams.values().filter(|stream| stream.is_input()) {
         let source = systems.source(&stream.name.system)?;
         // Files that come later wait for the next run.
         if source.extent(&stream.name.name) != Extent::Endless {
@@ -128,8 +127,7 @@ async fn discover_input(
             if !wanted || source.extent(&name.name) != Extent::Endless {
                 return Ok(None);
             }
-            let splits =
-                Vec::from_iter((0..info.partitions).map(|partition| Split::new(name.name.as_str(), partition)));
+            let splits = Split::all(&name.name, info.partitions);
             Ok(Some(source.locate(&splits, At::Newest).await?.iter().map(|position| position.offset).collect()))
         };
         Ok(StreamModel {
@@ -139,6 +137,7 @@ async fn discover_input(
             },
             until: newest(plan.read_until != ReadUntil::Stopped).await?,
             hosts: if plan.bounded { source.hosts(&name.name).await? } else { Vec::new() },
+            partitioner: config.optional(&STREAM_PARTITIONER.of(id))?,
             identity: info.identity,
             listing: source.listing(&name.name),
             ..StreamModel::new(name.clone(), info.partitions)
@@ -150,5 +149,6 @@ async fn discover_input(
         matches.push(describe(name).await?);
     }
     let partitions = matches.iter().map(|member| member.partitions).max().ok_or_else(|| missing(name))?;
-    Ok(StreamModel { matches, ..StreamModel::new(name.clone(), partitions) })
+    let partitioner = matches[0].partitioner;
+    Ok(StreamModel { matches, partitioner, ..StreamModel::new(name.clone(), partitions) })
 }

@@ -87,12 +87,8 @@ pub async fn create_streams(migration: &Migration, plan: &Plan, systems: &System
 
 async fn is_used(log: &dyn Log, stream: &StreamSpec) -> Result<bool> {
     let Some(info) = log.describe(&stream.name).await? else { return Ok(false) };
-    let ends = log.locate(&splits(&stream.name, info.partitions), At::Newest).await?;
+    let ends = log.locate(&Split::all(&stream.name, info.partitions), At::Newest).await?;
     Ok(info.partitions != stream.partitions || ends.iter().any(|end| end.offset > 0))
-}
-
-fn splits(stream: &str, partitions: u32) -> Vec<Split> {
-    (0..partitions).map(|partition| Split::new(stream, partition)).collect()
 }
 
 /// Gives the new model once it is recorded. The caller must hold the job, with a writer that has nothing open.
@@ -163,7 +159,7 @@ async fn copy(
     };
     let target = log.target(&name).await?.ok_or_else(|| Error::transient(format!("{name} does not exist")))?;
     let limit = (OPEN_BYTES / transfer.to as usize).min(BATCH_BYTES).min(target.max_batch_bytes);
-    let splits = splits(&name, transfer.to);
+    let splits = Split::all(&name, transfer.to);
     let mut open = Vec::from_iter(splits.iter().map(|_| BatchBuilder::default()));
     let between_commits = Duration::from_secs(1).min(plan.transaction_timeout / 4);
     let mut committed = Instant::now();

@@ -35,7 +35,7 @@ pub async fn recorded(plan: &Plan, systems: &Systems, model: JobModel, sure: boo
 /// The ids of the repartition streams with records that no checkpoint covers.
 pub async fn unread(plan: &Plan, systems: &Systems, recorded: &Recorded) -> Result<BTreeSet<String>> {
     let mut ids = BTreeSet::new();
-    for (id, stream) in recorded.model.streams.iter().filter(|(_, stream)| stream.format.is_some()) {
+    for (id, stream) in recorded.model.streams.iter().filter(|(_, stream)| stream.is_repartition()) {
         // An interrupted `checkpoint --reset-state` may have left it deleted.
         if systems.log(&plan.log_system)?.describe(&stream.name.name).await?.is_none() {
             continue;

@@ -49,6 +49,12 @@ impl Split {
     pub fn new(stream: impl Into<Arc<str>>, partition: u32) -> Self {
         Self { stream: stream.into(), partition }
     }
+
+    /// Each of a stream's partitions.
+    pub fn all(stream: &str, partitions: u32) -> Vec<Self> {
+        let stream = Arc::<str>::from(stream);
+        (0..partitions).map(|partition| Self::new(stream.clone(), partition)).collect()
+    }
 }
 
 impl Display for Split {

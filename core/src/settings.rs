@@ -52,7 +52,7 @@ setting! {
     pub STREAM_ON_ERROR: OnError = ["streams.*.on.error"], default "stop";
     /// The input whose cleanup policy and retention an output gets, if Grete creates it.
     pub STREAM_MODELLED_ON: String = ["streams.*.modelled.on"];
-    /// How an output's keys find their partitions.
+    /// How a stream's keys find their partitions. For an input, the client finds that from a sample unless it is set.
     pub STREAM_PARTITIONER: Partitioner = ["streams.*.partitioner"], default "murmur2";
     /// Which time an output's records bear.
     pub STREAM_TIMESTAMPS: Timestamps = ["streams.*.timestamps"], default "event";
@@ -83,12 +83,20 @@ choices! {
 }
 
 choices! {
-    /// How an output's keys find their partitions.
+    /// A rule that gives each key its partition.
+    #[derive(serde::Serialize, serde::Deserialize)]
+    #[serde(rename_all = "kebab-case")]
     pub enum Partitioner {
-        /// As with Kafka's Java producer.
+        /// That of Java's producer, and of Grete.
         Murmur2 = "murmur2",
+        /// That of librdkafka, and so of kcat.
+        Crc32 = "crc32",
         /// By Java's `hashCode()`, as with Samza's low-level API.
         HashCode = "hash-code",
+        /// Another one, which the user vouches for.
+        Custom = "custom",
+        /// Equal keys may be in different partitions.
+        None = "none",
     }
 }
 

@@ -24,7 +24,7 @@ pub use aggregate::Aggregate;
 pub use batch::{Aggregator, Group, Reading, Sorter, Vertex, VertexProgram};
 pub use join::{Join, Lookup};
 #[doc(hidden)]
-pub use partitioner::{PARTITIONER, Partitioner};
+pub use partitioner::is_in_place;
 pub use rows::{GroupedTable, RowJoin};
 pub use stream::{Read, Stream};
 pub use table::{Table, TableJoin};

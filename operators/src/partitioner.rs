@@ -1,37 +1,16 @@
 //! The rule by which an input's producer has placed its keys. Operators that rely on one check it.
 
-use grete_core::{choices, setting};
+pub(crate) use grete_core::settings::{Partitioner, STREAM_PARTITIONER as PARTITIONER};
 use grete_task::{Context, Error, Result, partition_for};
 
-setting! {
-    /// The rule by which an input's keys were placed. Unless it is set, the client finds it from a sample.
-    pub PARTITIONER: Partitioner = ["streams.*.partitioner"], default "murmur2";
-}
-
-choices! {
-    /// A rule that gives each key its partition.
-    pub enum Partitioner {
-        /// That of Java's producer, and of Grete.
-        Murmur2 = "murmur2",
-        /// That of librdkafka, and so of kcat.
-        Crc32 = "crc32",
-        /// Another one, which the user vouches for.
-        Custom = "custom",
-        /// Equal keys may be in different partitions.
-        None = "none",
-    }
-}
-
-impl Partitioner {
-    /// Whether a key may be in one of so many partitions.
-    #[inline]
-    pub fn allows(self, key: &[u8], partition: u32, partitions: u32) -> bool {
-        match self {
-            _ if partitions == 1 => true,
-            Self::Murmur2 => partition_for(key, partitions) == partition,
-            Self::Crc32 => crc_fast::crc32_iso_hdlc(key) % partitions == partition,
-            Self::Custom | Self::None => true,
-        }
+/// Whether a rule lets a key be in one of so many partitions.
+#[inline]
+pub fn is_in_place(rule: Partitioner, key: &[u8], partition: u32, partitions: u32) -> bool {
+    match rule {
+        _ if partitions == 1 => true,
+        Partitioner::Murmur2 => partition_for(key, partitions) == partition,
+        Partitioner::Crc32 => crc_fast::crc32_iso_hdlc(key) % partitions == partition,
+        Partitioner::HashCode | Partitioner::Custom | Partitioner::None => true,
     }
 }
 
@@ -45,7 +24,7 @@ pub(crate) struct KeyCheck {
 impl KeyCheck {
     #[inline]
     pub fn check(&self, key: &[u8], cx: &Context) -> Result<()> {
-        if self.partitioner.allows(key, cx.partition(), cx.partitions()) { Ok(()) } else { Err(self.refusal()) }
+        if is_in_place(self.partitioner, key, cx.partition(), cx.partitions()) { Ok(()) } else { Err(self.refusal()) }
     }
 
     #[cold]

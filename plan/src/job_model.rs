@@ -5,7 +5,7 @@ mod grouping;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use grete_core::settings::{CONTAINER_CORES, CONTAINER_COUNT, REPARTITION_PARTITIONS};
+use grete_core::settings::{CONTAINER_CORES, CONTAINER_COUNT, Partitioner, REPARTITION_PARTITIONS};
 use grete_core::stored::Stored;
 use grete_core::stream::{Capabilities, Extent, Purpose, StreamSpec};
 use grete_core::{Config, Error, Result, StreamName, TaskId};
@@ -67,7 +67,7 @@ pub struct StageModel {
 impl StageModel {
     /// Whether it was [by key](Self::by_key) in its model. Version 1 does not say, but a successor may.
     pub(crate) fn is_by_key(&self, model: &JobModel, successor: &Self) -> bool {
-        let is_repartition = |id| model.streams.get(id).is_some_and(|stream: &StreamModel| stream.format.is_some());
+        let is_repartition = |id| model.streams.get(id).is_some_and(StreamModel::is_repartition);
         let alike = successor.by_key.filter(|_| successor.inputs == self.inputs);
         self.by_key.or(alike).unwrap_or_else(|| self.inputs.iter().any(is_repartition))
     }
@@ -114,6 +114,9 @@ pub struct StreamModel {
     pub format: Option<String>,
     /// For an input, what changes when it is made anew.
     pub identity: Option<String>,
+    /// For an input, the rule that its keys were held to, if the job relied on one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partitioner: Option<Partitioner>,
     /// For an input of files, which of them is which partition.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub listing: Option<String>,
@@ -132,8 +135,28 @@ pub struct StreamModel {
 impl StreamModel {
     /// A stream of which nothing more is known.
     pub fn new(name: StreamName, partitions: u32) -> Self {
-        let (format, identity, from, until, hosts, matches) = Default::default();
-        Self { name, partitions, format, identity, listing: None, from, until, hosts, matches }
+        Self {
+            name,
+            partitions,
+            format: None,
+            identity: None,
+            partitioner: None,
+            listing: None,
+            from: None,
+            until: None,
+            hosts: Vec::new(),
+            matches: Vec::new(),
+        }
+    }
+
+    /// Whether it is the job's own, between two stages.
+    pub fn is_repartition(&self) -> bool {
+        self.format.is_some()
+    }
+
+    /// Whether it comes from outside the job.
+    pub fn is_input(&self) -> bool {
+        !self.is_repartition()
     }
 
     /// The streams that it stands for: itself, unless its name is a pattern.
@@ -311,7 +334,7 @@ impl JobModel {
             let spec = |name| StreamSpec { name, partitions: stage.tasks, purpose: Purpose::Changelog };
             stage.stores.iter().map(|store| store.changelog(plan)).map(spec)
         });
-        let repartitions = self.streams.values().filter(|stream| stream.format.is_some()).map(|stream| StreamSpec {
+        let repartitions = self.streams.values().filter(|stream| stream.is_repartition()).map(|stream| StreamSpec {
             name: stream.name.name.clone(),
             partitions: stream.partitions,
             purpose: Purpose::Repartition,

@@ -121,9 +121,9 @@ impl ShowCheckpoint {
             return Err(Error::config(format!("job {} has state, which holds what it has read so far", plan.job))
                 .remedy("add --reset-state to empty it, or --keep-state to leave it as it is"));
         }
-        let movable = model.streams.iter().filter(|(_, stream)| stream.format.is_none() || !self.reset_state);
+        let movable = model.streams.iter().filter(|(_, stream)| stream.is_input() || !self.reset_state);
         let is_meant = |id: &String, is_input| self.stream.as_ref().map_or(is_input, |named| named == id);
-        let chosen: Vec<_> = movable.clone().filter(|(id, stream)| is_meant(id, stream.format.is_none())).collect();
+        let chosen: Vec<_> = movable.clone().filter(|(id, stream)| is_meant(id, stream.is_input())).collect();
         if chosen.is_empty() || chosen.len() > 1 && matches!(to, Place::Offset(_)) {
             let ids: Vec<&str> = movable.map(|(id, _)| id.as_str()).collect();
             return Err(Error::config("it is not clear which stream to move")
@@ -147,7 +147,7 @@ fn rewound(moves: &Moves, model: &JobModel, checkpoints: &Checkpoints, resets_st
         to.map(|to| rewind.from.entry(mark.stream.name.clone()).or_default().insert(mark.partition, to.offset));
     }
     if resets_state || !rewind.from.is_empty() {
-        for stream in model.streams.values().filter(|stream| stream.format.is_some()) {
+        for stream in model.streams.values().filter(|stream| stream.is_repartition()) {
             rewind.from.entry(stream.name.name.clone()).or_insert((0..stream.partitions).map(|it| (it, 0)).collect());
         }
     }

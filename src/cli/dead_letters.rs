@@ -17,6 +17,7 @@ use serde::Serialize;
 use super::job::{JobArguments, Prepared};
 use super::place;
 use super::printer::Printer;
+use super::state::on_one_line;
 use crate::App;
 
 /// Every worker holds in memory what waits to be replayed.
@@ -58,8 +59,8 @@ impl DeadLetters {
     pub async fn run(self, app: &App) -> Result<()> {
         let mut configured = self.job.configure(app)?;
         let _printer = Printer::attach(&mut configured)?;
-        let Prepared { config, plan, migration, .. } = configured.prepare(false).await?;
-        let systems = Systems::new(&config, Patience::Brief);
+        let plan = grete_control::discovery::bind(configured.graph.clone(), &configured.config)?;
+        let systems = Systems::new(&configured.config, Patience::Brief);
         let stream = plan.streams.get(Plan::DEAD_LETTERS).ok_or_else(|| {
             Error::config(format!("job {} keeps no dead letters", plan.job))
                 .remedy("set streams.ID.on.error=dead-letter")
@@ -79,6 +80,7 @@ impl DeadLetters {
                 return Err(Error::config(format!("job {} has no state to replay anything into", plan.job))
                     .remedy("run it again on its input"));
             }
+            let Prepared { plan, migration, .. } = configured.prepare(false).await?;
             return replay(&plan, &migration.after.model, &systems, stream, table).await;
         }
         if has_checkpoints && !self.all {
@@ -108,15 +110,8 @@ impl DeadLetters {
         let place =
             origin.map_or("-".into(), |origin| format!("{}/{}@{}", origin.stream, origin.partition, record.offset));
         let cells = [&place, reason, row.key.as_deref().unwrap_or_default(), row.value.as_deref().unwrap_or_default()];
-        Ok(writeln!(out, "{}", cells.map(printable).join("\t"))?)
+        Ok(writeln!(out, "{}", cells.map(on_one_line).join("\t"))?)
     }
-}
-
-/// Text that cannot break its line or steer a terminal.
-fn printable(text: &str) -> String {
-    text.chars()
-        .map(|letter| if letter.is_control() { letter.escape_default().to_string() } else { letter.into() })
-        .collect()
 }
 
 /// Moves the letters into the checkpoint stream, in one transaction with the position after them.

@@ -1,14 +1,13 @@
 //! Finds out by which rule the keys of a job's inputs were placed, so that joins and folds repartition where they must.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use grete_connector::Systems;
 use grete_connector::system::{At, Extent, Framing, Patience};
-use grete_connector::{Compacted, Systems};
-use grete_control::coordinator::MODEL_KEY;
+use grete_core::settings::{Partitioner, STREAM_PARTITIONER};
 use grete_core::{Config, Result, Split, StreamName};
-use grete_operators::{PARTITIONER, Partitioner};
+use grete_operators::is_in_place;
 use grete_plan::{JobModel, Plan};
 use grete_task::Definition;
 
@@ -16,108 +15,101 @@ const SAMPLED_PARTITIONS: u32 = 64;
 const SAMPLED_KEYS: usize = 200;
 /// What has not come by then is left to the checks in the running job.
 const SAMPLING_TIME: Duration = Duration::from_secs(5);
-/// With more inputs, there are too many choices to try.
-const MOST_SEARCHED: usize = 5;
 const RULES: [Partitioner; 2] = [Partitioner::Murmur2, Partitioner::Crc32];
 
-/// By input id.
-type Choice = BTreeMap<String, Partitioner>;
-
 /// What the first keys of an input's partitions say.
-#[derive(Default)]
 struct Sample {
-    keys: usize,
-    /// For each of the rules, how many of them come before the first in their partition that breaks it.
-    fitting: [usize; RULES.len()],
+    /// The rules that none of them breaks.
+    fitting: Vec<Partitioner>,
+    /// Whether they are the first that the input ever had.
+    is_from_start: bool,
 }
 
-impl Sample {
-    /// Of an input that no rule can fit.
-    const SCATTERED: Self = Self { keys: 1, fitting: [0; RULES.len()] };
+/// What is known of an input's keys.
+struct Evidence {
+    sample: Sample,
+    /// The rule that the job has held them to so far.
+    recorded: Option<Partitioner>,
+    /// Whether the job has state that lies where the input's producer has put the keys.
+    has_placed_state: bool,
+}
 
-    fn score(&self, rule: Partitioner) -> usize {
-        RULES.iter().position(|known| *known == rule).map_or(self.keys, |index| self.fitting[index])
+impl Evidence {
+    /// State is placed by the recorded rule. Another may follow only if all that the job has read fits that too.
+    fn allows(&self, rule: Partitioner) -> bool {
+        let may_change = self.sample.is_from_start && self.recorded.is_some_and(|before| RULES.contains(&before));
+        self.sample.fitting.contains(&rule) && (may_change || self.recorded.is_none_or(|before| before == rule))
     }
 
-    fn fits(&self, rule: Partitioner) -> bool {
-        self.score(rule) == self.keys
+    fn best(&self) -> Partitioner {
+        // A rule that the keys break stops the job, where a repartition would mix up state that is split already.
+        let otherwise = if self.has_placed_state { Partitioner::Murmur2 } else { Partitioner::None };
+        let fitting = self.recorded.into_iter().chain(RULES).find(|rule| self.allows(*rule));
+        fitting.or(self.recorded).unwrap_or(otherwise)
     }
 }
 
-/// The config with a partitioner for each input that needs one. A job that has run before keeps its repartitions.
+/// The config with a partitioner for each input that needs one.
 pub async fn settle(definition: &Definition, plan: &Plan, config: &Config) -> Result<Config> {
     let systems = &Systems::new(config, Patience::Brief);
-    let with = |choice: &Choice| {
-        let mut config = config.clone();
-        choice.iter().for_each(|(id, partitioner)| config.set(&PARTITIONER.of(id), partitioner));
-        config
+    let repartitions = |config: &Config| -> Option<BTreeSet<String>> {
+        Some(definition.graph(config).ok()?.repartitions().iter().map(|stream| stream.id.clone()).collect())
     };
-    let repartitions = |choice: &Choice| -> Option<BTreeSet<String>> {
-        Some(definition.graph(&with(choice)).ok()?.repartitions().iter().map(|stream| stream.id.clone()).collect())
-    };
-    let usual = repartitions(&Choice::new());
-    let mut samples = BTreeMap::new();
+    let usual = repartitions(config);
+    let mut relied_on = Vec::new();
     for input in plan.graph.inputs() {
-        let is_relied_on = || repartitions(&[(input.id.clone(), Partitioner::None)].into()) != usual;
-        if config.optional(&PARTITIONER.of(&input.id))?.is_none() && is_relied_on() {
-            let is_json = input.format.key.framing.is_json();
-            samples.insert(input.id.clone(), sample(&plan.streams[&input.id], is_json, systems).await?);
+        let setting = STREAM_PARTITIONER.of(&input.id);
+        let mut scattered = config.clone();
+        scattered.set(&setting, Partitioner::None);
+        if config.optional(&setting)?.is_none() && repartitions(&scattered) != usual {
+            relied_on.push(input);
         }
     }
-    if samples.is_empty() {
+    if relied_on.is_empty() {
         return Ok(config.clone());
     }
-    let common = RULES.into_iter().find(|rule| samples.values().all(|sample| sample.fits(*rule)));
-    let best =
-        |sample: &Sample| common.or(RULES.into_iter().find(|rule| sample.fits(*rule))).unwrap_or(Partitioner::None);
-    let found: Choice = samples.iter().map(|(id, sample)| (id.clone(), best(sample))).collect();
-    let Some(recorded) = recorded_repartitions(plan, systems).await? else { return Ok(with(&found)) };
-    let mut choices = variations(&found);
-    // State is placed as the oldest keys were, so that rule must stay, and stop the job at the first key that breaks it.
-    choices.sort_by_key(|choice| {
-        let score: usize = choice.iter().map(|(id, rule)| samples[id].score(*rule)).sum();
-        (*choice != found, Reverse(score))
-    });
-    let kept = choices.into_iter().find(|choice| repartitions(choice).as_ref() == Some(&recorded));
-    Ok(with(&kept.unwrap_or(found)))
+
+    let model = grete_am::recorded_model(plan, systems).await?.unwrap_or_default();
+    let mut evidence = BTreeMap::new();
+    for input in relied_on {
+        let stream = &plan.streams[&input.id];
+        let sample = sample(stream, input.format.key.framing.is_json(), systems).await?;
+        evidence.insert(&input.id, with_record(sample, &input.id, stream, &model));
+    }
+    // One rule for all saves their joins a repartition.
+    let is_settled = evidence.values().all(|input| input.recorded == Some(input.best()));
+    let common = RULES.into_iter().find(|rule| !is_settled && evidence.values().all(|input| input.allows(*rule)));
+    let mut config = config.clone();
+    for (id, input) in evidence {
+        config.set(&STREAM_PARTITIONER.of(id), common.unwrap_or_else(|| input.best()));
+    }
+    Ok(config)
 }
 
-fn variations(found: &Choice) -> Vec<Choice> {
-    let mut choices = vec![found.clone()];
-    for id in found.keys().take(MOST_SEARCHED) {
-        let vary = |choice: Choice| {
-            let rules = RULES.into_iter().chain([Partitioner::None]);
-            rules.map(move |rule| choice.clone().into_iter().chain([(id.clone(), rule)]).collect())
-        };
-        choices = choices.into_iter().flat_map(vary).collect();
-    }
-    choices
-}
-
-async fn recorded_repartitions(plan: &Plan, systems: &Systems) -> Result<Option<BTreeSet<String>>> {
-    let log = systems.log(&plan.log_system)?;
-    if log.describe(&plan.coordinator_stream()).await?.is_none() {
-        return Ok(None);
-    }
-    let mut table = Compacted::new(log, &plan.coordinator_stream());
-    table.look().await?;
-    let own =
-        |model: JobModel| model.streams.into_iter().filter(|(_, stream)| stream.format.is_some()).map(|(id, _)| id);
-    Ok(table.get(MODEL_KEY)?.map(|model| own(model).collect()))
+/// Adds what the job has recorded of the input, which it may have had under another id, or bound to another stream.
+fn with_record(mut sample: Sample, id: &str, stream: &StreamName, model: &JobModel) -> Evidence {
+    let renamed = || model.streams.iter().find(|(_, before)| before.name == *stream);
+    let Some((id, before)) = model.streams.get_key_value(id).or_else(renamed) else {
+        return Evidence { sample, recorded: None, has_placed_state: false };
+    };
+    sample.is_from_start &= before.name == *stream;
+    let has_placed_state = model.stages.iter().any(|stage| stage.inputs.contains(id) && !stage.stores.is_empty());
+    Evidence { sample, recorded: before.partitioner, has_placed_state }
 }
 
 async fn sample(stream: &StreamName, is_json: bool, systems: &Systems) -> Result<Sample> {
     let source = systems.source(&stream.system)?;
-    let mut sample = Sample::default();
+    let mut sample = Sample { fitting: RULES.into(), is_from_start: true };
     // Discovery says what is wrong with a stream that cannot be described.
     let described = source.describe(&stream.name).await.unwrap_or(None);
     let Some(partitions) = described.map(|info| info.partitions).filter(|count| *count > 1) else { return Ok(sample) };
     if source.extent(&stream.name) != Extent::Endless {
-        return Ok(Sample::SCATTERED);
+        return Ok(Sample { fitting: Vec::new(), ..sample });
     }
-    let splits = Vec::from_iter((0..partitions.min(SAMPLED_PARTITIONS)).map(|it| Split::new(stream.name.as_str(), it)));
+    let splits = Split::all(&stream.name, partitions.min(SAMPLED_PARTITIONS));
     let mut reader = source.reader();
     for (split, oldest) in splits.iter().zip(source.locate(&splits, At::Oldest).await?) {
+        sample.is_from_start &= oldest.offset == 0;
         reader.subscribe(split.partition.into(), split.clone(), oldest, Framing::Lines);
     }
     let read = async {
@@ -125,13 +117,10 @@ async fn sample(stream: &StreamName, is_json: bool, systems: &Systems) -> Result
         while unread > 0 {
             let chunk = reader.next().await?;
             let records = || chunk.batches.iter().flat_map(|batch| batch.records()).flatten();
-            let keys = || records().filter_map(|record| record.key).take(SAMPLED_KEYS);
-            sample.keys += keys().count();
-            for (rule, fitting) in RULES.iter().zip(&mut sample.fitting) {
-                let fits = |key: &&[u8]| {
-                    (!is_json || is_compact(key)) && rule.allows(key, chunk.subscription as u32, partitions)
-                };
-                *fitting += keys().take_while(fits).count();
+            for key in records().filter_map(|record| record.key).take(SAMPLED_KEYS) {
+                let is_as_encoded = !is_json || is_compact(key);
+                let partition = chunk.subscription as u32;
+                sample.fitting.retain(|rule| is_as_encoded && is_in_place(*rule, key, partition, partitions));
             }
             if records().next().is_some() || chunk.end.is_none_or(|end| chunk.next >= end) {
                 reader.unsubscribe(chunk.subscription);

@@ -54,7 +54,7 @@ impl Place {
 /// All partitions of a stream, or the one that was asked for.
 pub fn splits(stream: &str, partitions: u32, only: Option<u32>) -> Result<Vec<Split>> {
     match only {
-        None => Ok((0..partitions).map(|partition| Split::new(stream, partition)).collect()),
+        None => Ok(Split::all(stream, partitions)),
         Some(partition) if partition < partitions => Ok(vec![Split::new(stream, partition)]),
         Some(partition) => Err(Error::config(format!("{stream} has no partition {partition}"))
             .remedy(format!("choose one from 0 to {}", partitions - 1))),

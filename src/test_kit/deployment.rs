@@ -97,7 +97,7 @@ impl Started {
         let log = self.systems.log(SYSTEM)?;
         let info = log.describe(name).await?.ok_or_else(|| Error::config(format!("{name} does not exist")))?;
         let mut all = Vec::new();
-        for split in (0..info.partitions).map(|partition| Split::new(name, partition)) {
+        for split in Split::all(name, info.partitions) {
             let next = seen.entry(split.clone()).or_default();
             let start = Position { offset: *next, ..Position::default() };
             let batches: Vec<Batch> = stored::read(&*log, split, Some(start), 0).await?.try_collect().await?;

@@ -19,7 +19,7 @@ const LONGEST_VALUE: usize = 300;
 
 /// A repartition stream goes by its id, since its name is long and says no more.
 fn label<'a>(status: &'a Status, name: &'a StreamName) -> &'a str {
-    let own = status.model.streams.iter().find(|(_, it)| it.name == *name && it.format.is_some());
+    let own = status.model.streams.iter().find(|(_, it)| it.name == *name && it.is_repartition());
     own.map_or(&name.name, |(id, _)| id)
 }
 

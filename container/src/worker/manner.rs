@@ -19,7 +19,15 @@ impl Manner {
     pub fn of(output: &Stream, config: &Config, samzas: &SamzaOutputs) -> Result<Option<Self>> {
         let samza = samzas.by_hash_code.get(&output.id);
         let setting = STREAM_PARTITIONER.of(&output.id);
-        let by_hash_code = config.optional(&setting)?.map_or(samza == Some(&true), |it| it == Partitioner::HashCode);
+        let by_hash_code = match config.optional(&setting)? {
+            None => samza == Some(&true),
+            Some(Partitioner::HashCode) => true,
+            Some(Partitioner::Murmur2) => false,
+            Some(other) => {
+                return Err(Error::config(format!("{} is {other}, which only an input can have", setting.key()))
+                    .remedy("set it to murmur2 or hash-code"));
+            }
+        };
         let timestamps = config.optional(&STREAM_TIMESTAMPS.of(&output.id))?;
         let stamps_now = timestamps.map_or(samza.is_some(), |it| it == Timestamps::Sent);
         let codec = &output.format.key.name;

@@ -25,7 +25,7 @@ impl<'a> Work<'a> {
             self.carry_stage_offsets(stage, &mut carried);
         }
         let is_outside = |mark: &&InputMark| {
-            let mut streams = self.old.model.streams.values().filter(|stream| stream.format.is_none());
+            let mut streams = self.old.model.streams.values().filter(|stream| stream.is_input());
             streams.any(|stream| stream.member(&mark.stream).is_some())
         };
         let mut unbound = self.old.unbound.clone();

@@ -8,18 +8,18 @@ const DRAIN: &str = "run the job as it was, and end it with `grete stop --drain`
 
 impl Work<'_> {
     pub(super) fn carry_streams(&mut self) {
-        let repartitions = |stream: &(&String, &StreamModel)| stream.1.format.is_some();
+        let repartitions = |stream: &(&String, &StreamModel)| stream.1.is_repartition();
         for (id, old) in self.old.model.streams.iter().filter(repartitions) {
             match self.model().streams.get(id).cloned() {
                 Some(new) if new.format == old.format => self.carry_stream(id, old, new.partitions),
-                Some(new) if new.format.is_some() => {
+                Some(new) if new.is_repartition() => {
                     self.renew_stream(id);
                     self.leave_unread(id, "its records have another format now");
                 }
                 _ => self.leave_unread(id, "the job has no such stream any more"),
             }
         }
-        let is_new = |id: &&String| self.old.model.streams.get(*id).is_none_or(|old| old.format.is_none());
+        let is_new = |id: &&String| self.old.model.streams.get(*id).is_none_or(|old| old.is_input());
         let ids = self.model().streams.iter().filter(repartitions).map(|(id, _)| id);
         for id in Vec::from_iter(ids.filter(is_new).cloned()) {
             self.renew_stream(&id);

@@ -111,7 +111,7 @@ impl<'a> Work<'a> {
     fn watermark_of(&self, stage: &StageModel) -> Option<i64> {
         let is_emptied = |id: &String| {
             let is_read = self.circumstances.unread.as_ref().is_some_and(|unread| !unread.contains(id));
-            is_read && self.old.model.streams.get(id).is_some_and(|stream| stream.format.is_some())
+            is_read && self.old.model.streams.get(id).is_some_and(|stream| stream.is_repartition())
         };
         let watermarks = self.old_checkpoints(stage).map(|(_, checkpoint)| checkpoint.progress.watermark);
         // Each task's watermark is one that all its writers had reached.
@@ -127,7 +127,7 @@ impl<'a> Work<'a> {
             let (then, now) = (&self.old.model.streams[id], &self.model().streams[id]);
             let mut writers = self.plan.graph.writers(id);
             let is_fed_as_it_was = writers.all(|writer| writer.name == stage.name || unchanged.contains(&*writer.name));
-            is_fed_as_it_was && (now.format.is_some() || (&then.name, then.partitions) == (&now.name, now.partitions))
+            is_fed_as_it_was && (now.is_repartition() || (&then.name, then.partitions) == (&now.name, now.partitions))
         };
         if !new.inputs.iter().all(is_as_it_was) {
             return false;

@@ -156,7 +156,7 @@ impl Sink for Kafka {
             if created.contains(&name.as_str())
                 && retention::age_limit(&self.cluster.visible_settings(name).await).is_some()
             {
-                expiring.extend((0..*partitions).map(|partition| Split::new(name.as_str(), partition)));
+                expiring.extend(Split::all(name, *partitions));
             }
         }
         match id.filter(|_| !expiring.is_empty()) {

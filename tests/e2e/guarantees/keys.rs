@@ -1,7 +1,11 @@
 //! Joins and folds are right wherever their inputs' producers have put the keys.
 
+use grete_connector::system::At;
+use grete_core::Split;
+
 use crate::support::kafka::{Brokers, unique};
 use crate::support::sandbox::{Sandbox, example, sorted};
+use crate::support::streams::{kafka_log, run};
 
 const JAVA: &str = "-X partitioner=murmur2_random";
 const LIBRDKAFKA: &str = "";
@@ -87,4 +91,27 @@ fn a_fold_brings_equal_keys_together_or_stops() {
     trial.write("left", JAVA, "N");
     trial.sandbox.fails(&trial.line("count"), 2, &["not in the partition", "streams.left.partitioner"]);
     assert_eq!(trial.repartitions(), 0, "its state would be lost to a new stage");
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_rule_is_learnt_from_an_inputs_first_keys_and_kept_when_they_have_expired() {
+    let trial = Trial::new();
+    trial.sandbox.run(&trial.line("count"));
+    trial.write("left", LIBRDKAFKA, "N");
+    trial.sandbox.run(&trial.line("count"));
+    assert_eq!(trial.counts(), ["1"; 20]);
+
+    let splits = Split::all(&format!("{}-left", trial.name), 4);
+    run(async {
+        let log = kafka_log(&trial.brokers.bootstrap(), &[]);
+        let ends = log.locate(&splits, At::Newest).await?;
+        log.trim(&splits.iter().cloned().zip(ends.iter().map(|end| end.offset)).collect()).await
+    });
+    trial.write("left", JAVA, "N");
+    trial.sandbox.fails(&trial.line("count"), 2, &["not in the partition where crc32"]);
+    trial.sandbox.run(&format!("{} --config streams.left.partitioner=none", trial.line("count")));
+    trial.write("left", LIBRDKAFKA, "N");
+    trial.sandbox.run(&trial.line("count"));
+    assert_eq!(trial.counts(), ["3"; 20]);
 }
