@@ -207,10 +207,18 @@ fn name_after_bindings(definition: &Definition, graph: &Graph, config: &Config) 
 }
 
 impl Configured {
+    /// The plan, with the deliveries that depend on the job's streams and on what it has stored.
+    pub async fn plan(&mut self) -> Result<Plan> {
+        let plan = discovery::bind(self.graph.clone(), &self.config)?;
+        delivery::gather_parts(&mut self.config, &plan).await?;
+        self.graph = self.definition.graph(&self.config)?;
+        discovery::bind(self.graph.clone(), &self.config)
+    }
+
     /// Checks the config and the streams, and changes nothing. Streams for YARN must be reachable from other hosts.
-    pub async fn prepare(self, for_yarn: bool) -> Result<Prepared> {
-        let Self { definition, graph, mut config } = self;
-        let plan = discovery::bind(graph, &config)?;
+    pub async fn prepare(mut self, for_yarn: bool) -> Result<Prepared> {
+        let plan = self.plan().await?;
+        let Self { definition, mut config, .. } = self;
         config = super::partitioners::settle(&definition, &plan, &config).await?;
         let plan = discovery::bind(definition.graph(&config)?, &config)?;
         grete_container::worker::check_config(&config, &plan)?;

@@ -1,6 +1,5 @@
 //! `savepoint`: a copy of a job's offsets and state, in a folder.
 
-use grete_control::discovery;
 use grete_core::Result;
 use indicatif::HumanBytes;
 
@@ -27,7 +26,7 @@ impl TakeSavepoint {
     pub async fn run(self, app: &App) -> Result<()> {
         let mut configured = self.job.configure(app)?;
         let _printer = Printer::attach(&mut configured)?;
-        let plan = discovery::bind(configured.graph, &configured.config)?;
+        let plan = configured.plan().await?;
         let bytes = crate::savepoint::take(&plan, &configured.config, &self.to).await?;
         eprintln!("Saved job {} with {} of state to {}.", plan.job, HumanBytes(bytes), self.to);
         Ok(())

@@ -3,6 +3,8 @@
 //! Workers commit separately, so only a job that commits nothing has one state. A running job is paused, and the copy
 //! counts only if the checkpoints are the same after it as before.
 
+mod outputs;
+
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
@@ -13,7 +15,7 @@ use grete_connector::Systems;
 use grete_connector::system::{Extent, Patience, WholeFile};
 use grete_control::stored::{self, Batches};
 use grete_control::{Command, LONGEST_PAUSE};
-use grete_core::batch::{BATCH_BYTES, BatchBuilder, OutBatch};
+use grete_core::batch::{BATCH_BYTES, BatchBuilder, OutBatch, RawRecord};
 use grete_core::stored::Stored;
 use grete_core::stream::Capabilities;
 use grete_core::{Config, Error, ErrorKind, Result, ResultExt, Split, now_ms};
@@ -23,6 +25,7 @@ use grete_plan::migrate::{Cargo, Recorded};
 use indicatif::ProgressBar;
 use sha2::{Digest, Sha256};
 
+use self::outputs::Delivered;
 use super::{Folder, Listing, MANIFEST, Manifest, SEAL, file_name, progress_bar, to_value};
 
 const PAUSE_PATIENCE: Duration = Duration::from_secs(60);
@@ -34,12 +37,17 @@ pub async fn take(plan: &Plan, config: &Config, url: &str) -> Result<u64> {
     let folder = Folder::at(url, config)?;
     read_recorded(plan, &systems).await?;
     folder.files.create_folder(&folder.path)?;
-    let Some(run) = grete_am::live_run(plan, &systems).await? else { return write(&folder, plan, &systems).await };
+    let Some(run) = grete_am::live_run(plan, &systems).await? else {
+        let recorded = read_recorded(plan, &systems).await?;
+        let delivered = outputs::settle(plan, &systems, &recorded).await?;
+        return write(&folder, plan, &systems, recorded, &delivered).await;
+    };
 
     let job = grete_client::find_job(&run.id).await?;
     let pause = async {
         until_paused(&*job).await?;
-        write(&folder, plan, &systems).await
+        let recorded = outputs::until_delivered(plan, &systems).await?;
+        write(&folder, plan, &systems, recorded, &Delivered::default()).await
     };
     let written = tokio::select! {
         written = pause => written,
@@ -78,8 +86,20 @@ async fn read_recorded(plan: &Plan, systems: &Systems) -> Result<Recorded> {
     stored::recorded(plan, systems, model, true).await
 }
 
-async fn write(folder: &Folder, plan: &Plan, systems: &Systems) -> Result<u64> {
-    let recorded = read_recorded(plan, systems).await?;
+/// A delivery that has no records left may still pass markers.
+fn without_deliveries(recorded: &Recorded) -> Recorded {
+    let mut rest = recorded.clone();
+    rest.checkpoints.retain(|task, _| !outputs::is_delivery(recorded, &task.stage));
+    rest
+}
+
+async fn write(
+    folder: &Folder,
+    plan: &Plan,
+    systems: &Systems,
+    recorded: Recorded,
+    delivered: &Delivered,
+) -> Result<u64> {
     let model = &recorded.model;
     let stores = model
         .stages
@@ -95,13 +115,17 @@ async fn write(folder: &Folder, plan: &Plan, systems: &Systems) -> Result<u64> {
             let mut file =
                 BatchFile { folder, name: file_name(&cargo, partition), open: None, hash: Sha256::new(), bytes: 0 };
             let batches = stored::contents(plan, systems, &recorded, &cargo, partition);
-            file.fill(batches, matches!(cargo, Cargo::Unread(_)), &progress).await?;
+            let is_kept = |record: &RawRecord<'_>| match &cargo {
+                Cargo::State(_) => true,
+                Cargo::Unread(id) => stored::is_data(record) && !delivered.has(id, partition, record.offset),
+            };
+            file.fill(batches, is_kept, &progress).await?;
             files.extend(file.close()?);
         }
     }
     let input_times = input_times(systems, &recorded).await?;
     progress.finish_and_clear();
-    if read_recorded(plan, systems).await? != recorded {
+    if without_deliveries(&read_recorded(plan, systems).await?) != without_deliveries(&recorded) {
         return Err(Error::transient(format!("job {} went on while its savepoint was being written", plan.job))
             .remedy(format!("delete {}, and try again", folder.url)));
     }
@@ -136,12 +160,17 @@ struct BatchFile<'a> {
 }
 
 impl BatchFile<'_> {
-    async fn fill(&mut self, mut batches: Batches<'_>, is_repartition: bool, progress: &ProgressBar) -> Result<()> {
+    async fn fill(
+        &mut self,
+        mut batches: Batches<'_>,
+        is_kept: impl Fn(&RawRecord<'_>) -> bool,
+        progress: &ProgressBar,
+    ) -> Result<()> {
         let mut open = BatchBuilder::default();
         while let Some(batch) = batches.try_next().await? {
             for record in batch.records() {
                 let record = record?;
-                if !is_repartition || stored::is_data(&record) {
+                if is_kept(&record) {
                     open.push(&record, BATCH_BYTES).map_or(Ok(()), |full| self.append(&full))?;
                 }
             }

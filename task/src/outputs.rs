@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::path::Path;
 
+use grete_connector::delivery;
 use grete_connector::system::{PackedSize, Rules};
 use grete_core::batch::{
     BATCH_BYTES, BatchBuilder, HEADER_BYTES, HeaderList, Headers, OutBatch, RawRecord, partition_for,
@@ -56,6 +57,8 @@ pub struct Lane {
     pub repartition: bool,
     /// Whether people read it.
     pub text: bool,
+    /// Whether each record ends up as a line in a file.
+    pub has_lines: bool,
     /// The largest batch that it takes.
     pub max_batch_bytes: usize,
     /// What else it demands.
@@ -205,8 +208,8 @@ impl Outputs {
         let mut record = RawRecord { key, value: encoded::<V>(value, lane.text, &mut self.value)?, ..frame };
         lane.rules.check(&record, self.date).map_err(|error| error.context(format!("output {}", lane.id)))?;
         // A CSV row quotes its line breaks.
-        if lane.text && lane.route == Route::PerTask && V::FRAMING != Framing::CsvRows {
-            check_one_line(&record, &lane.id)?;
+        if lane.has_lines && V::FRAMING != Framing::CsvRows {
+            check_one_line(&record, lane)?;
         }
         if lane.repartition && (self.source_time > record.timestamp || !record.headers.is_empty()) {
             let behind = self.source_time.saturating_sub(record.timestamp).max(0);
@@ -266,8 +269,9 @@ impl Batches {
 }
 
 /// Refuses a record that a text file would turn into several.
-fn check_one_line(record: &RawRecord<'_>, output: &str) -> Result<()> {
+fn check_one_line(record: &RawRecord<'_>, lane: &Lane) -> Result<()> {
     if [record.key, record.value].into_iter().flatten().any(|bytes| bytes.contains(&b'\n')) {
+        let output = delivery::output_of(&lane.id).filter(|_| lane.repartition).unwrap_or(&lane.id);
         return Err(Error::permanent(format!(
             "output {output} has a line for each record, and this one holds a line break"
         ))

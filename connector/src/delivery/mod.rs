@@ -22,6 +22,7 @@ pub use self::column_list::ColumnList;
 
 /// A reason may quote the whole record, and is stored with the position.
 const LONGEST_REASON: usize = 500;
+const ENDING: &str = "-delivery";
 
 setting! {
     /// How many tasks deliver an output. The command line sets it to 1 for each output that needs a delivery.
@@ -34,7 +35,12 @@ setting! {
 
 /// The id of the repartition stream through which an output is delivered, and the name of the stage that reads it.
 pub fn stream_of(output: &str) -> String {
-    format!("{output}-delivery")
+    format!("{output}{ENDING}")
+}
+
+/// The output that such a stream is for.
+pub fn output_of(stream: &str) -> Option<&str> {
+    stream.strip_suffix(ENDING)
 }
 
 /// A system's side that publishes committed records.
@@ -42,6 +48,16 @@ pub fn stream_of(output: &str) -> String {
 pub trait Destination {
     /// Whether a stream can be written only by a delivery. It does no I/O.
     fn needs_delivery(&self, stream: &str) -> Result<bool>;
+
+    /// Whether a stream that needs no delivery is better off with one if several tasks write it for ever. It does no I/O.
+    fn gains_by_delivery(&self, _stream: &str) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Whether each of a stream's records becomes a line of text. It does no I/O.
+    fn takes_lines(&self, _stream: &str) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Whether a stream's deliveries must be told of event time. It does no I/O.
     fn needs_time(&self, _stream: &str) -> Result<bool> {

@@ -33,6 +33,7 @@ use grete_task::Definition;
 use tokio::sync::{mpsc, oneshot, watch};
 
 pub use activity::Activity;
+pub use delivery::last_receipt;
 use session::Session;
 use shared::Shared;
 pub use stepper::Stepper;
@@ -154,8 +155,9 @@ async fn run_sessions(
             session.obey(&current).await?;
             while !orders.has_changed().unwrap_or(false) {
                 let is_paused = current.mode == Mode::Pause;
-                if !is_paused {
-                    session.work().await?;
+                match is_paused {
+                    true => session.hurry_deliveries().await?,
+                    false => session.work().await?,
                 }
                 let (mut watcher, mut question) = (orders.clone(), None);
                 let interruption = async {
@@ -165,7 +167,10 @@ async fn run_sessions(
                     }
                 };
                 match is_paused {
-                    true => interruption.await,
+                    true => tokio::select! {
+                        () = interruption => {}
+                        () = shared.call_finished.notified() => {}
+                    },
                     false => session.take_input(interruption).await?,
                 }
                 if let Some((lookup, answer)) = question.or_else(|| questions.try_recv().ok()) {
@@ -173,6 +178,9 @@ async fn run_sessions(
                 }
             }
             current = orders.borrow_and_update().clone();
+        }
+        if current.mode == Mode::Stop {
+            session.finish_deliveries().await?;
         }
         session.close().await?;
     }

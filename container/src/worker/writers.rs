@@ -66,13 +66,20 @@ impl Writers {
                 _ => partitions.map_or(Route::PerTask, Route::Keyed),
             };
             let repartition = read_by.is_some();
-            let is_delivered = plan.graph.stages.iter().any(|stage| stage.name == *id && stage.delivers);
-            let text = is_delivered || !repartition && (sink.is_text() || shared.config.get(&STREAM_TEXT.of(id))?);
+            let delivery = plan.graph.stages.iter().find(|stage| stage.name == *id && stage.delivers);
+            let delivered = delivery.map(|stage| &plan.streams[&stage.outputs[0].id]);
+            let text =
+                delivered.is_some() || !repartition && (sink.is_text() || shared.config.get(&STREAM_TEXT.of(id))?);
+            let has_lines = match delivered {
+                Some(output) => shared.systems.destination(&output.system)?.takes_lines(&output.name)?,
+                None => text && route == Route::PerTask,
+            };
             lanes.push(Lane {
                 id: id.clone(),
                 route,
                 repartition,
                 text,
+                has_lines,
                 max_batch_bytes,
                 rules: sink.rules(&name.name),
             });

@@ -11,12 +11,12 @@ use grete_task::{Context, Stage, Topic};
 
 use super::Builder;
 use super::flow::{Consumer, Delta, Flow, Outlet, Packing, Route};
-use crate::connectors::{Changes, Written};
+use crate::connectors::{Changes, PartitionCommit, Written};
 use crate::data::row;
 use crate::formats::Sign;
 use crate::need::Need;
-use crate::plan::Plan;
-use crate::problem::{Checked, problem, unsupported};
+use crate::plan::{Op, Plan};
+use crate::problem::{Checked, problem};
 use crate::script::Insert;
 use crate::table::Sink;
 
@@ -68,13 +68,6 @@ fn unpacker(outlet: &Outlet) -> impl Fn(&[u8], i64, &mut Context) -> Result<()> 
 
 impl Builder<'_> {
     pub(super) fn insert(&mut self, Insert { at, sink, plan }: Insert) -> Checked<()> {
-        if let Some(option) = sink.connection.waits_for_end.filter(|_| !self.is_bounded) {
-            return Err(unsupported(
-                at,
-                format!("'{option}' on input that never ends"),
-                "remove it, or pass --bounded",
-            ));
-        }
         let flow = match sink.connection.changes {
             Changes::Upserts if plan.is_updating => self.upserts(&sink, &plan)?,
             Changes::Inserts if plan.is_updating && self.is_bounded => self.settled(&sink, &plan)?,
@@ -92,7 +85,10 @@ impl Builder<'_> {
             }
             _ => self.flow(&plan, &Need::All)?,
         };
-        let Some(binding) = sink.connection.binding.clone() else { return Ok(()) };
+        let Some(mut binding) = sink.connection.binding.clone() else { return Ok(()) };
+        if let Some(commit) = &sink.connection.partition_commit {
+            binding.stream.extend(self.commit_partitions(commit, &plan)?);
+        }
         let prints_in_place = self.prints_in_place && binding.url == "-";
         if !prints_in_place {
             self.bindings.push((sink.id.clone(), binding));
@@ -100,6 +96,28 @@ impl Builder<'_> {
         let sink = Rc::new(sink);
         flow.consume(|stage| writer(sink.clone(), stage, prints_in_place));
         Ok(())
+    }
+
+    fn commit_partitions(&mut self, commit: &PartitionCommit, plan: &Plan) -> Checked<Vec<(&'static str, String)>> {
+        if self.is_bounded {
+            return Ok(commit.at_end());
+        }
+        let Some(at) = commit.event_time_at else { return Ok(commit.while_running(0)) };
+        self.needs_time(plan);
+        let mut disorder_ms = 0;
+        let mut open = vec![plan];
+        while let Some(node) = open.pop() {
+            if let Op::Scan(source) = &node.op
+                && source.time.is_none()
+                && !source.connection.is_bounded
+            {
+                let what = format!("'partition-time' goes by event time, and {} has none", source.id);
+                return Err(problem(at, what, "give that table a WATERMARK, or use 'process-time'"));
+            }
+            disorder_ms = node.fields.iter().map(|field| field.role.delay()).fold(disorder_ms, i64::max);
+            open.extend(&node.inputs);
+        }
+        Ok(commit.while_running(disorder_ms))
     }
 
     fn sink_operator(&self, title: &str, sink: &Sink, plan: &Plan) -> Operator {

@@ -1,6 +1,5 @@
 //! Files, here, on HDFS or on S3.
 
-use std::io::Write;
 use std::rc::Rc;
 
 use bumpalo::Bump;
@@ -8,7 +7,7 @@ use grete_core::format::Framing;
 use grete_core::{Error, Result};
 use grete_task::codec::Field;
 
-use super::{Binding, Connection, Layout, Part, Request};
+use super::{Binding, Connection, Layout, Part, PartitionCommit, Request};
 use crate::data::spelling::{Spelt, Style};
 use crate::data::{Type, Value, text};
 use crate::formats::{Format, Rows, Sign};
@@ -16,7 +15,14 @@ use crate::need::Need;
 use crate::options::size;
 use crate::problem::{Checked, unsupported};
 
-const POLICY: &str = "sink.partition-commit.policy.kind";
+/// Files have their size without compaction, and are finished by their age alone.
+const IDLE: [&str; 5] = [
+    "auto-compaction",
+    "compaction.file-size",
+    "sink.rolling-policy.check-interval",
+    "sink.rolling-policy.inactivity-interval",
+    "sink.shuffle-by-partition.enable",
+];
 
 pub fn open(request: &Request) -> Checked<Connection> {
     let options = request.options;
@@ -45,16 +51,11 @@ pub fn open(request: &Request) -> Checked<Connection> {
         )?
     };
     let mut layout = Layout::of_part(part, request.columns.len());
-    let mut waits_for_end = None;
     if layout.value.columns.len() < request.columns.len() {
-        if path.starts_with("s3") && path.contains("://") {
-            return Err(unsupported(options.at, "PARTITIONED BY on S3 in this format", "use parquet"));
-        }
-        let is_marked = is_marked(request)?;
         layout.key = Some(folders(request)?);
-        binding.stream.push(("key.folders", if is_marked { "marked" } else { "plain" }.into()));
-        waits_for_end = is_marked.then_some(POLICY);
+        binding.stream.push(("key.folders", "true".into()));
     }
+    let partition_commit = PartitionCommit::of(request, &mut binding)?;
     if layout.value.format.name() == "avro-confluent" {
         return Err(unsupported(options.place(format), "avro-confluent in files", "use json or csv"));
     } else if !request.is_read && layout.value.format.framing() == Framing::CsvRows {
@@ -71,26 +72,13 @@ pub fn open(request: &Request) -> Checked<Connection> {
     for (key, value) in [("roll.bytes", bytes), ("roll.ms", age)].into_iter().filter(|_| !request.is_read) {
         binding.system.extend(value.map(|value| (key.into(), value.to_string(), false)));
     }
-    options.tolerate(&["sink.rolling-policy.check-interval", "sink.rolling-policy.inactivity-interval"]);
+    options.tolerate(&IDLE);
     Ok(Connection {
         is_bounded: !is_watched,
         can_look_up: true,
-        waits_for_end,
+        partition_commit,
         ..Connection::new(Some(binding), layout)
     })
-}
-
-/// Whether each folder gets a `_SUCCESS`. That happens when the input ends, whatever would bring it about in Flink.
-fn is_marked(request: &Request) -> Checked<bool> {
-    request.options.tolerate(&[
-        "partition.time-extractor.timestamp-formatter",
-        "partition.time-extractor.timestamp-pattern",
-        "sink.partition-commit.delay",
-        "sink.partition-commit.trigger",
-        "sink.partition-commit.watermark-time-zone",
-    ]);
-    request.options.choice(POLICY, &["success-file"])?;
-    Ok(request.options.text(POLICY).is_some())
 }
 
 fn folders(request: &Request) -> Checked<Part> {
@@ -110,15 +98,29 @@ struct Folders {
     default: String,
 }
 
-fn escape(text: &str, into: &mut Vec<u8>) -> Result<()> {
+fn escape(text: &str, into: &mut Vec<u8>) {
+    let digit = |half: u8| b"0123456789ABCDEF"[usize::from(half)];
     for byte in text.bytes() {
-        if byte.is_ascii_control() || b"\"#%'*/:=?\\{}[]^".contains(&byte) {
-            write!(into, "%{byte:02X}")?;
-        } else {
-            into.push(byte);
+        match byte {
+            ..b' '
+            | 0x7F
+            | b'"'
+            | b'#'
+            | b'%'
+            | b'\''
+            | b'*'
+            | b'/'
+            | b':'
+            | b'='
+            | b'?'
+            | b'['..=b'^'
+            | b'{'
+            | b'}' => {
+                into.extend([b'%', digit(byte >> 4), digit(byte & 15)]);
+            }
+            _ => into.push(byte),
         }
     }
-    Ok(())
 }
 
 impl Format for Folders {
@@ -139,9 +141,9 @@ impl Format for Folders {
                 other => text(&arena, Spelt(*other, of, Style::Data(' '))).text(),
             };
             into.extend((at > 0).then_some(b'/'));
-            escape(name, into)?;
+            escape(name, into);
             into.push(b'=');
-            escape(spelt, into)?;
+            escape(spelt, into);
         }
         Ok(())
     }

@@ -5,11 +5,13 @@ mod filesystem;
 mod jdbc;
 mod kafka;
 mod layout;
+mod partition_commit;
 
 use std::rc::Rc;
 
 pub use datagen::ONE_ROW;
 pub use layout::{Layout, Metadata, Part, Written};
+pub use partition_commit::PartitionCommit;
 
 use crate::data::Type;
 use crate::expr::Expr;
@@ -56,8 +58,8 @@ pub struct Connection {
     /// Whether it asks to be read only up to its present end.
     pub stops_at_end: bool,
     pub can_look_up: bool,
-    /// An option that takes effect only when the input ends.
-    pub waits_for_end: Option<&'static str>,
+    /// When its folders get their success markers.
+    pub partition_commit: Option<PartitionCommit>,
 }
 
 /// What a table's records do.
@@ -103,7 +105,7 @@ impl Connection {
             is_bounded: false,
             stops_at_end: false,
             can_look_up: false,
-            waits_for_end: None,
+            partition_commit: None,
         }
     }
 

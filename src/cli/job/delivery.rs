@@ -3,10 +3,13 @@
 use grete_connector::Systems;
 use grete_connector::delivery::{self, DELIVERY_TASKS, DELIVERY_TIMED, DeliveredOutput};
 use grete_connector::system::Patience;
+use grete_control::discovery;
 use grete_core::settings::STREAM_ON_ERROR;
 use grete_core::{Config, Error, Result, ResultExt};
-use grete_plan::Plan;
 use grete_plan::graph::{Graph, Stream};
+use grete_plan::{JobModel, Plan};
+
+use crate::savepoint::{FROM_SAVEPOINT, Savepoint};
 
 /// Adds the settings from which the job's graph gets its deliveries. Its outputs must have been bound.
 pub fn arrange(config: &mut Config, graph: &Graph) -> Result<()> {
@@ -29,6 +32,43 @@ pub fn arrange(config: &mut Config, graph: &Graph) -> Result<()> {
         config.set(&STREAM_ON_ERROR.of(&delivery::stream_of(id)), policy);
     }
     Ok(())
+}
+
+/// Adds deliveries for the outputs into which several tasks would each write small parts for ever. An output that has
+/// had one keeps it, because records may wait there.
+pub async fn gather_parts(config: &mut Config, plan: &Plan) -> Result<()> {
+    let systems = Systems::new(config, Patience::Brief);
+    let mut ids = Vec::new();
+    for Stream { id, .. } in plan.graph.outputs().into_iter().filter(|_| !plan.bounded) {
+        let name = &plan.streams[id];
+        let is_open = id != Plan::DEAD_LETTERS && config.optional(&DELIVERY_TASKS.of(id))?.is_none();
+        let gains = systems.destination(&name.system).map_or(Ok(false), |it| it.gains_by_delivery(&name.name))?;
+        ids.extend((is_open && gains && sharer(plan, id).is_none()).then_some(id));
+    }
+    if ids.is_empty() {
+        return Ok(());
+    }
+    let recorded = match (grete_am::recorded_model(plan, &systems).await?, config.optional(&FROM_SAVEPOINT)?) {
+        (None, Some(url)) => Some(Savepoint::open(&url, config)?.recorded.model),
+        (recorded, _) => recorded,
+    };
+    // What is wrong with the inputs is reported when the job is planned.
+    let model = discovery::discover(plan, config, &systems, recorded.as_ref()).await.ok();
+    for id in ids {
+        let had_one = recorded.as_ref().is_some_and(|model| model.streams.contains_key(&delivery::stream_of(id)));
+        let writers = |model: &JobModel| -> u32 {
+            plan.graph.writers(id).filter_map(|stage| model.stage(&stage.name)).map(|stage| stage.tasks).sum()
+        };
+        if had_one || model.as_ref().is_some_and(|model| writers(model) > 1) {
+            config.set(&DELIVERY_TASKS.of(id), 1);
+        }
+    }
+    arrange(config, &plan.graph)
+}
+
+/// Another output that goes to the same stream.
+fn sharer<'a>(plan: &'a Plan, id: &str) -> Option<&'a Stream> {
+    plan.graph.outputs().into_iter().find(|other| other.id != id && plan.streams[&other.id] == plan.streams[id])
 }
 
 /// Has only those columns read from Parquet files that the job's types have. Any input of files may turn out to hold some.
@@ -61,8 +101,7 @@ pub async fn check(plan: &Plan, config: &Config, systems: &Systems) -> Result<()
                     .remedy("bind dead-letters to a topic, or to a folder of text files that is local or on HDFS"));
             }
         } else if config.optional(&DELIVERY_TASKS.of(id))?.is_some() {
-            let is_shared = |other: &&Stream| other.id != *id && plan.streams[&other.id] == *name;
-            if let Some(other) = plan.graph.outputs().into_iter().find(is_shared) {
+            if let Some(other) = sharer(plan, id) {
                 return Err(Error::config(format!("the outputs {id} and {} both go to {name}", other.id))
                     .remedy("write both to one output"));
             }

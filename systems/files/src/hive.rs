@@ -7,7 +7,7 @@ use grete_core::{Error, Result};
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 const ESCAPED: &str = "\"#%'*/:=?\\{[]^";
-const LONGEST_NAME: usize = 255;
+pub const LONGEST_NAME: usize = 255;
 
 /// Adds a folder to a path. Empty text counts as null.
 pub fn push_folder(path: &mut String, column: &str, value: Option<&str>) -> Result<()> {
@@ -36,8 +36,13 @@ fn push_escaped(path: &mut String, text: &str) -> Result<()> {
 
 /// The columns and values that a file's folders name. The innermost of a name counts.
 pub fn columns_of(file: &Path) -> Vec<(String, Option<String>)> {
-    let decoded = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let folders = file.parent().into_iter().flatten().filter_map(|name| name.to_str()?.split_once('='));
-    let columns = folders.map(|(column, value)| (decoded(column), (value != NULL).then(|| decoded(value))));
+    let folders = file.parent().into_iter().flatten().filter_map(|name| column_and_value(name.to_str()?));
+    let columns = folders.map(|(column, value)| (column, Some(value).filter(|value| value != NULL)));
     std::collections::BTreeMap::from_iter(columns).into_iter().collect()
+}
+
+/// What one folder's name says.
+pub fn column_and_value(name: &str) -> Option<(String, String)> {
+    let decoded = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+    name.split_once('=').map(|(column, value)| (decoded(column), decoded(value)))
 }

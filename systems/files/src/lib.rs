@@ -11,7 +11,7 @@ mod deliver;
 mod download;
 mod file_system;
 mod folders;
-#[cfg(feature = "parquet")]
+#[cfg_attr(not(feature = "parquet"), expect(dead_code))]
 mod hive;
 mod listing;
 mod log;
@@ -41,7 +41,6 @@ use crate::file_system::hdfs::{self, Hdfs};
 use crate::file_system::{Entry, FileSystem, Kind, LocalDisk, aside};
 pub use crate::read::{COLUMNS as CSV_COLUMNS, USED_COLUMNS};
 use crate::read::{CsvSettings, FileReader};
-use crate::write::key_folders::{KEY_FOLDERS, KeyFolders, complete_below};
 use crate::write::{PartWriter, Rolling};
 
 /// Each task writes a partition of its own, in batches of any size.
@@ -255,13 +254,9 @@ impl Sink for Files {
 
     async fn complete(&self, stream: &str) -> Result<()> {
         let folder = PathBuf::from(stream);
-        let is_marked = self.settings.of(stream, &KEY_FOLDERS)? == Some(KeyFolders::Marked);
+        let success = deliver::Success::of(&self.settings, stream)?;
         aside(&self.disk, move |disk| {
-            if is_marked {
-                write::make_folder(disk, &folder)?;
-                complete_below(disk, &folder)?;
-            }
-            deliver::mark_all(disk, &folder)?;
+            deliver::mark_all(disk, &folder, success.as_ref())?;
             write::complete(disk, &folder)
         })
         .await

@@ -39,6 +39,7 @@ struct Expected {
 struct Mail {
     expected: VecDeque<Expected>,
     committed: i64,
+    is_hurried: bool,
     done: Option<Done>,
     failure: Option<Error>,
 }
@@ -69,6 +70,17 @@ impl Mailbox {
         if std::mem::replace(&mut self.mail.borrow_mut().committed, offset) != offset {
             self.for_follower.notify_one();
         }
+    }
+
+    /// Says whether records are to be published as soon as there are no more to read.
+    pub fn hurry(&self, is_hurried: bool) {
+        if std::mem::replace(&mut self.mail.borrow_mut().is_hurried, is_hurried) != is_hurried {
+            self.for_follower.notify_one();
+        }
+    }
+
+    fn is_awaited(&self) -> bool {
+        self.mail.borrow().is_hurried && self.unread.get() == Some(0)
     }
 
     pub fn collect(&self) -> Result<Option<Done>> {
@@ -129,7 +141,8 @@ impl Follower {
             if load.has_records || load.delivery.has_news() {
                 load.due.get_or_insert_with(|| Instant::now() + load.delivery.longest_wait());
             }
-            if load.due.is_some_and(|due| is_over || due <= Instant::now()) {
+            let is_awaited = is_over || load.has_records && self.mailbox.is_awaited();
+            if load.due.is_some_and(|due| is_awaited || due <= Instant::now()) {
                 self.publish(&mut load).await?;
                 continue;
             }

@@ -4,57 +4,32 @@
 //! wait for the destination, and no commit does.
 
 mod follower;
+mod promise;
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
+use std::time::Duration;
 
 use grete_connector::delivery::{DeliveredOutput, DeliveryTask};
-use grete_connector::system::Chunk;
+use grete_connector::system::{At, Chunk};
 use grete_core::settings::OnError;
-use grete_core::stored::Stored;
-use grete_core::{Error, Result, StreamName};
+use grete_core::{Error, Result};
 use grete_plan::time::Progress;
 use grete_task::Outputs;
 use grete_task::engine::{DeadLetter, OutputsControl};
-use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
+use tokio::time::{Instant, timeout_at};
 
 use self::follower::{Follower, Mailbox};
+pub use self::promise::last_receipt;
+use self::promise::{Promise, Route};
 use super::readers::TaskKey;
 use super::session::Session;
 use super::shared::Shared;
 use super::task::{Task, TaskState};
 
-/// What a delivery's checkpoint holds beside its offset.
-#[derive(Serialize, Deserialize)]
-struct Promise {
-    lineage: String,
-    /// What the lineage is tied to. If any of it changes, the old receipts say nothing of the new offsets.
-    route: Route,
-    /// The destination has a receipt for at least this offset.
-    published: i64,
-}
-
-#[derive(PartialEq, Serialize, Deserialize)]
-struct Route {
-    from: Option<String>,
-    partitions: u32,
-    to: StreamName,
-}
-
-impl Stored for Promise {
-    const VERSION: u32 = 1;
-    const WHAT: &'static str = "promise of a delivery";
-}
-
-impl Promise {
-    fn give(&self, task: &mut Task<'_>) -> Result<()> {
-        task.promises.insert(task.stage.name.clone(), String::from_utf8(self.to_stored()?)?);
-        task.touched = true;
-        Ok(())
-    }
-}
+/// How long a worker that is told to stop waits for its destinations.
+const LAST_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Deliveries {
@@ -92,6 +67,45 @@ impl Deliveries {
 impl Session<'_> {
     /// Starts followers, and moves their tasks over what they have published.
     pub async fn attend_to_deliveries(&mut self) -> Result<()> {
+        self.follow_deliveries(false).await
+    }
+
+    /// While no other task works: has followers publish without waiting for more, and commits what they have done.
+    pub async fn hurry_deliveries(&mut self) -> Result<()> {
+        loop {
+            self.follow_deliveries(true).await?;
+            if !self.deliveries.started.keys().any(|key| self.tasks[key].touched) {
+                return Ok(());
+            }
+            self.commit().await?;
+        }
+    }
+
+    /// Delivers what the job has written by now, if that is soon done. The next run delivers the rest.
+    pub async fn finish_deliveries(&mut self) -> Result<()> {
+        if self.deliveries.mailboxes.is_empty() {
+            return Ok(());
+        }
+        self.commit().await?;
+        self.hurry_deliveries().await?;
+        let deadline = Instant::now() + LAST_WAIT;
+        let keys = Vec::from_iter(self.deliveries.started.keys().copied());
+        let splits = Vec::from_iter(keys.iter().map(|key| self.tasks[key].inputs[0].split.clone()));
+        for (key, end) in keys.iter().zip(self.shared.log.locate(&splits, At::Newest).await?) {
+            while self.deliveries.started.contains_key(key) && self.tasks[key].inputs[0].position.offset < end.offset {
+                if Instant::now() >= deadline
+                    || timeout_at(deadline, self.shared.call_finished.notified()).await.is_err()
+                {
+                    tracing::warn!("task {}: some records wait for the next run", self.tasks[key].id);
+                    return Ok(());
+                }
+                self.hurry_deliveries().await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn follow_deliveries(&mut self, is_hurried: bool) -> Result<()> {
         let is_running = |key: &TaskKey| self.tasks.get(key).is_some_and(|task| task.life == TaskState::Running);
         self.deliveries.mailboxes.retain(|key, _| is_running(key));
         self.deliveries.started.retain(|key, _| is_running(key));
@@ -100,6 +114,7 @@ impl Session<'_> {
                 let started = self.start_delivery(key, mailbox.clone()).await?;
                 self.deliveries.started.insert(key, started);
             }
+            mailbox.hurry(is_hurried);
             let started = self.deliveries.started.get_mut(&key).expect("it was just started");
             let task = self.tasks.get_mut(&key).expect("its task runs");
             if catch_up(task, started, &mailbox, self.shared, &mut self.writers.out)? {
@@ -117,11 +132,7 @@ impl Session<'_> {
         let input = &task.inputs[0];
         let route =
             Route { from: input.position.identity.clone(), partitions: task.scope.partitions, to: name.clone() };
-        let stored = task.promises.get(&task.stage.name).map(|stored| Promise::from_stored(stored.as_bytes()));
-        let promise = stored.transpose()?.filter(|promise| promise.route == route).unwrap_or_else(|| {
-            let random = || RandomState::new().hash_one(());
-            Promise { lineage: format!("{:016x}{:016x}", random(), random()), route, published: 0 }
-        });
+        let promise = Promise::following(task.promises.get(&task.stage.name), route)?;
         let follower = Follower {
             log: shared.log.clone(),
             destination: shared.systems.destination(&name.system)?,

@@ -1,5 +1,6 @@
 //! How a record waits in the spool, and how a folder's records become a file.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 use grete_connector::delivery::DeliveredOutput;
@@ -8,11 +9,13 @@ use grete_core::batch::RawRecord;
 use grete_core::{Error, Result};
 
 use crate::Compression;
+use crate::write::key_folders;
 
 pub enum Encoding {
     Text {
         framing: Framing,
         compression: Option<Compression>,
+        has_key_folders: bool,
     },
     #[cfg(feature = "parquet")]
     Parquet(grete_parquet::Layout, grete_parquet::Codec),
@@ -73,12 +76,22 @@ impl Encoding {
         if matches!(self, Self::Text { compression: None, .. }) { 1.0 } else { 0.3 }
     }
 
-    /// Checks a record, gives its bytes for the spool, and adds the folders that its columns name.
+    /// Checks a folder that a record has named.
+    pub fn check_folder(&self, folder: &str) -> Result<()> {
+        if matches!(self, Self::Text { has_key_folders: true, .. }) { key_folders::check(folder) } else { Ok(()) }
+    }
+
+    /// Checks a record, gives its bytes for the spool, and adds the folders that its columns or its key name.
     pub fn record(&self, record: &RawRecord<'_>, into: &mut Scratch) -> Result<()> {
         into.bytes.clear();
         match self {
-            Self::Text { framing, .. } => {
-                record.write_line(b"\t", &mut into.bytes)?;
+            Self::Text { framing, has_key_folders, .. } => {
+                if *has_key_folders {
+                    into.folder.extend((!into.folder.is_empty()).then_some('/'));
+                    into.folder.push_str(key_folders::folder_of(record)?);
+                }
+                let key = record.key.filter(|_| !has_key_folders);
+                RawRecord { key, ..*record }.write_line(b"\t", &mut into.bytes)?;
                 // A CSV row quotes its line breaks.
                 match memchr::memchr_iter(b'\n', &into.bytes).nth(1).filter(|_| *framing != Framing::CsvRows) {
                     Some(_) => Err(Error::permanent("it holds a line break, and the file has a line for each record")),
@@ -97,9 +110,9 @@ impl Encoding {
     }
 
     /// Writes a file from pieces of the spool, each of whole records.
-    pub fn write(
+    pub fn write<'a>(
         &self,
-        pieces: impl Iterator<Item = io::Result<Vec<u8>>>,
+        pieces: impl Iterator<Item = io::Result<Cow<'a, [u8]>>>,
         file: &mut (impl Write + Send),
     ) -> Result<()> {
         match self {
@@ -107,7 +120,7 @@ impl Encoding {
                 for piece in pieces {
                     let piece = piece?;
                     let packed = compression.map(|compression| compression.compress(&piece)).transpose()?;
-                    file.write_all(&packed.unwrap_or(piece))?;
+                    file.write_all(packed.as_deref().unwrap_or(&piece))?;
                 }
                 Ok(())
             }

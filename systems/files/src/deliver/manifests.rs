@@ -27,7 +27,7 @@ pub struct Manifest {
     pub parts: Vec<Part>,
     /// The event time up to which all records are published.
     pub watermark: Option<i64>,
-    /// The folders of time that may lack their success marker, each with its newest record's time.
+    /// The folders that may lack their success marker, each with the time that must have passed.
     pub unmarked: BTreeMap<String, i64>,
 }
 

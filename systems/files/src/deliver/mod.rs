@@ -1,4 +1,5 @@
-//! Delivers committed records as files that are written in one go: Parquet anywhere, and text where files cannot grow.
+//! Delivers committed records as files that are written in one go: all Parquet, and text on S3 or from several tasks
+//! that never end.
 //!
 //! Records wait in a spool until the roll settings say. Then each folder's become one hidden file, a manifest names
 //! them all together with the receipt, and they are renamed into sight.
@@ -7,6 +8,7 @@ mod encoding;
 mod manifests;
 mod markers;
 mod spool;
+mod success;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -20,10 +22,13 @@ use grete_core::{Error, Result, ResultExt, choices, setting};
 
 use self::encoding::{Encoding, Scratch};
 use self::manifests::{Manifest, Manifests};
-use self::markers::Markers;
 pub use self::markers::mark_all;
+use self::markers::{Marked, Markers};
 use self::spool::Spool;
+pub use self::success::Success;
+use self::success::Trigger;
 use crate::file_system::{FileSystem, aside, failed};
+use crate::write::key_folders::KEY_FOLDERS;
 use crate::write::{Rolling, TIME_FOLDERS, TimeFolders};
 use crate::{COMPRESSION, Files, StreamSettings};
 
@@ -37,6 +42,8 @@ setting! {
     FORMAT: FileFormat = ["streams.*.file.format"];
     /// The columns that name a Parquet output's folders, as in Hive.
     PARTITION_BY: Vec<String> = ["streams.*.partition.by"];
+    /// Whether each task writes text parts of its own even in a job that never ends.
+    PARTS_PER_TASK: bool = ["streams.*.parts.per.task"];
 }
 
 choices! {
@@ -68,7 +75,12 @@ impl Files {
             return Err(Error::config("text files cannot be partitioned by columns")
                 .remedy("write Parquet, or sort them into folders by time with time.folders"));
         }
-        Ok(Encoding::Text { framing: output.format.value.framing, compression })
+        let has_key_folders = self.settings.of(&output.stream, &KEY_FOLDERS)?.unwrap_or(false);
+        Ok(Encoding::Text { framing: output.format.value.framing, compression, has_key_folders })
+    }
+
+    fn trigger(&self, stream: &str) -> Result<Option<Trigger>> {
+        Ok(Success::of(&self.settings, stream)?.map(|success| success.trigger))
     }
 }
 
@@ -77,11 +89,23 @@ impl Destination for Files {
     fn needs_delivery(&self, stream: &str) -> Result<bool> {
         Ok(!self.disk.can_sync()
             || is_parquet(&self.settings, stream)?
-            || self.settings.of(stream, &PARTITION_BY)?.is_some())
+            || self.settings.of(stream, &PARTITION_BY)?.is_some()
+            || self.trigger(stream)?.is_some_and(|trigger| trigger != Trigger::End))
+    }
+
+    fn gains_by_delivery(&self, stream: &str) -> Result<bool> {
+        Ok(!self.settings.of(stream, &PARTS_PER_TASK)?.unwrap_or(false))
+    }
+
+    fn takes_lines(&self, stream: &str) -> Result<bool> {
+        Ok(!is_parquet(&self.settings, stream)?)
     }
 
     fn needs_time(&self, stream: &str) -> Result<bool> {
-        Ok(self.settings.of(stream, &TIME_FOLDERS)?.is_some())
+        Ok(match self.trigger(stream)? {
+            Some(trigger) => trigger == Trigger::EventTime,
+            None => self.settings.of(stream, &TIME_FOLDERS)?.is_some(),
+        })
     }
 
     async fn check(&self, output: &DeliveredOutput) -> Result<()> {
@@ -94,13 +118,17 @@ impl Destination for Files {
         let task = task.clone();
         let (manifests, manifest) = aside(&self.disk, move |disk| Manifests::take_over(disk, folder, task)).await?;
         let time_folders = self.settings.of(&output.stream, &TIME_FOLDERS)?.map(Arc::new);
+        let marked = match Success::of(&self.settings, &output.stream)? {
+            Some(success) => Marked::AsSet(success.into()),
+            None => time_folders.clone().map_or(Marked::Nothing, Marked::ByTime),
+        };
         let delivery = FileDelivery {
             disk: self.disk.clone(),
             manifests,
             rolling: self.rolling,
             shrinking: encoding.usual_shrinking(),
             encoding,
-            markers: Markers::new(time_folders.clone(), manifest.watermark, manifest.unmarked),
+            markers: Markers::new(marked, manifest.watermark, manifest.unmarked),
             time_folders,
             spool: Spool::default(),
             scratch: Scratch::default(),
@@ -139,8 +167,14 @@ impl Delivery for FileDelivery {
         }
         let time_folder = self.scratch.folder.len();
         self.encoding.record(record, &mut self.scratch)?;
-        self.markers.note(&self.scratch.folder[..time_folder], record.timestamp);
-        self.spool.push(&self.scratch.folder, &self.scratch.bytes);
+        let Scratch { folder, bytes, .. } = &self.scratch;
+        if !self.spool.turn_to(folder) {
+            self.encoding.check_folder(folder)?;
+            self.markers.note_folder(folder);
+            self.spool.begin(folder);
+        }
+        self.markers.note_time(&folder[..time_folder], record.timestamp);
+        self.spool.push(bytes);
         Ok(())
     }
 
@@ -153,7 +187,7 @@ impl Delivery for FileDelivery {
     }
 
     fn has_news(&self) -> bool {
-        self.markers.has_news()
+        self.markers.has_news(self.manifests.task.partitions)
     }
 
     fn is_full(&self) -> bool {
@@ -197,8 +231,8 @@ fn write_parts(
     mut manifest: Manifest,
 ) -> Result<(Manifest, Option<f64>)> {
     let mut shrinking = None;
-    for (name, folder) in spool.folders() {
-        let part = manifests.new_part(manifest.parts.len(), name, encoding.suffix());
+    for folder in spool.folders() {
+        let part = manifests.new_part(manifest.parts.len(), &folder.name, encoding.suffix());
         let path = manifests.hidden(&part);
         let unwritten = |error| failed("write", &path, error);
         let mut file = Counted { file: disk.create(&path).map_err(unwritten)?, bytes: 0, failure: None };

@@ -1,18 +1,23 @@
 //! Records that wait for their files, by folder. Beyond some memory they wait on the local disk, however many folders
 //! there are. Nothing here need outlive a crash, because the log still has them.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
+use foldhash::HashMap;
+
 const MEMORY_BYTES: usize = 8 << 20;
 
 #[derive(Default)]
 pub struct Spool {
-    folders: HashMap<String, Folder>,
+    folders: Vec<Folder>,
+    places: HashMap<String, usize>,
+    /// The place of the folder that records go to.
+    current: usize,
     /// It has no name, so a crash leaves nothing.
     file: Option<File>,
     spilled: u64,
@@ -22,13 +27,14 @@ pub struct Spool {
 
 #[derive(Default)]
 pub struct Folder {
+    pub name: String,
     pub bytes: u64,
     on_disk: Vec<Range<u64>>,
     newest: Vec<u8>,
 }
 
 impl Spool {
-    pub fn folders(&self) -> &HashMap<String, Folder> {
+    pub fn folders(&self) -> &[Folder] {
         &self.folders
     }
 
@@ -41,11 +47,23 @@ impl Spool {
         self.spilled
     }
 
-    pub fn push(&mut self, folder: &str, record: &[u8]) {
-        let folder = match self.folders.get_mut(folder) {
-            Some(folder) => folder,
-            None => self.folders.entry(folder.to_owned()).or_default(),
-        };
+    /// Has records go to a folder, if it has any yet.
+    #[inline]
+    pub fn turn_to(&mut self, name: &str) -> bool {
+        self.folders.get(self.current).is_some_and(|folder| folder.name == name)
+            || self.places.get(name).map(|place| self.current = *place).is_some()
+    }
+
+    /// Has records go to a new folder.
+    pub fn begin(&mut self, name: &str) {
+        self.current = self.folders.len();
+        self.places.insert(name.to_owned(), self.current);
+        self.folders.push(Folder { name: name.to_owned(), ..Folder::default() });
+    }
+
+    #[inline]
+    pub fn push(&mut self, record: &[u8]) {
+        let folder = &mut self.folders[self.current];
         folder.newest.extend_from_slice(record);
         folder.bytes += record.len() as u64;
         self.in_memory += record.len();
@@ -60,24 +78,29 @@ impl Spool {
             Some(file) => file,
             none => none.insert(tempfile::tempfile_in(scratch_folder())?),
         };
-        for folder in self.folders.values_mut().filter(|folder| !folder.newest.is_empty()) {
-            let bytes = std::mem::take(&mut folder.newest);
-            file.write_all(&bytes)?;
-            folder.on_disk.push(self.spilled..self.spilled + bytes.len() as u64);
-            self.spilled += bytes.len() as u64;
+        for (place, folder) in self.folders.iter_mut().enumerate() {
+            let bytes = folder.newest.len() as u64;
+            file.write_all(&folder.newest)?;
+            folder.on_disk.extend((bytes > 0).then_some(self.spilled..self.spilled + bytes));
+            self.spilled += bytes;
+            folder.newest.clear();
+            // The folder at hand will most likely need its memory again.
+            if place != self.current {
+                folder.newest.shrink_to_fit();
+            }
         }
         self.in_memory = 0;
         Ok(())
     }
 
     /// A folder's records in order, in pieces.
-    pub fn read(&self, folder: &Folder) -> impl Iterator<Item = io::Result<Vec<u8>>> {
+    pub fn read<'a>(&'a self, folder: &'a Folder) -> impl Iterator<Item = io::Result<Cow<'a, [u8]>>> {
         let read = |range: &Range<u64>| {
             let mut bytes = vec![0; (range.end - range.start) as usize];
             let file = self.file.as_ref().expect("what was spilled has a file");
-            file.read_exact_at(&mut bytes, range.start).map(|()| bytes)
+            file.read_exact_at(&mut bytes, range.start).map(|()| bytes.into())
         };
-        folder.on_disk.iter().map(read).chain((!folder.newest.is_empty()).then(|| Ok(folder.newest.clone())))
+        folder.on_disk.iter().map(read).chain((!folder.newest.is_empty()).then(|| Ok(Cow::from(&folder.newest))))
     }
 }
 
@@ -95,11 +118,16 @@ mod tests {
     fn a_thousand_folders_keep_their_order_in_bounded_memory() {
         let mut spool = Spool::default();
         for round in 0..30 {
-            (0..1000).for_each(|folder| spool.push(&folder.to_string(), &[round; 1000]));
+            for name in (0..1000).map(|folder| folder.to_string()) {
+                if !spool.turn_to(&name) {
+                    spool.begin(&name);
+                }
+                spool.push(&[round; 1000]);
+            }
             spool.make_room().unwrap();
-            assert!(spool.folders.values().map(|folder| folder.newest.capacity()).sum::<usize>() <= 2 * MEMORY_BYTES);
+            assert!(spool.folders.iter().map(|folder| folder.newest.capacity()).sum::<usize>() <= 2 * MEMORY_BYTES);
         }
-        let read: Vec<_> = spool.read(&spool.folders["7"]).flat_map(Result::unwrap).collect();
+        let read: Vec<_> = spool.read(&spool.folders[7]).flat_map(|piece| piece.unwrap().into_owned()).collect();
         assert!(read == Vec::from_iter((0..30).flat_map(|round| [round; 1000])));
     }
 }

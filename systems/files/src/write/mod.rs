@@ -153,7 +153,7 @@ impl Writer for PartWriter {
             Entry::Vacant(_) if is_parquet(&self.settings, &to.stream)? => return Err(only_by_jobs("Parquet")),
             Entry::Vacant(place) => place.insert(Layout {
                 time_folders: self.settings.of(&to.stream, &TIME_FOLDERS)?,
-                has_key_folders: self.settings.of(&to.stream, &key_folders::KEY_FOLDERS)?.is_some(),
+                has_key_folders: self.settings.of(&to.stream, &key_folders::KEY_FOLDERS)?.unwrap_or(false),
                 compression: self.settings.of(&to.stream, &COMPRESSION)?,
             }),
         };

@@ -6,7 +6,9 @@ mod lake;
 mod parquet;
 mod postgres;
 mod s3;
+mod savepoints;
 mod sql;
+mod text;
 
 use std::rc::Rc;
 use std::time::Duration;

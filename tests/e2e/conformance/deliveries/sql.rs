@@ -6,12 +6,16 @@ use crate::support::sandbox::{GRETE, Sandbox, sorted};
 
 const COLUMNS: &str = "id BIGINT, shop STRING, price DECIMAL(20, 2), sold TIMESTAMP(6), seen TIMESTAMP_LTZ(3), photo BYTES, tags ARRAY<STRING>";
 
-fn jdbc(database: &Database, table: &str) -> String {
+pub fn jdbc_options(database: &Database, table: &str) -> String {
     format!(
-        "WITH ('connector' = 'jdbc', 'url' = 'jdbc:postgresql://{}/shop', 'table-name' = '{table}', 'username' = 'grete',
-            'password' = '{PASSWORD}', 'sink.buffer-flush.max-rows' = '100', 'driver' = 'org.postgresql.Driver')",
+        "'connector' = 'jdbc', 'url' = 'jdbc:postgresql://{}/shop', 'table-name' = '{table}', 'username' = 'grete',
+        'password' = '{PASSWORD}', 'sink.buffer-flush.max-rows' = '100', 'driver' = 'org.postgresql.Driver'",
         database.address()
     )
+}
+
+fn jdbc(database: &Database, table: &str) -> String {
+    format!("WITH ({})", jdbc_options(database, table))
 }
 
 #[test]
