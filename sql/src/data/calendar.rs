@@ -59,7 +59,11 @@ pub fn add_months(time: i64, months: i64) -> Result<i64> {
 /// Keeps so many digits of a second's fraction.
 #[inline]
 pub fn truncate(micros: i64, digits: u8) -> i64 {
-    micros - micros.rem_euclid(10_i64.pow((FINEST - digits).into()))
+    match digits {
+        FINEST => micros,
+        3 => micros - micros.rem_euclid(MILLI),
+        _ => micros - micros.rem_euclid(10_i64.pow((FINEST - digits).into())),
+    }
 }
 
 /// A zone by its name, or one such as `GMT+08:00`.
@@ -87,11 +91,16 @@ pub fn offset_of(text: &str) -> Option<i64> {
 }
 
 /// Takes a number of at least one digit.
-#[inline]
+#[inline(always)]
 pub fn digits(rest: &mut &[u8], most: usize) -> Option<i64> {
-    let length = rest.iter().take(most).take_while(|byte| byte.is_ascii_digit()).count();
-    let taken = rest.split_off(..length).filter(|taken| !taken.is_empty())?;
-    Some(taken.iter().fold(0, |number, digit| number * 10 + i64::from(digit - b'0')))
+    let mut number = i64::from(rest.first().filter(|byte| byte.is_ascii_digit())? - b'0');
+    let mut length = 1;
+    while let Some(digit) = rest.get(length).filter(|byte| length < most && byte.is_ascii_digit()) {
+        number = number * 10 + i64::from(digit - b'0');
+        length += 1;
+    }
+    *rest = &rest[length..];
+    Some(number)
 }
 
 #[inline]
@@ -160,21 +169,48 @@ pub enum Detail {
 /// A time of day.
 pub struct Clock(pub i64, pub Detail);
 
-impl fmt::Display for Clock {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+/// Writes a number's last digits.
+#[inline(always)]
+fn fill(places: &mut [u8], mut number: i64) {
+    for place in places.iter_mut().rev() {
+        *place = b'0' + (number % 10) as u8;
+        number /= 10;
+    }
+}
+
+/// A date in the years from 0 on.
+#[inline]
+pub fn spell_date(date: Date) -> Option<[u8; 10]> {
+    let mut text = *b"0000-00-00";
+    fill(&mut text[..4], u16::try_from(date.year()).ok()?.into());
+    fill(&mut text[5..7], date.month().into());
+    fill(&mut text[8..], date.day().into());
+    Some(text)
+}
+
+impl Clock {
+    /// Spells it in some room.
+    #[inline]
+    pub fn spell<'a>(&self, text: &'a mut [u8; 15]) -> &'a [u8] {
         let time = self.0.rem_euclid(DAY);
-        write!(f, "{:02}:{:02}", time / HOUR, time % HOUR / MINUTE)?;
-        if matches!(self.1, Detail::Least) && time % MINUTE == 0 {
-            return Ok(());
-        }
-        write!(f, ":{:02}", time % MINUTE / SECOND)?;
-        let needed = (0..=FINEST).find(|digits| truncate(time, *digits) == time).unwrap_or(FINEST);
+        *text = *b"00:00:00.000000";
+        fill(&mut text[..2], time / HOUR);
+        fill(&mut text[3..5], time % HOUR / MINUTE);
+        fill(&mut text[6..8], time % MINUTE / SECOND);
+        fill(&mut text[9..], time % SECOND);
+        let needed = text[9..].iter().rposition(|digit| *digit != b'0').map_or(0, |last| last + 1);
         let digits = match self.1 {
-            Detail::Digits(digits) => digits,
+            Detail::Least if time % MINUTE == 0 => return &text[..5],
+            Detail::Digits(digits) => digits.into(),
             Detail::Trimmed => needed,
             Detail::Grouped | Detail::Least => needed.next_multiple_of(3),
         };
-        let fraction = time % SECOND / 10_i64.pow((FINEST - digits).into());
-        if digits > 0 { write!(f, ".{fraction:00$}", digits as usize) } else { Ok(()) }
+        &text[..if digits > 0 { 9 + digits } else { 8 }]
+    }
+}
+
+impl fmt::Display for Clock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(str::from_utf8(self.spell(&mut [0; 15])).map_err(|_| fmt::Error)?)
     }
 }

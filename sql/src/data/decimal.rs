@@ -60,6 +60,10 @@ pub fn compare(a: Decimal, b: Decimal) -> Ordering {
     if a.1 == b.1 {
         return a.0.cmp(&b.0);
     }
+    let widen = |(digits, from): Decimal| digits.checked_mul(POWERS[(a.1.max(b.1) - from) as usize]);
+    if let (Some(a), Some(b)) = (widen(a), widen(b)) {
+        return a.cmp(&b);
+    }
     let (a, b, _) = aligned(a, b);
     a.cmp(&b)
 }
@@ -153,12 +157,24 @@ pub fn parse(text: &str, to: (u8, u8)) -> Option<Value<'static>> {
 /// A decimal with all its digits.
 pub struct Plain(pub i128, pub u8);
 
+/// Writes a sign and digits, with a point before the last so many.
+fn with_point(is_negative: bool, digits: &str, scale: usize, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
+    if is_negative {
+        f.write_str("-")?;
+    }
+    f.write_str(if whole.is_empty() { "0" } else { whole })?;
+    if scale == 0 {
+        return Ok(());
+    }
+    f.write_str(".")?;
+    (fraction.len()..scale).try_for_each(|_| f.write_str("0"))?;
+    f.write_str(fraction)
+}
+
 impl fmt::Display for Plain {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self(digits, scale) = *self;
-        let unit = POWERS[scale as usize] as u128;
-        write!(f, "{}{}", if digits < 0 { "-" } else { "" }, digits.unsigned_abs() / unit)?;
-        if scale > 0 { write!(f, ".{:01$}", digits.unsigned_abs() % unit, scale as usize) } else { Ok(()) }
+        with_point(self.0 < 0, itoa::Buffer::new().format(self.0.unsigned_abs()), self.1.into(), f)
     }
 }
 
@@ -167,16 +183,18 @@ pub struct Shortest(pub i128, pub u8);
 
 impl fmt::Display for Shortest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut digits = self.0;
-        let mut scale = if digits == 0 { 0 } else { i32::from(self.1) };
-        while digits != 0 && digits % 10 == 0 {
-            digits /= 10;
-            scale -= 1;
+        let mut buffer = itoa::Buffer::new();
+        let all = buffer.format(self.0.unsigned_abs());
+        let digits = all.trim_end_matches('0');
+        if digits.is_empty() {
+            return f.write_str("0");
         }
-        let more = digits.unsigned_abs().checked_ilog10().unwrap_or(0) as i32;
+        let scale = i32::from(self.1) - (all.len() - digits.len()) as i32;
+        let more = digits.len() as i32 - 1;
         if scale >= 0 && more - scale >= -6 {
-            return Plain(digits, scale as u8).fmt(f);
+            return with_point(self.0 < 0, digits, scale as usize, f);
         }
-        write!(f, "{}E{:+}", Plain(digits, more as u8), more - scale)
+        with_point(self.0 < 0, digits, more as usize, f)?;
+        write!(f, "E{:+}", more - scale)
     }
 }

@@ -28,8 +28,11 @@ const ESCAPE: u8 = 1;
 #[inline]
 fn put_int(number: i64, into: &mut Vec<u8>) {
     let length = 8 - (if number < 0 { !number } else { number }).leading_zeros() as u8 / 8;
-    into.push(if number < 0 { ZERO - 1 - length } else { ZERO + length });
-    into.extend_from_slice(&number.to_be_bytes()[8 - length as usize..]);
+    // Copying a fixed size and cutting it back is quicker than copying a size that varies.
+    let mut bytes = [if number < 0 { ZERO - 1 - length } else { ZERO + length }; 9];
+    bytes[1..].copy_from_slice(&number.wrapping_shl(64 - 8 * u32::from(length)).to_be_bytes());
+    into.extend_from_slice(&bytes);
+    into.truncate(into.len() - usize::from(8 - length));
 }
 
 #[inline]
@@ -44,8 +47,16 @@ fn put_bytes(tag: u8, mut bytes: &[u8], into: &mut Vec<u8>) {
     into.push(END);
 }
 
-#[inline]
+#[inline(always)]
 pub fn put(value: Value<'_>, into: &mut Vec<u8>) {
+    match value {
+        Value::Null => into.push(NULL),
+        Value::Int(number) => put_int(number, into),
+        _ => put_any(value, into),
+    }
+}
+
+fn put_any(value: Value<'_>, into: &mut Vec<u8>) {
     match value {
         Value::Null => into.push(NULL),
         Value::Bool(is_true) => into.push(if is_true { TRUE } else { FALSE }),
@@ -91,6 +102,7 @@ fn take_int(tag: u8, bytes: &mut &[u8]) -> Option<i64> {
     Some(bytes.split_off(..length as usize)?.iter().fold(start, |number, byte| number << 8 | i64::from(*byte)))
 }
 
+#[inline(always)]
 fn take_tagged_int(bytes: &mut &[u8]) -> Option<i64> {
     take_int(*bytes.split_off_first()?, bytes)
 }
@@ -142,9 +154,14 @@ fn take_list<'a>(bytes: &mut &'a [u8], arena: &'a Bump) -> Option<Value<'a>> {
     Some(Value::List(values.into_bump_slice()))
 }
 
-#[inline]
+#[inline(always)]
 pub fn take<'a>(bytes: &mut &'a [u8], arena: &'a Bump) -> Result<Value<'a>> {
-    take_value(bytes, arena).ok_or_else(|| Error::permanent("these bytes are no row that a query has written"))
+    let value = match bytes.first() {
+        Some(&NULL) => bytes.split_off_first().map(|_| Value::Null),
+        Some(tag) if *tag > LIST => take_tagged_int(bytes).map(Value::Int),
+        _ => take_value(bytes, arena),
+    };
+    value.ok_or_else(|| Error::permanent("these bytes are no row that a query has written"))
 }
 
 /// Fills places with values, as far as there are any.

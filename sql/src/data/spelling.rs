@@ -37,6 +37,21 @@ impl Display for JavaFloat {
 }
 
 impl Spelt<'_> {
+    /// Appends it. Timestamps in data are so common that they go round Rust's formatting.
+    #[inline]
+    pub fn put(&self, into: &mut Vec<u8>) -> grete_core::Result<()> {
+        if let Self(Value::Timestamp(micros), of, Style::Data(separator)) = *self
+            && let Some(date) = calendar::civil(micros).ok().and_then(|civil| calendar::spell_date(civil.date()))
+        {
+            into.extend_from_slice(&date);
+            into.push(separator as u8);
+            into.extend_from_slice(Clock(micros, Detail::Trimmed).spell(&mut [0; 15]));
+            into.extend(matches!(of, Type::Instant(_)).then_some(b'Z'));
+            return Ok(());
+        }
+        Ok(std::io::Write::write_fmt(into, format_args!("{self}"))?)
+    }
+
     fn timestamp(&self, f: &mut fmt::Formatter<'_>, digits: u8, is_instant: bool) -> fmt::Result {
         let micros = self.0.int();
         let (local, separator, detail) = match self.2 {

@@ -90,6 +90,8 @@ struct Csv {
     allows_comments: bool,
     ignores_errors: bool,
     plain_decimals: bool,
+    /// Room for a cell that is being quoted.
+    unquoted: RefCell<String>,
     /// Whether the cells go by a header row. It then keeps the last one, and by cell the column that it names.
     header: Option<RefCell<(Vec<u8>, Vec<Option<usize>>)>>,
 }
@@ -132,6 +134,7 @@ pub fn open(options: &FormatOptions) -> Checked<Rc<dyn Format>> {
         between_elements: options.all.text(&options.key("array-element-delimiter")).unwrap_or(";").into(),
         allows_comments: options.flag("allow-comments")?,
         ignores_errors: options.flag("ignore-parse-errors")?,
+        unquoted: RefCell::default(),
         plain_decimals: options.all.parsed(&options.key("write-bigdecimal-in-scientific-notation"))? == Some(false),
         header: has_header.then(RefCell::default),
     }))
@@ -227,10 +230,15 @@ impl Csv {
                     }
                 }
             }
-            _ => write!(into, "{}", Spelt(value, of, Style::Data(' ')))?,
+            _ => Spelt(value, of, Style::Data(' ')).put(into)?,
         }
         Ok(())
     }
+}
+
+#[inline]
+fn put_letter(letter: char, into: &mut Vec<u8>) {
+    into.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes());
 }
 
 impl Format for Csv {
@@ -259,7 +267,7 @@ impl Format for Csv {
         let Dialect { separator, quote, escape } = self.dialect;
         for (at, (value, (_, of))) in row.iter().zip(&self.columns).enumerate() {
             if at > 0 {
-                into.extend_from_slice(separator.encode_utf8(&mut [0; 4]).as_bytes());
+                put_letter(separator, into);
             }
             let start = into.len();
             self.plain(*value, of, into)?;
@@ -277,11 +285,17 @@ impl Format for Csv {
                 }
                 continue;
             };
-            let twice =
-                |letter: char| std::iter::repeat_n(letter, 1 + usize::from(letter == quote || Some(letter) == escape));
-            let quoted = String::from_iter([quote].into_iter().chain(cell.chars().flat_map(twice)).chain([quote]));
+            let cell = &mut *self.unquoted.borrow_mut();
+            cell.clear();
+            cell.push_str(str::from_utf8(&into[start..])?);
             into.truncate(start);
-            into.extend_from_slice(quoted.as_bytes());
+            put_letter(quote, into);
+            for piece in cell.split_inclusive(|letter| letter == quote || Some(letter) == escape) {
+                into.extend_from_slice(piece.as_bytes());
+                let last = piece.chars().next_back().filter(|last| *last == quote || Some(*last) == escape);
+                last.into_iter().for_each(|last| put_letter(last, into));
+            }
+            put_letter(quote, into);
         }
         Ok(())
     }

@@ -37,12 +37,12 @@ impl Reading {
             let is_next = fields.get(next).is_some_and(|(known, _)| known == name);
             let Some(at) = (if is_next { Some(next) } else { fields.iter().position(|(known, _)| known == name) })
             else {
-                return scanner.skip().map(drop);
+                return scanner.pass();
             };
             next = at + 1;
             found.iter_mut().for_each(|found| found[at] = true);
             if !need.of(at).is_any() {
-                return scanner.skip().map(drop);
+                return scanner.pass();
             }
             values[at] = self
                 .value(scanner, &fields[at].1, need.of(at), arena)
@@ -55,8 +55,22 @@ impl Reading {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value<'a>(&self, scanner: &mut Scanner<'a>, of: &Type, need: &Need, arena: &'a Bump) -> Result<Value<'a>> {
+        let mut ahead = scanner.clone();
+        let usual = match (ahead.peek(), of) {
+            (Some(b'"'), Type::Text) => Some(Value::Text(ahead.string(arena)?)),
+            (Some(b'n'), _) => ahead.null().then_some(Value::Null),
+            (_, Type::Int(bits)) => ahead.natural().filter(|number| number >> (bits - 1) == 0).map(Value::Int),
+            _ => None,
+        };
+        let Some(value) = usual else { return self.converted(scanner, of, need, arena) };
+        *scanner = ahead;
+        Ok(value)
+    }
+
+    /// Reads a value in any spelling.
+    fn converted<'a>(&self, scanner: &mut Scanner<'a>, of: &Type, need: &Need, arena: &'a Bump) -> Result<Value<'a>> {
         let text = match (scanner.peek(), of) {
             (Some(b'"'), _) => scanner.string(arena)?,
             (Some(b'{'), Type::Row(_)) => return self.row(scanner, of, need, arena).map(Value::List),

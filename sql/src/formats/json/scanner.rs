@@ -5,9 +5,26 @@ use grete_core::{Error, Result};
 
 use crate::data::{Value, concat};
 
+#[derive(Clone)]
 pub struct Scanner<'a> {
     text: &'a str,
     at: usize,
+}
+
+/// Where the first quote or backslash is. Most strings end within a few words, sooner than a vector search has begun.
+#[inline(always)]
+fn find_quote_or_escape(bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let zero_bytes = |word: u64| word.wrapping_sub(ONES) & !word & ONES << 7;
+    let mut passed = 0;
+    for word in bytes.as_chunks().0.iter().take(3).map(|word| u64::from_le_bytes(*word)) {
+        let found = zero_bytes(word ^ (ONES * u64::from(b'"'))) | zero_bytes(word ^ (ONES * u64::from(b'\\')));
+        if found != 0 {
+            return Some(passed + found.trailing_zeros() as usize / 8);
+        }
+        passed += 8;
+    }
+    memchr::memchr2(b'"', b'\\', &bytes[passed..]).map(|at| passed + at)
 }
 
 impl<'a> Scanner<'a> {
@@ -16,10 +33,11 @@ impl<'a> Scanner<'a> {
     }
 
     /// The next byte that is not space.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
         loop {
             match self.text.as_bytes().get(self.at) {
+                Some(byte @ b'!'..) => return Some(*byte),
                 Some(b' ' | b'\t' | b'\n' | b'\r') => self.at += 1,
                 byte => return byte.copied(),
             }
@@ -31,7 +49,7 @@ impl<'a> Scanner<'a> {
         Error::permanent(format!("the JSON lacks {what} at byte {}", self.at + 1))
     }
 
-    #[inline]
+    #[inline(always)]
     fn eat(&mut self, byte: u8) -> bool {
         let is_next = self.peek() == Some(byte);
         self.at += usize::from(is_next);
@@ -42,8 +60,33 @@ impl<'a> Scanner<'a> {
         self.peek().map_or(Ok(()), |_| Err(self.expected("its end")))
     }
 
+    /// Takes a number, if the next value is one of at most 18 digits and nothing else.
+    #[inline(always)]
+    pub fn natural(&mut self) -> Option<i64> {
+        let mut number = 0;
+        for (length, byte) in self.text.as_bytes().get(self.at..)?.iter().enumerate() {
+            match byte {
+                b'0'..=b'9' if length < 18 => number = number * 10 + i64::from(byte - b'0'),
+                b',' | b'}' | b']' if length > 0 => {
+                    self.at += length;
+                    return Some(number);
+                }
+                _ => break,
+            }
+        }
+        None
+    }
+
+    /// Takes a null, if that is next and has no space around it.
+    #[inline(always)]
+    pub fn null(&mut self) -> bool {
+        let is_next = matches!(self.text.as_bytes().get(self.at..), Some([b'n', b'u', b'l', b'l', b',' | b'}', ..]));
+        self.at += 4 * usize::from(is_next);
+        is_next
+    }
+
     /// Takes a string with its quotes, and says whether it has escapes.
-    #[inline]
+    #[inline(always)]
     fn quoted(&mut self) -> Result<(&'a str, bool)> {
         if !self.eat(b'"') {
             return Err(self.expected("a string"));
@@ -52,7 +95,7 @@ impl<'a> Scanner<'a> {
         let mut has_escapes = false;
         loop {
             let rest = self.text.as_bytes().get(self.at..).unwrap_or_default();
-            let found = memchr::memchr2(b'"', b'\\', rest).ok_or_else(|| self.expected("the end of a string"))?;
+            let found = find_quote_or_escape(rest).ok_or_else(|| self.expected("the end of a string"))?;
             self.at += found + 1;
             if rest[found] == b'"' {
                 return Ok((&self.text[start..self.at], has_escapes));
@@ -62,15 +105,26 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn string(&mut self, arena: &'a Bump) -> Result<&'a str> {
         match self.quoted()? {
             (quoted, false) => Ok(&quoted[1..quoted.len() - 1]),
-            (quoted, true) => {
-                let text: String =
-                    serde_json::from_str(quoted).map_err(|_| self.expected("a string with valid escapes"))?;
-                Ok(arena.alloc_str(&text))
-            }
+            (quoted, true) => self.unescaped(quoted, arena),
+        }
+    }
+
+    fn unescaped(&self, quoted: &str, arena: &'a Bump) -> Result<&'a str> {
+        let text: String = serde_json::from_str(quoted).map_err(|_| self.expected("a string with valid escapes"))?;
+        Ok(arena.alloc_str(&text))
+    }
+
+    /// Passes over any value.
+    #[inline(always)]
+    pub fn pass(&mut self) -> Result<()> {
+        match self.peek() {
+            Some(b'"') => self.quoted().map(drop),
+            _ if self.null() || self.natural().is_some() => Ok(()),
+            _ => self.skip().map(drop),
         }
     }
 
@@ -116,7 +170,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Takes an object. `member` is given each name, and must take its value.
-    #[inline]
+    #[inline(always)]
     pub fn members(&mut self, arena: &'a Bump, mut member: impl FnMut(&mut Self, &'a str) -> Result<()>) -> Result<()> {
         self.enclosed(*b"{}", "an object", |scanner| {
             let name = scanner.string(arena)?;
@@ -129,7 +183,7 @@ impl<'a> Scanner<'a> {
         self.enclosed(*b"[]", "an array", element)
     }
 
-    #[inline]
+    #[inline(always)]
     fn enclosed(
         &mut self,
         [open, close]: [u8; 2],

@@ -20,7 +20,14 @@ pub struct Writing {
 
 #[inline]
 fn string(text: &str, into: &mut Vec<u8>) -> Result<()> {
-    Ok(serde_json::to_writer(into, text)?)
+    // Without an early exit, this is checked many bytes at a time.
+    if text.bytes().fold(false, |has_escapes, byte| has_escapes | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
+        return Ok(serde_json::to_writer(into, text)?);
+    }
+    into.push(b'"');
+    into.extend_from_slice(text.as_bytes());
+    into.push(b'"');
+    Ok(())
 }
 
 /// Ends a list whose members are each followed by a comma.
@@ -58,7 +65,11 @@ impl Writing {
                 close(b'}', into);
             }
             (Value::List(values), _) => self.map(values, of.entries().unwrap_or([of; 2]), into)?,
-            _ => write!(into, "\"{spelt}\"")?,
+            _ => {
+                into.push(b'"');
+                spelt.put(into)?;
+                into.push(b'"');
+            }
         }
         Ok(())
     }
