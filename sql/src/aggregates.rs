@@ -157,6 +157,12 @@ impl Aggregate {
         format!("{:?} {} {} {} {}", self.function, self.distinct, self.takes_nulls, self.filter.is_some(), self.of)
     }
 
+    /// Whether its cells alone can be merged with others, in any order.
+    pub fn ignores_order(&self) -> bool {
+        use Function::{Average, Count, Max, Min, Spread, Sum};
+        !self.distinct && matches!(self.function, Count | Sum | Average | Spread { .. } | Min | Max)
+    }
+
     pub fn width(&self) -> usize {
         match self.function {
             Function::Sum | Function::Average => 2,

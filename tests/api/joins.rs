@@ -32,37 +32,48 @@ fn rows_as_of<'a>(changes: impl Iterator<Item = &'a Event> + Clone, event: &Even
 
 #[test]
 fn streams_join_within_a_span() {
-    check((scenario(2, Order::Loose), 0..12i64, 0..15i64, 0..3usize), |(scenario, within, grace, sides_alone)| {
-        let mut job = scenario.run(move |read| {
-            let ms = |millis: i64| Duration::from_millis(millis as u64);
-            let join = read(LEFT).join("join", &read(RIGHT), ms(within), ms(grace));
-            match sides_alone {
-                0 => join.inner(|_, left, right| (*left, *right)),
-                1 => join.left(|_, left, right| bits(Some(left), right)),
-                _ => join.outer(|_, left, right| bits(left, right)),
+    let bounds = (0..12i64, proptest::option::of(0..12i64));
+    check(
+        (scenario(2, Order::Loose), bounds, 0..15i64, 0..3usize),
+        |(scenario, (before, after), grace, sides_alone)| {
+            let mut job = scenario.run(move |read| {
+                let ms = |millis: i64| Duration::from_millis(millis as u64);
+                let join = match after {
+                    None => read(LEFT).join("join", &read(RIGHT), ms(before), ms(grace)),
+                    Some(after) => read(LEFT).join_between("join", &read(RIGHT), ms(before), ms(after), ms(grace)),
+                };
+                match sides_alone {
+                    0 => join.inner(|_, left, right| (*left, *right)),
+                    1 => join.left(|_, left, right| bits(Some(left), right)),
+                    _ => join.outer(|_, left, right| bits(left, right)),
+                }
+                .write(PAIRS);
+            });
+            let in_time =
+                Vec::from_iter(scenario.events.iter().filter(|event| event.stream_time <= event.time + grace));
+            let mut expected = Vec::new();
+            for event in &in_time {
+                let is_partner = |other: &&&Event| {
+                    let right_less_left =
+                        if event.side == LEFT { other.time - event.time } else { event.time - other.time };
+                    let is_near = (-before..=after.unwrap_or(before)).contains(&right_less_left);
+                    other.side != event.side && other.key == event.key && is_near
+                };
+                let partners = Vec::from_iter(in_time.iter().filter(is_partner));
+                match event.side {
+                    _ if partners.is_empty() && event.side >= sides_alone => {}
+                    LEFT if partners.is_empty() => expected.push((event.key, (event.bit, 0))),
+                    _ if partners.is_empty() => expected.push((event.key, (0, event.bit))),
+                    LEFT => expected.extend(partners.iter().map(|right| (event.key, (event.bit, right.bit)))),
+                    _ => {}
+                }
             }
-            .write(PAIRS);
-        });
-        let in_time = Vec::from_iter(scenario.events.iter().filter(|event| event.stream_time <= event.time + grace));
-        let mut expected = Vec::new();
-        for event in &in_time {
-            let is_partner = |other: &&&Event| {
-                other.side != event.side && other.key == event.key && (other.time - event.time).abs() <= within
-            };
-            let partners = Vec::from_iter(in_time.iter().filter(is_partner));
-            match event.side {
-                _ if partners.is_empty() && event.side >= sides_alone => {}
-                LEFT if partners.is_empty() => expected.push((event.key, (event.bit, 0))),
-                _ if partners.is_empty() => expected.push((event.key, (0, event.bit))),
-                LEFT => expected.extend(partners.iter().map(|right| (event.key, (event.bit, right.bit)))),
-                _ => {}
-            }
-        }
-        assert_eq!(sorted(job.output(PAIRS).pairs()), sorted(expected));
-        let late = Vec::from_iter(scenario.events.iter().filter(|event| event.stream_time > event.time + grace));
-        scenario.assert_late(&mut job, "join-late", &late);
-        assert_empty(&mut job, &["join-left", "join-right", "join-left-timers", "join-right-timers"]);
-    });
+            assert_eq!(sorted(job.output(PAIRS).pairs()), sorted(expected));
+            let late = Vec::from_iter(scenario.events.iter().filter(|event| event.stream_time > event.time + grace));
+            scenario.assert_late(&mut job, "join-late", &late);
+            assert_empty(&mut job, &["join-left", "join-right", "join-left-timers", "join-right-timers"]);
+        },
+    );
 }
 
 #[test]

@@ -64,6 +64,70 @@ fn tumbling_and_hopping_windows_give_one_final_result_each() {
 }
 
 #[test]
+fn cumulating_windows_start_together_and_end_step_by_step() {
+    check(
+        (scenario(1, Order::Loose), 1..9i64, 1..5i64, 0..12i64, any::<bool>()),
+        |(scenario, step, steps, grace, with_late)| {
+            let size = step * steps;
+            let mut expected = Sums::new();
+            let mut late = Vec::new();
+            for event in &scenario.events {
+                let start = event.time - event.time.rem_euclid(size);
+                let ends = (event.time + 1..=start + size).filter(|end| end % step == 0);
+                let (open, closed): (Vec<_>, Vec<_>) = ends.partition(|end| event.stream_time < end + grace);
+                for end in open {
+                    *expected.entry((Window { start, end }, event.key)).or_default() += event.bit;
+                }
+                late.extend((!closed.is_empty()).then_some(event));
+            }
+            let windows = Windows::cumulating(ms(size), ms(step)).grace(ms(grace));
+            assert_eq!(sorted(run(&scenario, (windows, &["sums"]), with_late, late)), sorted(expected));
+        },
+    );
+}
+
+#[test]
+fn records_are_sorted_by_time_and_framed_by_those_before_them() {
+    const SORTED: Topic<U64, U64> = Topic::new("sorted");
+    /// Each record's bit, and the bits of its frame.
+    const FRAMES: Topic<U64, (U64, U64)> = Topic::new("frames");
+    let shapes = (0..12i64, 0..3usize, 0..4usize, 0..12i64);
+    check((scenario(1, Order::Loose), shapes), |(scenario, (grace, kind, rows, span))| {
+        let mut job = scenario.run(move |read| match kind {
+            0 => read(LEFT).sort_by_time("order", ms(grace)).write(SORTED),
+            1 => read(LEFT).over_rows("order", rows, ms(grace), |bit, frame| (*bit, frame.iter().sum())).write(FRAMES),
+            _ => read(LEFT)
+                .over_span("order", ms(span), ms(grace), |bit, frame| (*bit, frame.iter().sum()))
+                .write(FRAMES),
+        });
+        let (late, in_time): (Vec<&Event>, Vec<&Event>) =
+            scenario.events.iter().partition(|event| event.stream_time > event.time + grace);
+        scenario.assert_late(&mut job, "order-late", &late);
+        let found = match kind {
+            0 => Vec::from_iter(job.output(SORTED).pairs().into_iter().map(|(key, bit)| (key, (bit, bit)))),
+            _ => job.output(FRAMES).pairs(),
+        };
+        assert_eq!(
+            sorted(found.iter().map(|(key, (bit, _))| (*key, *bit))),
+            sorted(in_time.iter().map(|it| (it.key, it.bit)))
+        );
+        let time_of = |bit: u64| scenario.events[bit.ilog2() as usize].time;
+        for key in 0..3 {
+            let own = Vec::from_iter(found.iter().filter(|(its_key, _)| *its_key == key).map(|(_, bits)| *bits));
+            assert!(own.is_sorted_by_key(|(bit, _)| time_of(*bit)));
+            for (at, (bit, frame)) in own.iter().enumerate() {
+                let is_in_frame = |(place, (other, _)): &(usize, &(u64, u64))| match kind {
+                    0 => *place == at,
+                    1 => (at.saturating_sub(rows)..=at).contains(place),
+                    _ => (0..=span).contains(&(time_of(*bit) - time_of(*other))),
+                };
+                assert_eq!(*frame, own.iter().enumerate().filter(is_in_frame).map(|(_, (bit, _))| bit).sum::<u64>());
+            }
+        }
+    });
+}
+
+#[test]
 #[should_panic(expected = "left == right")]
 fn results_depend_on_pauses_if_the_clock_may_decide() {
     let scenarios = proptest::collection::vec(scenario(1, Order::Loose), 12);

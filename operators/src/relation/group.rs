@@ -8,6 +8,7 @@ use grete_task::codec::{Codec, I64, Raw};
 use grete_task::{At, Clock, Context, Counter, KeyedBy, Result, Stage, Store};
 
 use super::layout::{Entries, Stored, load, put_number, put_sized, start_key, take_number, take_sized};
+use super::sessions::{Run, Sessions};
 use super::{Change, Exchange, Operator, Sender, Side, Timing, Windowing};
 
 /// A group's members go in further records once one is this large.
@@ -35,6 +36,10 @@ pub struct Members {
 }
 
 impl Members {
+    pub(super) fn none() -> Self {
+        Self { store: None, prefix: Vec::new(), turnover: Entries::default() }
+    }
+
     /// Each value that the part brings into the group, with 1, or that it takes out, with -1.
     pub fn turnover(&self) -> impl Iterator<Item = (&[u8], i64)> {
         self.turnover.iter().map(|(member, came)| (member, if came.is_empty() { -1 } else { 1 }))
@@ -87,7 +92,7 @@ struct Folding<F> {
 impl<F: Fold> Folding<F> {
     fn new(operator: &Operator, stage: &Stage, fold: F) -> RefCell<Self> {
         let store = fold.has_members().then(|| operator.store(stage, "-members", KeyedBy::FirstOfPair));
-        let members = Members { store, prefix: Vec::new(), turnover: Entries::default() };
+        let members = Members { store, ..Members::none() };
         RefCell::new(Self { fold, members, old: Vec::new(), new: Vec::new() })
     }
 
@@ -103,12 +108,18 @@ impl<F: Fold> Folding<F> {
 
 /// The way into a grouping.
 pub struct Groups {
-    exchange: Exchange,
-    windows: Option<Rc<Windows>>,
+    pub(super) exchange: Exchange,
+    pub(super) spans: Option<Spans>,
 }
 
-/// Windows in event time.
-struct Windows {
+/// What rows are grouped by in event time.
+#[derive(Clone)]
+pub(super) enum Spans {
+    Windows(Rc<Windows>),
+    Sessions(Sessions),
+}
+
+pub(super) struct Windows {
     windowing: Windowing,
     delay: i64,
 }
@@ -141,7 +152,7 @@ pub fn group<K: Codec, S: Codec>(
         }
         if folding.old == folding.new { Ok(()) } else { emit(change.key, [&folding.old, &folding.new], cx) }
     });
-    Groups { exchange, windows: None }
+    Groups { exchange, spans: None }
 }
 
 /// Gives `emit` a key, a window's start and end, and their sum, once the clock is the delay past that end.
@@ -178,7 +189,7 @@ pub fn group_in_windows(
         emit(key, [start, end], sum, cx)
     });
 
-    let in_event_time = (timing.clock == Clock::Event).then(|| windows.clone());
+    let in_event_time = (timing.clock == Clock::Event).then(|| Spans::Windows(windows.clone()));
     exchange.on_change(move |change, cx| {
         let folding = &mut *folding.borrow_mut();
         let (time, first_end) = match timing.clock {
@@ -207,7 +218,7 @@ pub fn group_in_windows(
         }
         Ok(())
     });
-    Groups { exchange, windows: in_event_time }
+    Groups { exchange, spans: in_event_time }
 }
 
 /// Combines one stage's rows by group, and sends the parts before each commit.
@@ -216,7 +227,7 @@ pub struct Combiner {
     parts: Store<Raw, Raw>,
     /// By a place and a member, its weight.
     members: Store<Raw, I64>,
-    windows: Option<(Rc<Windows>, Counter)>,
+    spans: Option<(Spans, Counter)>,
     place: RefCell<Vec<u8>>,
     part: RefCell<Vec<u8>>,
 }
@@ -233,13 +244,13 @@ impl Groups {
         let members = from.buffer();
         let sender = self.exchange.sender(from);
         from.on_flush(move |cx| flush(parts, members, sender, cx));
-        let windows = self.windows.clone().map(|windows| (windows, self.exchange.late_counter(from)));
-        Combiner { parts, members, windows, place: RefCell::default(), part: RefCell::default() }
+        let spans = self.spans.clone().map(|spans| (spans, self.exchange.late_counter(from)));
+        Combiner { parts, members, spans, place: RefCell::default(), part: RefCell::default() }
     }
 }
 
 impl Combiner {
-    /// Has `add` write the group's new part, given its old one, which may be empty. `time` is on the windows' clocks.
+    /// Has `add` append the group's new part, given its old one, which may be empty. `time` is on the windows' clocks.
     /// Says whether the row counts, which it does not if it is late.
     #[inline]
     pub fn add(
@@ -251,7 +262,7 @@ impl Combiner {
     ) -> Result<bool> {
         let place = &mut *self.place.borrow_mut();
         start_key(key, place);
-        if let Some((windows, late)) = &self.windows {
+        if let Some((Spans::Windows(windows), late)) = &self.spans {
             let mut ends = windows.windowing.around(time).map(|[_, end]| end).peekable();
             if ends.peek().is_none() {
                 return Ok(false);
@@ -265,7 +276,20 @@ impl Combiner {
         }
         let part = &mut *self.part.borrow_mut();
         part.clear();
-        add(cx.state.get(self.parts, place)?.unwrap_or_default(), part)?;
+        match &self.spans {
+            Some((Spans::Sessions(sessions), late)) if sessions.is_late(time, cx.stream_time()) => {
+                cx.late(*late);
+                return Ok(false);
+            }
+            Some((Spans::Sessions(sessions), _)) => {
+                put_number(sessions.slice(time), place);
+                let old = cx.state.get(self.parts, place)?.map(Run::of).transpose()?;
+                let old = old.unwrap_or(Run { first: time, last: time, sum: &[] });
+                Run { first: old.first.min(time), last: old.last.max(time), sum: &[] }.put(part);
+                add(old.sum, part)?;
+            }
+            _ => add(cx.state.get(self.parts, place)?.unwrap_or_default(), part)?,
+        }
         cx.state.put(self.parts, place, part).map(|()| true)
     }
 

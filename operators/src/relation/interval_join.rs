@@ -17,7 +17,7 @@ impl Timing {
 }
 
 /// The times of a row's partners, less its own.
-fn partners(side: Side, bounds: &RangeInclusive<i64>) -> RangeInclusive<i64> {
+pub(crate) fn partners(side: Side, bounds: &RangeInclusive<i64>) -> RangeInclusive<i64> {
     if side == Side::Left { bounds.clone() } else { -bounds.end()..=-bounds.start() }
 }
 

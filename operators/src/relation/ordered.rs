@@ -17,13 +17,32 @@ pub enum Reach {
     Millis(i64),
 }
 
-/// Once a time is past the delay, gives `step` a key's earlier rows followed by its rows of that time, how many of
-/// those are earlier, and bytes to remember for the key's next step.
+/// A key's rows at one time.
+#[derive(Clone, Copy)]
+pub struct Moment<'a> {
+    /// The key.
+    pub key: &'a [u8],
+    /// The time.
+    pub time: i64,
+    /// The earlier rows that are in reach, followed by those of this time.
+    pub rows: &'a [&'a [u8]],
+    /// How many of them are earlier.
+    pub earlier: usize,
+}
+
+impl Reach {
+    /// The place of the first of a moment's rows that is in reach of the one at some place.
+    pub fn first_for(self, place: usize) -> usize {
+        if let Self::Rows(count) = self { place.saturating_sub(count) } else { 0 }
+    }
+}
+
+/// Once a time is past the delay, gives `step` each key's moment, and bytes to remember for the key's next one.
 pub fn in_time_order(
     operator: &Operator,
     timing: Timing,
     reach: Reach,
-    step: impl Fn(&[&[u8]], usize, &mut Vec<u8>, &mut Context) -> Result<()> + 'static,
+    step: impl Fn(Moment<'_>, &mut Vec<u8>, &mut Context) -> Result<()> + 'static,
 ) -> Exchange {
     let exchange = Exchange::new(operator, Some(timing));
     let stage = exchange.stage();
@@ -42,7 +61,7 @@ pub fn in_time_order(
         if earlier < rows.len() {
             let memory = &mut *memory.borrow_mut();
             load(memories, key, memory, cx)?;
-            step(&rows[out_of_reach..], earlier - out_of_reach, memory, cx)?;
+            step(Moment { key, time, rows: &rows[out_of_reach..], earlier: earlier - out_of_reach }, memory, cx)?;
             if !memory.is_empty() {
                 cx.state.put(memories, key, memory)?;
             }

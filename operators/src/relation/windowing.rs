@@ -8,7 +8,7 @@ use jiff::tz::{Offset, TimeZone};
 pub enum Shape {
     /// A window of the full size starts at each step. They tumble if the two are equal.
     Hopping,
-    /// Windows start together, and one ends at each step, until the size is reached.
+    /// Windows start together, and one ends at each step, until the size is reached. That is a multiple of the step.
     Cumulating,
 }
 
@@ -33,26 +33,41 @@ impl Windowing {
         Self { shape: Shape::Hopping, size: 1, step: 1, offset: 0, zone }
     }
 
+    #[inline]
     fn floor(&self, time: i64, unit: i64) -> i64 {
         time - (time - self.offset).rem_euclid(unit)
     }
 
+    /// The first end of a window after a time.
+    #[inline]
+    pub(crate) fn end_after(&self, time: i64) -> i64 {
+        self.floor(time - self.size, self.step) + self.step + self.size
+    }
+
+    /// The first and the last end of the windows that hold a time.
+    #[inline]
+    pub(crate) fn ends(&self, time: i64) -> [i64; 2] {
+        let last = self.floor(time, if self.shape == Shape::Hopping { self.step } else { self.size }) + self.size;
+        [if self.size == self.step { last } else { self.end_after(time) }, last]
+    }
+
+    #[inline]
+    pub(crate) fn start_of(&self, end: i64) -> i64 {
+        if self.shape == Shape::Hopping { end - self.size } else { self.floor(end - 1, self.size) }
+    }
+
     /// The start and end of each window that holds a time, the earliest end first.
     #[inline]
-    pub fn around(&self, time: i64) -> impl Iterator<Item = [i64; 2]> + use<> {
-        let Self { shape, size, step, .. } = *self;
-        let (first_end, last_end) = match shape {
-            Shape::Hopping => (self.floor(time - size, step) + step + size, self.floor(time, step) + size),
-            Shape::Cumulating => (self.floor(time, step) + step, self.floor(time, size) + size),
-        };
-        let start = move |end: i64| if shape == Shape::Hopping { end - size } else { last_end - size };
-        (first_end..=last_end).step_by(step as usize).map(move |end| [start(end), end])
+    pub fn around(&self, time: i64) -> impl Iterator<Item = [i64; 2]> + '_ {
+        let [first, last] = self.ends(time);
+        let ends = std::iter::successors(Some(first), |end| Some(end + self.step));
+        ends.take_while(move |end| *end <= last).map(|end| [self.start_of(end), end])
     }
 
     /// The earliest time that lies in the same windows. Rows are combined by it before they are spread over those.
     #[inline]
     pub(super) fn slice(&self, time: i64) -> i64 {
-        self.floor(time, self.step).max(self.floor(time - self.size, self.step) + self.size)
+        self.floor(time, self.step).max(self.end_after(time) - self.step)
     }
 
     /// What the zone's clocks show at a moment.

@@ -3,6 +3,7 @@
 
 mod grouped;
 mod joined;
+mod ordered;
 
 use grete_task::codec::{self, Codec};
 use grete_task::{Context, Result, Stage};

@@ -1,4 +1,4 @@
-//! Tumbling and hopping windows. Each open window of a key is one entry of a timed store, under its end.
+//! Tumbling, hopping and cumulating windows. Each open window of a key is one entry of a timed store, under its end.
 
 use std::rc::Rc;
 
@@ -9,6 +9,7 @@ use super::{Operator, Window, Windowed};
 use crate::Stream;
 use crate::aggregate::{Merge, merged};
 use crate::keys::{Bytes, KeyBytes, Tagged, decode};
+use crate::relation::{Shape, Windowing};
 use crate::stream::Frame;
 
 /// A partial result on its way through a repartition: the starts of its first and last windows, then how many records
@@ -17,11 +18,12 @@ pub(super) type Part<A> = ((I64, I64), Tagged<Bytes<A>>);
 
 #[derive(Clone, Copy)]
 pub(super) struct Grid {
+    pub shape: Shape,
     pub size: i64,
     pub step: i64,
 }
 
-/// Consecutive windows, by their starts.
+/// Consecutive windows, each by its end less the size. That is its start, unless windows cumulate.
 #[derive(Clone, Copy, PartialEq)]
 struct Run {
     first: i64,
@@ -29,14 +31,20 @@ struct Run {
 }
 
 impl Grid {
-    fn first_ending_after(self, time: i64) -> i64 {
-        ((time - self.size).div_euclid(self.step) + 1) * self.step
+    #[inline]
+    fn windowing(self) -> Windowing {
+        Windowing { shape: self.shape, size: self.size, step: self.step, offset: 0, zone: None }
+    }
+
+    #[inline]
+    fn ending_at(self, end: i64) -> Window {
+        Window { start: self.windowing().start_of(end), end }
     }
 
     #[inline]
     fn containing(self, time: i64) -> Run {
-        let last = time - time.rem_euclid(self.step);
-        Run { first: if self.size == self.step { last } else { self.first_ending_after(time) }, last }
+        let [first, last] = self.windowing().ends(time);
+        Run { first: first - self.size, last: last - self.size }
     }
 
     /// Those of the windows that have not closed by a time.
@@ -44,7 +52,7 @@ impl Grid {
     fn still_open(self, run: Run, linger: i64, now: i64) -> Run {
         match now.saturating_sub(linger).min(run.last + self.size) {
             closed if closed < run.first + self.size => run,
-            closed => Run { first: self.first_ending_after(closed), ..run },
+            closed => Run { first: self.windowing().end_after(closed) - self.size, ..run },
         }
     }
 }
@@ -58,11 +66,12 @@ struct Sums<K: Codec, V: Codec, A: Codec> {
 
 impl<K: Codec, V: Codec, A: Owned> Sums<K, V, A> {
     fn new(stream: &Stream<K, V>, name: &str, operator: Rc<Operator<K, V, A>>, grid: Grid) -> Self {
-        let store = operator.windows.closing_store(stream, name, &format!("windows of {} ms", grid.size));
+        let kind = if grid.shape == Shape::Cumulating { "cumulating windows" } else { "windows" };
+        let store = operator.windows.closing_store(stream, name, &format!("{kind} of {} ms", grid.size));
         let closer = operator.clone();
         if !operator.windows.early {
             stream.stage.on_due(store, move |(end, key), sum, cx| {
-                closer.send(store, (Window { start: end - grid.size, end }, key), &sum, end - 1, cx)
+                closer.send(store, (grid.ending_at(end), key), &sum, end - 1, cx)
             });
         }
         Self { store, grid, operator }
@@ -78,7 +87,7 @@ impl<K: Codec, V: Codec, A: Owned> Sums<K, V, A> {
     ) -> Result<()> {
         let (operator, mut start) = (&self.operator, run.first);
         while start <= run.last {
-            let window = Window { start, end: start + self.grid.size };
+            let window = self.grid.ending_at(start + self.grid.size);
             let sum = cx.state.replace(self.store, (window.end, key), &add)?;
             if operator.windows.early {
                 operator.send(self.store, (window, key), &sum, time, cx)?;

@@ -14,7 +14,7 @@ use self::fixed::Grid;
 use crate::aggregate::Merge;
 use crate::keys::{Bytes, decode};
 use crate::stream::{Frame, Outlet, Partitioning, shuffle_of};
-use crate::{Aggregate, Stream, millis, span};
+use crate::{Aggregate, Stream, millis, relation, span};
 
 /// The most windows that one record may fall into.
 const MOST_OVERLAP: i64 = 10_000;
@@ -86,7 +86,13 @@ impl Windows {
 
     /// Windows of one size, of which one starts every `step`. A record may fall into at most 10,000.
     pub fn hopping(size: Duration, step: Duration) -> Self {
-        Self::of(Shape::Fixed(Grid { size: millis(size), step: millis(step) }))
+        Self::of(Shape::Fixed(Grid { shape: relation::Shape::Hopping, size: millis(size), step: millis(step) }))
+    }
+
+    /// Windows that start together, once in each `size`, and of which one ends every `step`: the day so far, each hour.
+    /// The size must be a multiple of the step, and at most 10,000 times as long.
+    pub fn cumulating(size: Duration, step: Duration) -> Self {
+        Self::of(Shape::Fixed(Grid { shape: relation::Shape::Cumulating, size: millis(size), step: millis(step) }))
     }
 
     /// For each key, runs of records that are less than `gap` apart. A session ends `gap` after its last record.
@@ -270,9 +276,15 @@ impl<K: Codec, V: Codec> Aggregate<V> for WindowedStream<K, V> {
         }
         let is_final = windows.clock == Clock::Event && !windows.early && on_late.is_none();
         match (windows.shape, merge) {
-            (Shape::Fixed(Grid { size, step }), _) if step < 1 || step > size || size / step > MOST_OVERLAP => refuse(
-                &format!("windows of {size} ms cannot start every {step} ms"),
-                "use a step of at least 1 ms, from a ten-thousandth of the size up to the size",
+            (Shape::Fixed(Grid { size, step, .. }), _) if step < 1 || step > size || size / step > MOST_OVERLAP => {
+                refuse(
+                    &format!("windows of {size} ms cannot start every {step} ms"),
+                    "use a step of at least 1 ms, from a ten-thousandth of the size up to the size",
+                )
+            }
+            (Shape::Fixed(Grid { shape: relation::Shape::Cumulating, size, step }), _) if size % step != 0 => refuse(
+                &format!("windows cannot grow to {size} ms in steps of {step} ms"),
+                "use a size that is a multiple of the step",
             ),
             (Shape::Fixed(grid), Some(merge)) if is_final && stream.partitioning == Partitioning::Scattered => {
                 let parts = fixed::combine::<K, V, A>(stream, name, (grid, windows.linger(stream)), add)

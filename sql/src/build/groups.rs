@@ -6,19 +6,19 @@ use std::rc::Rc;
 
 use bumpalo::Bump;
 use grete_core::Result;
-use grete_operators::relation::{Combiner, Fold, Members, Timing, group, group_in_windows};
+use grete_operators::relation::{Combiner, Fold, Members, Timing, group, group_in_sessions, group_in_windows};
 use grete_task::{Clock, Context};
 
 use super::Builder;
 use super::flow::{Delta, Flow, Outlet};
 use super::shown::Shown;
-use super::steps::window_columns;
+use super::steps::{session_columns, window_columns};
 use crate::aggregates::{Aggregate, Function};
 use crate::data::calendar::MILLI;
 use crate::data::{Value, row};
 use crate::expr::Expr;
 use crate::formats::Sign;
-use crate::plan::{GroupWindows, Key, Plan};
+use crate::plan::{GroupWindows, Key, Plan, Spans};
 use crate::problem::Checked;
 
 struct Call {
@@ -190,7 +190,15 @@ impl Builder<'_> {
                         })
                     })
                 }),
-                Some(GroupWindows { windowing, closing, .. }) => {
+                Some(GroupWindows { spans: Spans::Sessions(sessions), closing, .. }) => {
+                    group_in_sessions(operator, sessions, Folder(sums.clone()), move |key, bounds, sum, cx| {
+                        let window = session_columns(bounds, &closing.zone)?;
+                        next.with_arena(|arena| {
+                            next.emit(results.result(key, window, sum, arena)?, Sign::INSERT, arena, cx)
+                        })
+                    })
+                }
+                Some(GroupWindows { spans: Spans::Windows(windowing), closing, .. }) => {
                     let timing = Timing { clock: closing.clock, delays: [closing.delay; 2] };
                     group_in_windows(operator, windowing, timing, Folder(sums.clone()), move |key, bounds, sum, cx| {
                         next.with_arena(|arena| {

@@ -4,14 +4,13 @@ use std::ops::Range;
 
 use bumpalo::Bump;
 use grete_core::Result;
-use grete_operators::relation::{Ranking, Reach, in_sessions, in_time_order, top};
+use grete_operators::relation::{Moment, Ranking, Reach, in_sessions, in_time_order, top};
 use jiff::tz::TimeZone;
 
 use super::Builder;
 use super::flow::{Flow, Outlet, Packing, Route};
-use super::steps::window_columns;
+use super::steps::session_columns;
 use crate::aggregates::Aggregate;
-use crate::data::calendar::{self, MILLI};
 use crate::data::{Value, list, row};
 use crate::expr::{Env, Expr};
 use crate::formats::Sign;
@@ -66,8 +65,7 @@ struct Stepper {
 impl Stepper {
     fn step(
         &self,
-        stored: &[&[u8]],
-        earlier: usize,
+        Moment { rows: stored, earlier, .. }: Moment<'_>,
         memory: &mut Vec<u8>,
         arena: &Bump,
         cx: &mut grete_task::Context,
@@ -82,7 +80,7 @@ impl Stepper {
         let mut added = 0..0;
         for at in earlier..rows.len() {
             let end = if self.has_peers { rows.len() } else { at + 1 };
-            let start = if let Some(Reach::Rows(count)) = self.reach { at.saturating_sub(count) } else { 0 };
+            let start = self.reach.map_or(0, |reach| reach.first_for(at));
             if start != added.start {
                 cells.fill(Value::Null);
                 added = start..start;
@@ -126,14 +124,10 @@ impl Builder<'_> {
                 places,
                 next: outlet.clone(),
             };
-            let exchange = in_time_order(
-                operator,
-                time.timing(),
-                reach.unwrap_or(Reach::Rows(0)),
-                move |rows, earlier, memory, cx| {
-                    stepper.next.with_arena(|arena| stepper.step(rows, earlier, memory, arena, cx))
-                },
-            );
+            let exchange =
+                in_time_order(operator, time.timing(), reach.unwrap_or(Reach::Rows(0)), move |moment, memory, cx| {
+                    stepper.next.with_arena(|arena| stepper.step(moment, memory, arena, cx))
+                });
             builder.send(input, &exchange, Route { key, order, packing, time: Some(time), ..Route::default() })?;
             Ok(Flow::of(exchange.stage(), &outlet))
         })
@@ -218,15 +212,9 @@ impl Builder<'_> {
                 let outlet = Outlet::default();
                 let (next, unpacking, zone) = (outlet.clone(), packing.clone(), zone.clone());
                 let exchange = in_sessions(operator, time.timing(), gap, move |bytes, bounds, cx| {
-                    let local = |moment: i64| {
-                        zone.as_ref().map_or(Ok(moment), |zone| {
-                            calendar::to_local(moment * MILLI, zone).map(|local| local / MILLI)
-                        })
-                    };
-                    let bounds = [local(bounds[0])?, local(bounds[1])?];
                     next.with_arena(|arena| {
                         let row = unpacking.row(bytes, width + 3, arena)?;
-                        row[width..].copy_from_slice(&window_columns(bounds, &zone));
+                        row[width..].copy_from_slice(&session_columns(bounds, &zone)?);
                         next.emit(row, Sign::INSERT, arena, cx)
                     })
                 });

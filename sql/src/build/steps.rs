@@ -1,11 +1,12 @@
 //! The steps without state.
 
+use grete_core::Result;
 use grete_operators::relation::Windowing;
 use jiff::tz::TimeZone;
 
 use super::Builder;
 use super::flow::{Flow, closing};
-use crate::data::calendar::MILLI;
+use crate::data::calendar::{self, MILLI};
 use crate::data::{Type, Value, row};
 use crate::expr::{Expr, holds};
 use crate::formats::Sign;
@@ -60,6 +61,14 @@ pub fn rearrange(flow: &Flow, places: Vec<Option<usize>>) -> Flow {
 /// A window's start, end and time.
 pub fn window_columns([start, end]: [i64; 2], zone: &Option<TimeZone>) -> [Value<'static>; 3] {
     [start, end, closing(end, zone) - 1].map(|millis| Value::Timestamp(millis.saturating_mul(MILLI)))
+}
+
+/// The same for a session, whose bounds are moments.
+pub fn session_columns([start, end]: [i64; 2], zone: &Option<TimeZone>) -> Result<[Value<'static>; 3]> {
+    let local = |moment: i64| {
+        zone.as_ref().map_or(Ok(moment), |zone| calendar::to_local(moment * MILLI, zone).map(|local| local / MILLI))
+    };
+    Ok(window_columns([local(start)?, local(end)?], zone))
 }
 
 impl Builder<'_> {

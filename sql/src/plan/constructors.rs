@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use grete_operators::relation::{Reach, Shape, Windowing};
+use grete_operators::relation::{Reach, Sessions, Shape, Windowing};
 use grete_task::Clock;
 use jiff::tz::TimeZone;
 
 use super::{
-    Closing, Field, GroupWindows, Key, Node, Op, Order, Over, Plan, Rank, Role, Site, Time, Unique, fingerprint,
+    Closing, Field, GroupWindows, Key, Node, Op, Order, Over, Plan, Rank, Role, Site, Spans, Time, Unique, fingerprint,
 };
 use crate::aggregates::Aggregate;
 use crate::connectors::{Changes, Source};
@@ -195,12 +195,17 @@ impl Node {
         let (input, shown, windows) = match self.window_among(&keys) {
             None => (self.clone(), keys.iter().cloned().map(Key::Value).collect(), None),
             Some((end, closing)) => {
-                let found = self.group_in_slices(&keys, &calls, &closing);
+                let found = self
+                    .group_in_slices(&keys, &calls, &closing)
+                    .or_else(|| self.group_in_sessions(&keys, &calls, &closing));
                 let (input, shown, windows) = found.map_or_else(|| self.group_by_end(&keys, end, closing, site), Ok)?;
                 (input, shown, Some(windows))
             }
         };
-        let in_windows = windows.as_ref().map(|it| describe_windows(&it.windowing) + &input.describe([&it.local]));
+        let in_windows = windows.as_ref().map(|it| match &it.spans {
+            Spans::Windows(windowing) => describe_windows(windowing) + &input.describe([&it.local]),
+            Spans::Sessions(sessions) => format!("sessions {} {}", sessions.gap, input.describe([&it.local])),
+        });
         let what = format!(
             "group {} {} {}",
             self.describe(&keys),
@@ -249,8 +254,31 @@ impl Node {
         };
         let shown = keys.iter().map(key).collect::<Option<_>>()?;
         let local = keys.iter().find(|key| key.as_column().is_some_and(|index| parts[index] == Some(0)))?.clone();
-        let windows = GroupWindows { windowing, closing: closing.clone(), local };
+        let windows = GroupWindows { spans: Spans::Windows(windowing), closing: closing.clone(), local };
         calls.iter().flat_map(Aggregate::exprs).all(is_plain).then_some((input, shown, windows))
+    }
+
+    /// Lets the operator keep each session's sum in place of its rows, if sums can be merged in any order.
+    fn group_in_sessions(
+        self: &Plan,
+        keys: &[Expr],
+        calls: &[Aggregate],
+        closing: &Closing,
+    ) -> Option<(Plan, Vec<Key>, GroupWindows)> {
+        let Op::Sessions { key: own, time, gap, .. } = &self.op else { return None };
+        let input = &self.inputs[0];
+        let width = input.fields.len();
+        let key = |key: &Expr| match key.as_column().and_then(|index| index.checked_sub(width)) {
+            Some(part) => Some(Key::Window(part)),
+            None => own.iter().any(|own| own.same(key)).then(|| Key::Value(key.clone())),
+        };
+        let shown = keys.iter().map(key).collect::<Option<_>>()?;
+        let has_own_key = own.iter().all(|own| keys.iter().any(|key| key.same(own)));
+        let can_merge =
+            |call: &Aggregate| call.ignores_order() && call.exprs().all(|it| it.reads_only(&|index| index < width));
+        let spans = Spans::Sessions(Sessions { gap: *gap, delay: time.role.delay() });
+        let windows = GroupWindows { spans, closing: closing.clone(), local: input.column(time.column) };
+        (has_own_key && calls.iter().all(can_merge)).then(|| (input.clone(), shown, windows))
     }
 
     /// The rows once each, with their own time in place of the start, and by column which part of a window it was.
@@ -290,7 +318,11 @@ impl Node {
         let local =
             Expr::strict("LAST MOMENT", vec![self.column(end)], BOUND, |a, _| Ok(Value::Timestamp(a[0].int() - MILLI)));
         let windowing = Windowing::by_the_millisecond(closing.zone.clone());
-        Ok((self.clone(), keys.iter().cloned().map(Key::Value).collect(), GroupWindows { windowing, closing, local }))
+        Ok((
+            self.clone(),
+            keys.iter().cloned().map(Key::Value).collect(),
+            GroupWindows { spans: Spans::Windows(windowing), closing, local },
+        ))
     }
 
     pub fn over(self: &Plan, over: Over, site: &Site) -> Checked<Plan> {
@@ -336,9 +368,9 @@ impl Node {
             RankMethod::Newest(time) => node.fields[time.column].role = time.role,
             RankMethod::Sorting => {}
         }
-        let columns = rank.key.iter().map(Expr::as_column).collect::<Option<_>>();
-        node.unique =
-            columns.filter(|_| rank.places == Some(0..1)).map(|columns| Unique { columns, is_in_one_task: true });
+        let number = (rank.places != Some(0..1)).then_some(Some(self.fields.len()));
+        let columns = rank.key.iter().map(Expr::as_column).chain(number).collect::<Option<_>>();
+        node.unique = columns.map(|columns| Unique { columns, is_in_one_task: true });
         node.add("", Type::BIGINT, Role::Plain, "number");
         node.into()
     }

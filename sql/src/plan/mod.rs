@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
-use grete_operators::relation::{Reach, Timing, Windowing};
+use grete_operators::relation::{Reach, Sessions, Timing, Windowing};
 use grete_task::Clock;
 use jiff::tz::TimeZone;
 
@@ -140,10 +140,16 @@ pub enum Key {
 
 #[derive(Clone)]
 pub struct GroupWindows {
-    pub windowing: Windowing,
+    pub spans: Spans,
     pub closing: Closing,
-    /// A local time in the row's windows.
+    /// A local time in the row's windows, or for sessions its event time.
     pub local: Expr,
+}
+
+#[derive(Clone)]
+pub enum Spans {
+    Windows(Windowing),
+    Sessions(Sessions),
 }
 
 #[derive(Clone)]
