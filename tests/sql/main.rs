@@ -2,5 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod answers;
 mod differential;
+mod expiry;
 mod random;

@@ -1,11 +1,15 @@
 //! Avro in Confluent's wire format: a zero byte, the schema's id in the registry, and the datum.
 //!
 //! A record is read with the schema that wrote it, straight into the table's columns, which go by their names.
+//! A record may hold any byte, so in a file each is a line of Base64.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::io::Write;
 use std::rc::Rc;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use bumpalo::Bump;
 use grete_core::{Config, Error, Result};
 use grete_task::codec::{Field, Registry};
@@ -316,14 +320,39 @@ pub fn open(options: &FormatOptions) -> Checked<Rc<dyn Format>> {
     let schema = schema_of(&row, "record")
         .ok_or_else(|| problem(all.at, "Avro cannot hold a map whose keys are not text", "change its type"))?;
     let registry = Registry::new(&config).at(all.at)?;
-    Ok(Rc::new(Avro {
-        registry,
-        row,
-        schema: schema.to_string(),
-        subject,
-        own_id: Cell::new(None),
-        written: RefCell::default(),
-    }))
+    let schema = schema.to_string();
+    let avro = Avro { registry, row, schema, subject, own_id: Cell::new(None), written: RefCell::default() };
+    Ok(match all.text("connector") {
+        Some("filesystem") => Rc::new(InLines { avro, record: RefCell::default() }),
+        _ => Rc::new(avro),
+    })
+}
+
+struct InLines {
+    avro: Avro,
+    record: RefCell<Vec<u8>>,
+}
+
+impl Format for InLines {
+    fn name(&self) -> &'static str {
+        "avro-confluent-base64"
+    }
+
+    fn read<'a>(&self, field: Field<'a>, need: &Need, arena: &'a Bump, rows: &mut Rows<'a>) -> Result<()> {
+        let record = &mut *self.record.borrow_mut();
+        record.clear();
+        BASE64_STANDARD.decode_vec(field.required()?, record).map_err(|_| {
+            Error::permanent("it is not Base64").remedy("in a file, write each Avro record as one line of Base64")
+        })?;
+        self.avro.read(Field::of(arena.alloc_slice_copy(record)), need, arena, rows)
+    }
+
+    fn write(&self, row: &[Value<'_>], sign: Sign, into: &mut Vec<u8>) -> Result<()> {
+        let record = &mut *self.record.borrow_mut();
+        record.clear();
+        self.avro.write(row, sign, record)?;
+        Ok(write!(into, "{}", base64::display::Base64Display::new(record, &BASE64_STANDARD))?)
+    }
 }
 
 impl Avro {

@@ -42,6 +42,12 @@ pub fn load(app: &App, config: &mut Config, outputs: &[String]) -> Result<()> {
         config
             .set(&JOB_NAME, if held.is_some() { name.clone() } else { name_after_outputs(&stem, &prepared, outputs) });
     }
+    if !config.get(&grete_plan::migrate::DROP)?.is_empty() {
+        eprintln!(
+            "note: an operator that an edit has changed starts empty, and counts only the rows from now on. For results over \
+             all of the input, stop the job and rewind it: grete checkpoint {name} --to oldest --reset-state"
+        );
+    }
     Ok(())
 }
 

@@ -88,6 +88,12 @@ fn avro_is_read_by_its_writers_schema_and_written_as_the_specification_says() {
     );
     let expected = r#"{"a":[3,27],"d":-1.29,"ts":"1970-01-01 00:00:00.064","m":{"k":1.0},"r":{"s":null}}"#;
     assert_eq!(sql(&grete, "--bounded --format json", &format!("{own} SELECT * FROM t")).trim(), expected);
+
+    // The length of this text is written as a line feed.
+    let in_files = "CREATE TABLE t (s STRING) WITH ('connector' = 'filesystem', 'path' = 'avro',
+        'format' = 'avro-confluent', 'avro-confluent.url' = 'mock://');";
+    assert_eq!(sql(&grete, "", &format!("{in_files} INSERT INTO t VALUES ('hello'); SELECT * FROM t")), "s\nhello\n");
+    assert_eq!(grete.run("consume avro"), "AAAAAAACCmhlbGxv\n");
 }
 
 /// The table is that of Nexmark's q10.

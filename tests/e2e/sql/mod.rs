@@ -1,7 +1,9 @@
 //! SQL as users run it.
 
 mod commands;
+mod operations;
 mod pipelines;
+mod suites;
 
 use std::process::Output;
 
