@@ -15,7 +15,17 @@ final class Digest {
 
   void add(byte[] key, byte[] value) {
     records++;
-    checksum += scramble(scramble(hash(key)) + hash(value));
+    checksum += of(key, value);
+  }
+
+  /** Takes back a record that was added. */
+  void remove(byte[] key, byte[] value) {
+    records--;
+    checksum -= of(key, value);
+  }
+
+  private long of(byte[] key, byte[] value) {
+    return scramble(scramble(hash(key)) + hash(value));
   }
 
   boolean matches(Digest other) {

@@ -8,13 +8,18 @@ import java.util.stream.Stream;
 final class Engine {
   private static final double TICKS_PER_SECOND = 100;
   private static final int SAMPLES_PER_SEARCH = 10;
+  private static final int OWN_TIMES = 11;
+  private static final int REAPED_TIMES = 13;
   private final long startNanos = System.nanoTime();
-  private final Process root;
+  final Process root;
   private List<ProcessHandle> sampled;
   private int samples;
 
   Engine(List<String> command, Options options, Path log) throws IOException {
-    var builder = new ProcessBuilder(command).redirectErrorStream(true).redirectOutput(ProcessBuilder.Redirect.appendTo(log.toFile()));
+    this(new ProcessBuilder(command).redirectErrorStream(true).redirectOutput(ProcessBuilder.Redirect.appendTo(log.toFile())), options);
+  }
+
+  Engine(ProcessBuilder builder, Options options) throws IOException {
     builder.environment().put("RACE_MEMORY_MB", "" + options.memoryMb);
     builder.environment().put("RACE_PROMPT", "" + (options.rate > 0));
     root = builder.start();
@@ -58,9 +63,33 @@ final class Engine {
 
   /** User and system time of a process and of the children it has reaped. */
   static double cpuSeconds(long pid) throws IOException {
-    String stat = Files.readString(Path.of("/proc/" + pid + "/stat"));
+    return seconds(Path.of("/proc/" + pid), OWN_TIMES) + seconds(Path.of("/proc/" + pid), REAPED_TIMES);
+  }
+
+  /** That of all the driver's children that have ended. */
+  static double reapedCpuSeconds() throws IOException {
+    return seconds(Path.of("/proc/self"), REAPED_TIMES);
+  }
+
+  /** What a JVM has spent on compiling its byte code. */
+  double compilerCpuSeconds() throws IOException {
+    double sum = 0;
+    try (var threads = Files.list(Path.of("/proc/" + root.pid() + "/task"))) {
+      for (Path thread : threads.toList()) {
+        try {
+          if (Files.readString(thread.resolve("comm")).contains(" CompilerThre")) sum += seconds(thread, OWN_TIMES);
+        } catch (IOException exited) {
+          // The compiler's threads never do.
+        }
+      }
+    }
+    return sum;
+  }
+
+  private static double seconds(Path task, int firstField) throws IOException {
+    String stat = Files.readString(task.resolve("stat"));
     String[] afterName = stat.substring(stat.lastIndexOf(')') + 2).split(" ");
-    return Stream.of(afterName).skip(11).limit(4).mapToLong(Long::parseLong).sum() / TICKS_PER_SECOND;
+    return Stream.of(afterName).skip(firstField).limit(2).mapToLong(Long::parseLong).sum() / TICKS_PER_SECOND;
   }
 
   private static double peakRssMib(long pid) throws IOException {

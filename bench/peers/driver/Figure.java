@@ -1,4 +1,6 @@
+import java.util.EnumSet;
 import java.util.Locale;
+import java.util.Set;
 
 /** What a run measures, in the order of the table's columns. */
 enum Figure {
@@ -14,7 +16,14 @@ enum Figure {
   RESTORE_S("restore s", 2),
   IDLE_CPU_PERCENT("idle %", 1),
   P50_MS("p50 ms", 0),
-  P99_MS("p99 ms", 0);
+  P99_MS("p99 ms", 0),
+  WALL_S("wall s", 2),
+  DATABASE_CPU_S("database s", 2),
+  FILES_MIB("files MiB", 1);
+
+  static final Set<Figure> OF_PROGRAMS = EnumSet.range(STEADY_PER_CPU_S, P99_MS);
+  static final Set<Figure> OF_SCRIPTS = EnumSet.of(WHOLE_PER_CPU_S, ENGINE_CPU_S, BROKER_CPU_S, FIRST_COMMIT_S, PEAK_RSS_MIB, WALL_S,
+      DATABASE_CPU_S, FILES_MIB);
 
   private final String heading;
   private final int decimals;

@@ -2,6 +2,8 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.io.IOException;
 import java.io.UncheckedIOException;
+import java.time.Instant;
+import java.time.ZoneOffset;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
@@ -48,9 +50,32 @@ final class Nexmark {
     return new Workload(query, shape.topic("nexmark"), input, null, model.results.get(query));
   }
 
+  /** The same events as rows of the suite's table. */
+  static Input rows(Shape shape) {
+    Input.Source source = action -> printed(List.of("" + shape.records(), "--suite"), line -> {
+      int tab = line.indexOf('\t');
+      action.accept(new Input.Message(null, line.substring(tab + 1).getBytes(UTF_8), Long.parseLong(line, 0, tab, 10)));
+    });
+    long end = Input.START + shape.records() + Input.HOUR;
+    String time = "%1$tF %1$tT".formatted(Instant.ofEpochMilli(end).atZone(ZoneOffset.UTC));
+    byte[] nobody = ("{\"event_type\":0,\"person\":{\"id\":0,\"dateTime\":\"" + time + "\"}}").getBytes(UTF_8);
+    return new Input(shape.records(), source, new Input.Message(null, nobody, end));
+  }
+
+  /** Of each 50 events, the last 46 are bids. */
+  static long bids(long records) {
+    return records / 50 * 46 + Math.max(0, records % 50 - 4);
+  }
+
   private static void generate(int records, Consumer<byte[]> action) {
-    try (var lines = new ProcessBuilder(Race.NEXMARK_EVENTS, "" + records).start().inputReader(UTF_8)) {
-      lines.lines().forEach(line -> action.accept(line.getBytes(UTF_8)));
+    printed(List.of("" + records), line -> action.accept(line.getBytes(UTF_8)));
+  }
+
+  private static void printed(List<String> arguments, Consumer<String> action) {
+    List<String> command = new ArrayList<>(arguments);
+    command.add(0, Race.PROGRAMS.resolve("nexmark-events").toString());
+    try (var lines = new ProcessBuilder(command).start().inputReader(UTF_8)) {
+      lines.lines().forEach(action);
     } catch (IOException error) {
       throw new UncheckedIOException("build the generator with `cargo build --release -p grete-bench`", error);
     }

@@ -10,6 +10,8 @@ final class Options {
         --engine     samza, streams, flink, flink-rocksdb, or 'NAME=COMMAND PREFIX'
         --workload   copy (default), json, count; for Flink also words, hopping, session, table-join,
                      stream-join, and Nexmark's q0 to q5, q7, q8 and q11. Several may be joined by commas
+        --sql        run the scripts in scripts.sql: `nexmark` for all of its queries, any of those, parquet or postgres.
+                     The engines are `grete` and Flink; any other runs the query as written by hand, if there is one
         --guarantee  at-least-once (default) or exactly-once
         --records N  input records (10000000)
         --keys N     distinct keys to draw from (100000)
@@ -30,6 +32,9 @@ final class Options {
 
   record Entrant(String name, List<String> commandPrefix, boolean isPeer) {}
 
+  /** The stock program, which runs scripts. */
+  static final Entrant GRETE = new Entrant("grete", List.of(), false);
+
   final List<Entrant> entrants = new ArrayList<>();
   List<String> workloads = List.of("copy");
   String guarantee = "at-least-once";
@@ -47,6 +52,7 @@ final class Options {
   int patienceSeconds = 60;
   boolean restore;
   boolean json;
+  boolean sql;
 
   Options(List<String> arguments) {
     for (Iterator<String> rest = arguments.iterator(); rest.hasNext(); ) {
@@ -68,11 +74,16 @@ final class Options {
         case "--repeat" -> repeat = number(flag, rest, 1);
         case "--patience" -> patienceSeconds = number(flag, rest, 1);
         case "--restore" -> restore = true;
+        case "--sql" -> sql = true;
         case "--json" -> json = true;
         default -> throw new Race.Failure("unknown option " + flag + "\n" + USAGE);
       }
     }
-    workloads.forEach(workload -> oneOf(workload, Stream.of(Workload.MAIN, Workload.OPERATORS, Nexmark.QUERIES).flatMap(List::stream).toList()));
+    if (sql && workloads.equals(List.of("nexmark"))) workloads = Script.names().stream().filter(name -> name.matches("q\\d+")).toList();
+    var known = sql ? Script.names() : Stream.of(Workload.MAIN, Workload.OPERATORS, Nexmark.QUERIES).flatMap(List::stream).toList();
+    workloads.forEach(workload -> oneOf(workload, known));
+    if (sql && !guarantee.equals("exactly-once")) throw new Race.Failure("--sql needs --guarantee exactly-once");
+    if (!sql && entrants.contains(GRETE)) throw new Race.Failure("the engine `grete` needs --sql, or a command");
     if (rate > 0 && !workloads.equals(List.of("copy"))) throw new Race.Failure("--rate needs --workload copy");
     if (restore && !workloads.equals(List.of("count"))) throw new Race.Failure("--restore needs --workload count");
     if (keyBytes != Shape.USUAL_KEY_BYTES && (restore || !workloads.equals(List.of("count")))) {
@@ -87,6 +98,7 @@ final class Options {
   }
 
   private static Entrant entrant(String text) {
+    if (text.equals(GRETE.name())) return GRETE;
     String[] nameAndCommand = text.split("=", 2);
     if (nameAndCommand.length == 1) return new Entrant(oneOf(text, PEERS), List.of(Race.PEER, text), true);
     // The shell splits the prefix into words and then replaces itself, so the process is the engine's.

@@ -4,13 +4,13 @@ import java.util.Map;
 import java.util.concurrent.ExecutionException;
 import java.util.function.Function;
 import java.util.stream.Collectors;
-import java.util.stream.Stream;
 
 /** Runs each engine on each workload in turn. Exits with 1 if a run failed, and with 2 if none could start. */
 public final class Race {
   static final Path GRID = Path.of(System.getProperty("race.grid")).toAbsolutePath();
   static final String PEER = System.getProperty("race.peer");
-  static final String NEXMARK_EVENTS = System.getProperty("race.nexmark");
+  static final Path PROGRAMS = Path.of(System.getProperty("race.programs"));
+  static final Path REPOSITORY = Path.of(System.getProperty("race.repository"));
   private static final int PORT = Integer.parseInt(System.getProperty("race.port"));
   private static final String ROW = "%-22s %-11s%s%n";
 
@@ -38,7 +38,7 @@ public final class Race {
 
   private static boolean race(Options options) throws Exception {
     for (var entrant : options.entrants) {
-      if (entrant.isPeer() && new ProcessBuilder(PEER, "build", entrant.name()).inheritIO().start().waitFor() != 0) {
+      if (entrant.isPeer() && new ProcessBuilder(PEER, "build", entrant.name(), options.sql ? "sql" : "").inheritIO().start().waitFor() != 0) {
         throw new Failure("could not build " + entrant.name());
       }
     }
@@ -47,8 +47,9 @@ public final class Race {
       broker.requireUp();
       if (!options.json) {
         System.out.printf("%,d records, %,d keys, %s%n", options.records, options.keys, options.guarantee);
-        System.out.printf(ROW, "engine", "workload", join("", Figure::heading));
+        System.out.printf(ROW, "engine", "workload", join(options, "", Figure::heading));
       }
+      if (options.sql) return ScriptRace.race(broker, options);
       for (String workload : options.workloads) {
         Workload work = Workload.of(workload, options.shape());
         Summary summary = new Summary();
@@ -71,28 +72,28 @@ public final class Race {
     return allPassed;
   }
 
-  private static void summarise(Options options, String workload, Summary summary) {
+  static void summarise(Options options, String workload, Summary summary) {
     for (var entrant : options.entrants) {
       if (options.repeat > 1) report(options, "median " + entrant.name(), workload, summary.medians(entrant), null);
     }
     for (var entrant : options.entrants) {
       Map<Figure, Double> lead = entrant.isPeer() ? Map.of() : summary.lead(entrant);
-      if (!lead.isEmpty()) System.out.printf(ROW, "lead of " + entrant.name(), workload, join("", figure -> figure.times(lead.get(figure))));
+      if (!lead.isEmpty()) System.out.printf(ROW, "lead of " + entrant.name(), workload, join(options, "", figure -> figure.times(lead.get(figure))));
     }
   }
 
-  private static void report(Options options, String engine, String workload, Map<Figure, Double> figures, String error) {
+  static void report(Options options, String engine, String workload, Map<Figure, Double> figures, String error) {
     if (options.json) {
       System.out.printf("{\"engine\":%s,\"workload\":%s,\"guarantee\":%s,\"records\":%d,\"keys\":%d,%s,\"error\":%s}%n",
           quote(engine), quote(workload), quote(options.guarantee), options.records, options.keys,
-          join(",", figure -> figure.json(figures.get(figure))), quote(error));
+          join(options, ",", figure -> figure.json(figures.get(figure))), quote(error));
     } else {
-      System.out.printf(ROW, engine, workload, error == null ? join("", figure -> figure.cell(figures.get(figure))) : "  FAILED: " + error);
+      System.out.printf(ROW, engine, workload, error == null ? join(options, "", figure -> figure.cell(figures.get(figure))) : "  FAILED: " + error);
     }
   }
 
-  private static String join(String separator, Function<Figure, String> text) {
-    return Stream.of(Figure.values()).map(text).collect(Collectors.joining(separator));
+  private static String join(Options options, String separator, Function<Figure, String> text) {
+    return (options.sql ? Figure.OF_SCRIPTS : Figure.OF_PROGRAMS).stream().map(text).collect(Collectors.joining(separator));
   }
 
   private static String quote(String text) {

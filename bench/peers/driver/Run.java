@@ -31,7 +31,7 @@ final class Run {
 
   private record Sample(double seconds, long written, Engine.Usage usage) {}
 
-  private final String output = "race-%012x".formatted(ThreadLocalRandom.current().nextLong(1L << 48));
+  private final String output = newName();
   private final Path stateDir = Race.GRID.resolve("race").resolve(output);
   final Path log = stateDir.resolveSibling(output + ".log");
   private final Map<Figure, Double> figures = new EnumMap<>(Figure.class);
@@ -52,6 +52,10 @@ final class Run {
     input = options.restore || options.rate > 0 ? output + "-input" : workload.topic();
     command = new ArrayList<>(commandPrefix);
     command.addAll(List.of(workload.name(), options.guarantee, broker.address, input, output, stateDir.toString()));
+  }
+
+  static String newName() {
+    return "race-%012x".formatted(ThreadLocalRandom.current().nextLong(1L << 48));
   }
 
   Map<Figure, Double> execute() throws Exception {
@@ -199,7 +203,7 @@ final class Run {
     }
   }
 
-  private static void delete(Path tree) throws IOException {
+  static void delete(Path tree) throws IOException {
     if (Files.notExists(tree)) return;
     try (var paths = Files.walk(tree)) {
       for (Path path : paths.sorted(Comparator.reverseOrder()).toList()) Files.delete(path);

@@ -22,7 +22,7 @@ record Workload(String name, String topic, Input input, Input right, Digest expe
   static Workload of(String name, Shape shape) {
     if (Nexmark.QUERIES.contains(name)) return Nexmark.workload(name, shape);
     Digest expected = new Digest();
-    Input events = new Input(shape.records(), action -> events(shape, event -> action.accept(event.message(shape))), null);
+    Input events = input(shape);
     Input closed = new Input(events.records(), events.source(),
         new Input.Message("closer".getBytes(US_ASCII), new byte[0], Event.time(shape.records()) + Input.HOUR));
     switch (name) {
@@ -48,6 +48,10 @@ record Workload(String name, String topic, Input input, Input right, Digest expe
       }
     }
     return new Workload(name, shape.topic("events"), events, null, expected);
+  }
+
+  static Input input(Shape shape) {
+    return new Input(shape.records(), action -> events(shape, event -> action.accept(event.message(shape))), null);
   }
 
   static void events(Shape shape, Consumer<Event> action) {

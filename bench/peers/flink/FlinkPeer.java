@@ -64,7 +64,7 @@ public final class FlinkPeer {
     return environment.fromSource(source(job, topic), timed ? WatermarkStrategy.forMonotonousTimestamps() : WatermarkStrategy.noWatermarks(), topic);
   }
 
-  private static Configuration settings(Job job) throws IOException {
+  static Configuration settings(Job job) throws IOException {
     Path checkpoints = Files.createDirectories(job.stateDir().resolve("durable"));
     Map<String, String> settings = new HashMap<>();
     for (String key : new String[] {"jobmanager.rpc.address", "jobmanager.bind-host", "taskmanager.host",
