@@ -1,9 +1,14 @@
 //! The compressed files that Hadoop's text input reads, and xz.
 
-use std::io::{self, BufRead, Read, Write};
+mod damage;
+
+use std::io::{self, BufRead, BufReader, Read, Write};
 
 use flate2::bufread::{GzDecoder, ZlibDecoder};
 use grete_core::{choices, setting};
+
+use self::damage::Unending;
+pub(crate) use self::damage::is_broken_off;
 
 /// Hadoop reads snappy and LZ4 into buffers of 256 KiB, which must also hold text that compresses badly.
 const BLOCK_BYTES: usize = 128 << 10;
@@ -80,7 +85,11 @@ impl Compression {
     }
 
     /// Reads all of a file, which may be several that were joined.
-    pub(crate) fn decoder<R: BufRead + Send + 'static>(self, mut file: R) -> io::Result<Box<dyn Read + Send>> {
+    pub(crate) fn decoder(self, file: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
+        damage::explaining(self, file, |file| self.bare_decoder(BufReader::new(file)))
+    }
+
+    fn bare_decoder<R: BufRead + Send + 'static>(self, mut file: R) -> io::Result<Box<dyn Read + Send>> {
         let head = file.fill_buf()?;
         Ok(match self {
             Self::Gzip => Members::boxed(file, GzDecoder::new, GzDecoder::into_inner)?,
@@ -90,7 +99,9 @@ impl Compression {
             Self::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(file, true, XZ_MEMORY_KIB)),
             Self::Snappy if head.starts_with(SNAPPY_FRAMES) => Box::new(snap::read::FrameDecoder::new(file)),
             Self::Lz4 if head.starts_with(LZ4_FRAMES) => {
-                Members::boxed(file, lz4_flex::frame::FrameDecoder::new, lz4_flex::frame::FrameDecoder::into_inner)?
+                // The library takes the file's end between two blocks for the frame's end.
+                let begin = |file| lz4_flex::frame::FrameDecoder::new(Unending(file));
+                Members::boxed(file, begin, |frame| frame.into_inner().0)?
             }
             Self::Snappy | Self::Lz4 => Box::new(Blocks { compression: self, file, block: io::Cursor::default() }),
         })
@@ -225,6 +236,32 @@ mod tests {
             let joined = [&long, "last\n"].map(|text| compression.compress(text.as_bytes()).unwrap()).concat();
             assert!(unpack(&name, joined.clone()).unwrap() == format!("{long}last\n"), "{name}");
             assert!(unpack(&name, joined[..joined.len() - 3].to_vec()).is_err(), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_file_that_is_cut_anywhere_is_said_to_break_off() {
+        let text = b"a few words, and a few words more\n";
+        let mut frame = lz4_flex::frame::FrameEncoder::new(Vec::new());
+        frame.write_all(text).unwrap();
+        let files = Compression::ALL.map(|compression| (compression, compression.compress(text).unwrap()));
+        for (compression, whole) in files.into_iter().chain([(Compression::Lz4, frame.finish().unwrap())]) {
+            assert_eq!(unpack(compression.suffix(), whole.clone()).unwrap().as_bytes(), text);
+            for length in 10..whole.len() {
+                let error = unpack(compression.suffix(), whole[..length].to_vec()).unwrap_err();
+                assert!(is_broken_off(&error), "{compression} at {length}: {error}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_whole_file_with_a_wrong_byte_is_said_to_be_damaged() {
+        for compression in [Compression::Gzip, Compression::Bzip2, Compression::Xz] {
+            let mut file = compression.compress(b"a line\n").unwrap();
+            let place = file.len() - 3;
+            file[place] ^= 0xff;
+            let error = unpack("", file).unwrap_err().to_string();
+            assert!(error.starts_with(&format!("its {compression} data is damaged")), "{error}");
         }
     }
 

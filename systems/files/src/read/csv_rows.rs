@@ -145,8 +145,9 @@ impl CsvRows {
         let row = &mut self.rows.row;
         let is_comment =
             row[0].starts_with(b"#") && (row.len() < self.width || row[0].starts_with(b"# ") && span(row) == 1);
+        let is_code_fence = row.len() == 1 && row[0].starts_with(b"```");
         // Files that were joined end to end repeat their header.
-        if self.width > 1 && (is_comment || *row == self.header) {
+        if self.width > 1 && (is_comment || is_code_fence || *row == self.header) {
             return;
         }
         if !self.settings.nulls.is_empty() {

@@ -50,7 +50,9 @@ impl Framer for Lines {
             }
             // Files that were joined end to end have a mark each.
             let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
-            if !(framing.is_json() && matches!(line.trim_ascii_start(), [] | [b'#', ..] | [b'/', b'/', ..])) {
+            if !(framing.is_json()
+                && matches!(line.trim_ascii_start(), [] | [b'#', ..] | [b'/', b'/', ..] | [b'`', b'`', b'`', ..]))
+            {
                 into.push(line.strip_suffix(b"\r").unwrap_or(line), Headers::default());
             }
         };

@@ -12,6 +12,7 @@ mod lines;
 mod parquet;
 #[cfg(test)]
 mod tests;
+mod unfinished;
 mod unpack;
 mod watch;
 

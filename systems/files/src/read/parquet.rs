@@ -85,6 +85,6 @@ impl ParquetInput {
 }
 
 /// Text may begin with the same four letters, but not with Thrift's field header after them.
-fn is_parquet(head: &[u8]) -> bool {
+pub fn is_parquet(head: &[u8]) -> bool {
     matches!(head, [b'P', b'A', b'R', b'1', 0x15 | 0x16 | 0x18 | 0x19, ..])
 }

@@ -57,7 +57,7 @@ fn lines_are_the_same_however_they_were_saved() {
     ] {
         assert_eq!(lines(saved).unwrap(), [" é", "", "b"], "{saved:?}");
     }
-    assert_eq!(read_with(b"# note\n1\n \r\n\n2\r3", Framing::JsonLines, &[]).unwrap(), ["1", "2", "3"]);
+    assert_eq!(read_with(b"```json\n# note\n1\n \r\n\n2\r3\n```", Framing::JsonLines, &[]).unwrap(), ["1", "2", "3"]);
     assert_eq!(lines(b"").unwrap(), [""; 0]);
 }
 
@@ -81,6 +81,7 @@ fn csv_rows_are_the_same_however_they_were_saved() {
         "id,name,note\n1,\"Li, \"\"B\"\"\",\n2,Al,x\n",
         "\u{feff}id,name,note\r\n1,\"Li, \"\"B\"\"\",\r\n2,Al,x",
         "id,name,note\r1,\"Li, \"\"B\"\"\",\r2,Al,x\r",
+        "```csv\nid,name,note\n1,\"Li, \"\"B\"\"\",\n2,Al,x\n```\n",
         "id;name;note\n1;\"Li, \"\"B\"\"\";\n2;Al;x\n",
         "id\tname\tnote\n1\tLi, \"B\"\t\n2\tAl\tx\n",
         "sep=|\r\nid|name|note\n1|Li, \"B\"|\n2|Al|x\n",
@@ -206,5 +207,8 @@ fn a_huge_line_of_words_comes_in_fragments() {
 fn text_that_starts_like_a_binary_format_is_text() {
     assert_eq!(lines(b"SEQUENCE\nBZh9\nPAR1\n").unwrap().len(), 3);
     assert!(lines(b"SEQ\x06\x19org.apache.hadoop.io.Text\0\0").unwrap_err().message().contains("a SequenceFile"));
+    let zip = |name: &str| lines(&[&b"PK\x03\x04"[..], &[0; 26], name.as_bytes()].concat()).unwrap_err().to_string();
+    assert!(zip("rows.csv").contains("it is a zip archive") && zip("rows.csv").contains("`unzip`"));
+    assert!(zip("[Content_Types].xml").contains("an Excel or Word document"));
     assert!(lines(b"a\0b\0c\0\n\0").unwrap_err().message().contains("UTF-16 without"));
 }

@@ -10,6 +10,7 @@ use grete_core::{Error, Result};
 
 use super::bookmark::{Bookmark, Change, Mark, Trail};
 use super::cursor::{Cursor, Cutting};
+use super::unfinished::Unfinished;
 use super::{Input, ParquetInput};
 use crate::file_system::{Entry, FileSystem, failed};
 use crate::pieces::Piece;
@@ -23,9 +24,6 @@ const LISTING_RESTS: u32 = 200;
 const MOST_FILES: usize = 100_000;
 /// So much of a file, with its size and its time, identifies it under another name.
 const TELLING_BYTES: u64 = 4 << 10;
-/// Programs write under names that end so, and rename the file when it is whole.
-const UNFINISHED: [&str; 8] =
-    ["._copying_", ".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".inprogress"];
 
 pub struct Watch {
     disk: Arc<dyn FileSystem>,
@@ -35,16 +33,27 @@ pub struct Watch {
     ahead: Bookmark,
     next: i64,
     cursor: Option<Cursor>,
+    /// The chunk that the cursor has given ahead of its turn.
+    held: Option<Chunk>,
+    unfinished: Unfinished,
     /// The files to be read, oldest first.
     due: VecDeque<Entry>,
     last: Option<Look>,
+}
+
+/// A file's first bytes, and the rest.
+struct Opened {
+    mark: Mark,
+    head: Vec<u8>,
+    rest: Box<dyn Read + Send>,
 }
 
 /// What a listing found.
 struct Look {
     /// The version of each file, by its path.
     versions: HashMap<u64, u32>,
-    folders: Vec<Entry>,
+    /// The folders, and the files that are waited for. One of these changes when there is more to read.
+    signs: Vec<Entry>,
     /// The time of the newest file.
     newest_ns: u128,
     /// Whether the listing before found the same, and all of it has been read.
@@ -73,12 +82,14 @@ impl Watch {
             ahead,
             next: from.offset,
             cursor: None,
+            held: None,
+            unfinished: Unfinished::default(),
             due: VecDeque::new(),
             last: None,
         })
     }
 
-    /// The next chunk, which is empty if there is no new file. It blocks for a second at most.
+    /// The next chunk, which is empty if there is no new file. It waits for one for a second at most.
     pub fn read(&mut self, subscription: Subscription, cutting: &Cutting) -> Result<Chunk> {
         if self.cursor.is_none() && self.due.is_empty() {
             self.look()?;
@@ -92,7 +103,14 @@ impl Watch {
             let end = self.is_all_read().then_some(self.next);
             return Ok(Chunk { subscription, batches: Vec::new(), next: self.next, end, last: false });
         };
-        let chunk = cursor.read()?;
+        let mut chunk = self.held.take().map_or_else(|| cursor.read(), Ok)?;
+        // A file's end must come with its last records. Or their commit would leave it read in part until the next.
+        if !chunk.last {
+            match cursor.read()? {
+                Chunk { next, end, last, .. } if next == chunk.next => chunk = Chunk { end, last, ..chunk },
+                following => self.held = Some(following),
+            }
+        }
         self.next = chunk.next;
         if chunk.last {
             self.cursor = None;
@@ -107,17 +125,21 @@ impl Watch {
             .is_some_and(|last| last.is_quiet || last.versions.keys().all(|path| self.ahead.done.contains_key(path)))
     }
 
-    /// Opens a file, unless it has been renamed or written to since it was listed. The next listing then tells.
+    /// Opens a file, unless it breaks off, or has been renamed or written to since it was listed.
     fn begin(&mut self, subscription: Subscription, file: Entry, cutting: &Cutting) -> Result<()> {
-        let Some((mark, text)) = self.open(&file)? else {
+        let Some(Opened { mark, head, rest }) = self.open(&file)? else {
             if self.ahead.current.is_some() {
                 self.due.clear();
             }
             return Ok(());
         };
         if self.ahead.current.is_none() {
+            if self.unfinished.holds_back(&*self.disk, &file, &head) {
+                return Ok(());
+            }
             self.note(Change::Began(mark));
         }
+        let text = Box::new(io::Cursor::new(head).chain(rest));
         let name = file.path.display().to_string();
         let piece = Piece { bytes: 0..file.bytes, file };
         let parquet = self.parquet.clone();
@@ -127,7 +149,7 @@ impl Watch {
     }
 
     /// A file's whole mark and its bytes, if it is still as it was listed.
-    fn open(&self, file: &Entry) -> Result<Option<(Mark, Box<dyn Read + Send>)>> {
+    fn open(&self, file: &Entry) -> Result<Option<Opened>> {
         let open = || {
             let mut rest = self.disk.open(&file.path, 0)?.take(file.bytes);
             if self.disk.entry(&file.path)?.as_ref() != Some(file) || self.disk.is_being_written(&file.path)? {
@@ -136,7 +158,7 @@ impl Watch {
             let mut head = Vec::new();
             rest.by_ref().take(TELLING_BYTES).read_to_end(&mut head)?;
             let mark = Mark::of(file).with_contents(file, &head);
-            io::Result::Ok(Some((mark, Box::new(io::Cursor::new(head).chain(rest)) as Box<dyn Read + Send>)))
+            io::Result::Ok(Some(Opened { mark, head, rest: Box::new(rest) }))
         };
         match open() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -154,22 +176,19 @@ impl Watch {
             std::thread::sleep(INTERVAL.saturating_sub(last.looked_at.elapsed()));
             last.looked_at = Instant::now();
             // A store without real folders gives them no time.
-            let is_unchanged = |folder: &Entry| {
-                folder.modified_ns > 0 && self.disk.entry(&folder.path).is_ok_and(|now| now.as_ref() == Some(folder))
+            let is_unchanged = |sign: &Entry| {
+                sign.modified_ns > 0 && self.disk.entry(&sign.path).is_ok_and(|now| now.as_ref() == Some(sign))
             };
-            let is_fresh = last.is_quiet && last.looked_at < last.stale_at && !last.folders.is_empty();
-            if is_fresh && last.folders.iter().all(is_unchanged) {
+            let is_fresh = last.is_quiet && last.looked_at < last.stale_at && !last.signs.is_empty();
+            if is_fresh && last.signs.iter().all(is_unchanged) {
                 return Ok(());
             }
         }
         let began = Instant::now();
-        let listing::Found { mut files, folders } = listing::find(&*self.disk, &self.stream)?;
-        files.retain(|file| {
-            let name = file.name().to_ascii_lowercase();
-            !UNFINISHED
-                .iter()
-                .any(|ending| name.ends_with(ending) && !self.stream.to_ascii_lowercase().ends_with(ending))
-        });
+        let listing::Found { mut files, folders: mut signs } = listing::find(&*self.disk, &self.stream)?;
+        files.sort_by_key(|file| file.modified_ns);
+        let was_read = |file: &Entry| self.ahead.done.contains_key(&Mark::of(file).path);
+        signs.extend(self.unfinished.set_aside(&self.stream, &mut files, was_read)?);
         if files.len() > MOST_FILES {
             return Err(Error::permanent(format!(
                 "{} has more than {MOST_FILES} files, too many to watch",
@@ -177,7 +196,6 @@ impl Watch {
             ))
             .remedy("move those that have been read elsewhere"));
         }
-        files.sort_by_key(|file| file.modified_ns);
         let files = Vec::from_iter(files.into_iter().map(|file| (Mark::of(&file), file)));
         let versions = HashMap::from_iter(files.iter().map(|(mark, _)| (mark.path, mark.version)));
         let newest_ns = files.last().map_or(0, |(_, file)| file.modified_ns);
@@ -190,7 +208,7 @@ impl Watch {
             before.as_ref() == Some(&versions) && versions.len() == self.ahead.done.len() && self.due.is_empty();
         let looked_at = Instant::now();
         let stale_at = looked_at + began.elapsed() * LISTING_RESTS;
-        self.last = Some(Look { versions, folders, newest_ns, is_quiet, looked_at, stale_at });
+        self.last = Some(Look { versions, signs, newest_ns, is_quiet, looked_at, stale_at });
         Ok(())
     }
 
@@ -207,7 +225,7 @@ impl Watch {
         let unmoved: HashSet<_> = known().map(|mark| (mark.path, mark.version)).collect();
         let mut renames = Vec::new();
         for (_, file) in files.iter().filter(|(mark, _)| !unmoved.contains(&(mark.path, mark.version))) {
-            let Some((new, _)) = self.open(file)? else { continue };
+            let Some(Opened { mark: new, .. }) = self.open(file)? else { continue };
             let mut take = |contents| gone.get_mut(&contents)?.pop();
             let old = take(new.contents).or_else(|| take(self.contents_before_compression(file)?));
             renames.extend(old.map(|old| (old, new)));
@@ -227,7 +245,7 @@ impl Watch {
     fn contents_before_compression(&self, file: &Entry) -> Option<u64> {
         let is_old = self.last.as_ref().is_none_or(|last| file.modified_ns <= last.newest_ns);
         let compression = Compression::of_name(file.name()).filter(|_| is_old)?;
-        let mut text = compression.decoder(io::BufReader::new(self.disk.open(&file.path, 0).ok()?)).ok()?;
+        let mut text = compression.decoder(self.disk.open(&file.path, 0).ok()?).ok()?;
         let mut head = Vec::new();
         let head_bytes = text.by_ref().take(TELLING_BYTES).read_to_end(&mut head).ok()? as u64;
         let original = Entry { bytes: head_bytes + io::copy(&mut text, &mut io::sink()).ok()?, ..file.clone() };
@@ -275,3 +293,6 @@ impl Watch {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests;
