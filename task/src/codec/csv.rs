@@ -4,13 +4,13 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::marker::PhantomData;
 
-use csv::ByteRecord;
+use csv::{ByteRecord, DeserializeErrorKind};
 use grete_core::format::{CSV_COLUMNS, MISSING_CELLS, plain_column_name};
 use grete_core::{Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::numbers::whole_number;
+use super::numbers::{doubt, plain_digits, whole_number};
 use super::shape::Shape;
 use super::{Codec, Field, Framing};
 
@@ -95,14 +95,20 @@ fn read_cells<T: DeserializeOwned>(cells: &ByteRecord, fields: &[&str]) -> Resul
     let Some(place) = err.field().map(|place| place as usize) else { return Err(Error::permanent(err.kind())) };
     let cell = String::from_utf8_lossy(cells.get(place).unwrap_or_default());
     let missing = MISSING_CELLS.iter().any(|missing| missing.eq_ignore_ascii_case(&cell)).then_some("");
-    // Three zeros could be thousands, and Excel writes "E+" where it has dropped digits.
-    let whole = whole_number(&cell).filter(|_| !cell.ends_with(".000") && !cell.contains("E+"));
-    if let Some(plain) = missing.or(whole.as_deref()) {
+    let doubt = doubt(&cell);
+    let number = plain_digits(&cell).or_else(|| whole_number(&cell)).filter(|_| doubt.is_none());
+    if let Some(plain) = missing.or(number.as_deref()) {
         let mended = cells.iter().enumerate().map(|(at, cell)| if at == place { plain.as_bytes() } else { cell });
         return read_cells(&mended.collect(), fields);
     }
     let column = fields.get(place).map_or_else(|| (place + 1).to_string(), |name| (*name).to_owned());
-    Err(Error::permanent(format!("column {column} holds {cell:?}: {}", err.kind())))
+    let is_number_wanted =
+        matches!(err.kind(), DeserializeErrorKind::ParseInt(_) | DeserializeErrorKind::ParseFloat(_));
+    Err(match doubt.filter(|_| is_number_wanted) {
+        Some(doubt) => Error::permanent(format!("column {column} holds {cell:?}, {doubt}"))
+            .remedy("save the column as plain numbers, such as -1234.5, or read it as text and convert it in the job"),
+        None => Error::permanent(format!("column {column} holds {cell:?}: {}", err.kind())),
+    })
 }
 
 impl Layout {

@@ -106,13 +106,18 @@ fn parse<'a, T: Deserialize<'a>>(field: Field<'a>) -> Result<T> {
 
 /// Tries again with numbers as Python and Spark write them made plain.
 #[cold]
-fn parse_leniently<'a, T: Deserialize<'a>>(error: serde_json::Error, text: &str) -> Result<T> {
+fn parse_leniently<'a, T: Deserialize<'a>>(mut error: serde_json::Error, text: &str) -> Result<T> {
     let plain = with_plain_numbers(text);
     if plain != text {
         // A reader lends nothing out, so the value outlives the text.
         let mut deserializer = serde_json::Deserializer::from_reader(plain.as_bytes());
-        if let Ok(value) = T::deserialize(&mut deserializer).and_then(|value| deserializer.end().map(|()| value)) {
-            return Ok(value);
+        match T::deserialize(&mut deserializer).and_then(|value| deserializer.end().map(|()| value)) {
+            Ok(value) => return Ok(value),
+            Err(later) if error.is_syntax() && later.is_data() && text.contains("NaN") => {
+                return Err(Error::from(later).context("with NaN read as null"));
+            }
+            Err(later) if error.is_syntax() && later.is_data() => error = later,
+            Err(_) => {}
         }
     }
     match text.trim() == "{" || text.trim_start().starts_with('[') {

@@ -58,7 +58,10 @@ fn csv_faults_name_their_cause() {
         ("country_code,people,People", "NO,1,2", "more than one column named people"),
         ("country_code,people", "NO,1,000", "the row has 3 cells, but there are 2"),
         ("country_code,people", "", "the row has 0 cells"),
-        ("country_code,people", "NO,1.000", "column people holds \"1.000\""),
+        ("country_code,people", "NO,1.000", "column people holds \"1.000\", whose point may mark thousands"),
+        ("country_code,people", "NO,\"1,000\"", "whose comma may mark thousands"),
+        ("country_code,people", "NO,(4)", "whose brackets"),
+        ("country_code,people", "NO,1.23457E+09", "a spreadsheet may have dropped"),
         ("country_code,people", "NO,many", "column people holds \"many\""),
     ] {
         let error = town(header, row).unwrap_err();
@@ -82,6 +85,26 @@ fn whole_numbers_are_read_as_r_python_and_spark_write_them() {
     }
     for cell in ["1.5", "1e-1", "1.23457E+09", "1e99", "e5", ".", "1.-0"] {
         assert_eq!(people(cell), None, "{cell}");
+    }
+}
+
+#[test]
+fn numbers_are_read_as_spreadsheets_write_them_where_that_is_certain() {
+    let read = |cell: &str| Csv::<(i64,)>::decode(Field::of(cell.as_bytes())).ok();
+    for cell in ["-1.300E+03", "\u{2212}1300", "－１３００", "-1\u{a0}300", "-1 300.00"] {
+        assert_eq!(read(cell), Some((-1300,)), "{cell}");
+    }
+    for cell in ["1.30E+03", "13 00", "1300 000", "1.0 0", "１.０００", "300-"] {
+        assert_eq!(read(cell), None, "{cell}");
+    }
+    assert_eq!(Csv::<(f64, f64)>::decode(Field::of("\u{2212}1.125,1.30E+03".as_bytes())), Ok((-1.125, 1300.0)));
+}
+
+#[test]
+fn json_numbers_that_are_none_are_named() {
+    for word in ["NaN", "Infinity"] {
+        let error = Json::<(i64,)>::decode(Field::of(format!("[{word}]").as_bytes())).unwrap_err();
+        assert!(error.message().contains(word), "{error}");
     }
 }
 
