@@ -82,6 +82,8 @@ struct BlocksResponse {
 struct File {
     #[prost(message, repeated, tag = "2")]
     blocks: Vec<Block>,
+    #[prost(message, optional, tag = "4")]
+    last_block: Option<Block>,
 }
 
 #[derive(Message)]
@@ -100,21 +102,32 @@ struct Replica {
 
 #[derive(Message)]
 struct Node {
+    #[prost(string, required, tag = "1")]
+    address: String,
     #[prost(string, required, tag = "2")]
     host: String,
+    #[prost(uint32, required, tag = "4")]
+    port: u32,
 }
 
 /// A client of the active NameNode of one HDFS.
 pub struct NameNode {
     channel: Channel,
     replication: u32,
+    dials_by_name: bool,
 }
 
 impl NameNode {
     /// That of `hdfs://AUTHORITY`. `user` counts only without Kerberos. Nothing is dialled before the first call.
     pub fn new(site: &Site, root: &str, user: &str) -> Result<Self> {
         let replication = site.get("dfs.replication").and_then(|count| count.parse().ok()).unwrap_or(3);
-        Ok(Self { channel: Channel::to_name_node(site, crate::hdfs::authority_of(root), user)?, replication })
+        let dials_by_name =
+            site.get("dfs.client.use.datanode.hostname").is_some_and(|is| is.eq_ignore_ascii_case("true"));
+        Ok(Self {
+            channel: Channel::to_name_node(site, crate::hdfs::authority_of(root), user)?,
+            replication,
+            dials_by_name,
+        })
     }
 
     /// How many replicas a new file gets.
@@ -124,11 +137,21 @@ impl NameNode {
 
     /// Where each of a file's blocks starts, and the hosts that store it.
     pub async fn block_hosts(&mut self, path: String) -> Result<Vec<(u64, Vec<String>)>> {
-        let request = BlocksRequest { path, offset: 0, length: i64::MAX as u64 };
-        let response: BlocksResponse = self.channel.call("getBlockLocations", &request).await?;
         let hosts =
             |block: Block| (block.offset, block.replicas.into_iter().map(|replica| replica.node.host).collect());
-        Ok(response.file.blocks.into_iter().map(hosts).collect())
+        Ok(self.locate(path).await?.blocks.into_iter().map(hosts).collect())
+    }
+
+    /// The host and port of each DataNode that a file's last block is written to.
+    pub async fn pipeline(&mut self, path: String) -> Result<Vec<(String, u16)>> {
+        let replicas = self.locate(path).await?.last_block.map(|block| block.replicas).unwrap_or_default();
+        let address = |Replica { node }| (if self.dials_by_name { node.host } else { node.address }, node.port as u16);
+        Ok(replicas.into_iter().map(address).collect())
+    }
+
+    async fn locate(&mut self, path: String) -> Result<File> {
+        let request = BlocksRequest { path, offset: 0, length: i64::MAX as u64 };
+        Ok(self.channel.call::<BlocksResponse>("getBlockLocations", &request).await?.file)
     }
 
     /// Whether no writer has a file open.

@@ -19,7 +19,7 @@ fn jobs_use_any_folder_and_wait_out_outages() {
     let grete = hadoop::client(GRETE);
     let hdfs = HdfsFolder::new();
     let (text, counts) = words(100_000);
-    grete.write("text", text);
+    grete.write("text", &text);
     grid(&format!("hdfs dfs -mkdir -p {0}/coded {0}/secret {0}/plain", hdfs.path));
     grete.write("policy.xml", POLICY);
     grid(&format!("hdfs ec -addPolicies -policyFile {}", grete.path("policy.xml").display()));
@@ -39,6 +39,8 @@ fn jobs_use_any_folder_and_wait_out_outages() {
         count(folder, "out");
     }
     a_stream_loses_nothing(&grete, &hdfs);
+    grete.run(&format!("produce {} text", hdfs.url("plain/produced")));
+    assert!(grete.run(&format!("consume {}", hdfs.url("plain/produced"))) == text);
     count("plain", "without-a-node");
     count("coded", "without-a-node");
 }
@@ -85,8 +87,23 @@ fn a_stream_loses_nothing(grete: &Sandbox, hdfs: &HdfsFolder) {
         arrives(all);
         until("it is healthy", || grete.output("status copier --check", "").status.success());
     }
+    // This one has a block open when the DataNode dies.
+    let mut holder = grete.start(&format!(
+        "run copy --name holder --input embedded:in --output {} --config systems.hdfs.roll.ms=3600000 \
+         --config cluster-manager.container.retry.count=0",
+        hdfs.url("plain/held")
+    ));
+    let has_committed = || grete.status("holder")["total"]["lag"] == 0 && !hdfs.names("plain/held").is_empty();
+    until("the open block is committed", has_committed);
     grid("kill dn2");
     for round in 0..4 {
         arrives(send(&format!("without a DataNode, {round}\n")));
     }
+    let checkpoint = format!("checkpoint copy --name holder --input embedded:in --output {}", hdfs.url("plain/held"));
+    let all = sent.lines().count().to_string();
+    until("the other has all too", || {
+        grete.run(&checkpoint).split_whitespace().filter(|word| *word == all).count() > 1
+    });
+    holder.interrupt();
+    assert_eq!(grid(&format!("hdfs dfs -cat {}/part-*", hdfs.url("plain/held"))), sent);
 }

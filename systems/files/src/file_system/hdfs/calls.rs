@@ -63,9 +63,8 @@ impl Caller {
             };
             let may_repeat = effect == Effect::Repeatable || effect == Effect::Once && is_refusal_for_now(&error);
             let explained = self.explain(&error);
-            if !is_outage(&error, effect)
-                || self.patience == Patience::Brief && (!may_repeat || began.elapsed() > BRIEF)
-            {
+            let ends_a_command = self.patience == Patience::Brief && effect == Effect::Once && !may_repeat;
+            if !is_outage(&error, effect) || ends_a_command || self.gives_up(began) {
                 return Err(explained);
             }
             self.note_outage(&explained.to_string());
@@ -74,6 +73,11 @@ impl Caller {
                 return Err(io::Error::new(BROKEN_OFF, explained.to_string()));
             }
         }
+    }
+
+    /// Whether what began at this time has been waited for long enough.
+    pub fn gives_up(&self, began: Instant) -> bool {
+        self.patience == Patience::Brief && began.elapsed() > BRIEF
     }
 
     fn wait<T: Send + 'static>(&self, call: impl Future<Output = T> + Send + 'static, began: Instant) -> io::Result<T> {
@@ -88,7 +92,7 @@ impl Caller {
                 Err(mpsc::RecvTimeoutError::Timeout) => {}
             }
             let facts = format!("HDFS at {} does not answer", self.root);
-            if self.patience == Patience::Brief && began.elapsed() > BRIEF {
+            if self.gives_up(began) {
                 running.abort();
                 return Err(io::Error::new(io::ErrorKind::TimedOut, facts));
             }

@@ -3,11 +3,13 @@
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use hdfs_native::file::FileWriter;
 use hdfs_native::{Client, HdfsError, WriteOptions};
+use tokio::net::TcpStream;
 
 use super::calls::{Effect, as_the_library_would};
 use super::{Cluster, HANDFUL_BYTES, Place};
@@ -18,6 +20,8 @@ const USUAL_BLOCK: u64 = 128 << 20;
 const FULL_TRIES: u32 = 2;
 const FIRST_SEND: Duration = Duration::from_secs(3);
 const LONGEST_SEND: Duration = Duration::from_secs(30);
+/// A new pipeline that has been silent for so long is searched for a dead DataNode.
+const SUSPICIOUS_SILENCE: Duration = Duration::from_millis(100);
 
 pub struct HdfsWriter {
     place: Place,
@@ -52,12 +56,17 @@ impl HdfsWriter {
         }
         // The library fails, or hangs, if a DataNode of a new block's pipeline is dead, and cannot ask for others. The
         // NameNode goes on choosing such a node for ten minutes. So the file is begun anew until it has better luck.
+        // Only a sync shows that the pipeline works.
+        let then = if matches!(then, Then::GoOn) { Then::Sync } else { then };
+        let began = Instant::now();
         let mut tries = 0;
         loop {
             tries += 1;
             let patience = FIRST_SEND + FIRST_SEND * (tries / 4);
             match self.try_send(bytes.clone(), then, patience.min(LONGEST_SEND)) {
-                Err(error) if error.kind() == BROKEN_OFF => {}
+                Err(error) if error.kind() == BROKEN_OFF && !self.place.caller.gives_up(began) => {
+                    tracing::debug!("beginning {} again after try {tries}: {error}", self.place.path);
+                }
                 sent => break sent?,
             }
             if tries >= FULL_TRIES {
@@ -79,7 +88,9 @@ impl HdfsWriter {
 
     fn try_send(&mut self, bytes: Bytes, then: Then, patience: Duration) -> io::Result<()> {
         let length = self.length;
+        let is_first = length == bytes.len();
         self.file = self.place.call(Effect::Writes, |cluster, path| {
+            let dead_node = await_dead_node(cluster.clone(), path.clone());
             let file = self.file.take();
             let bytes = bytes.clone();
             let send = async move {
@@ -93,9 +104,41 @@ impl HdfsWriter {
                 Ok(Some(file))
             };
             let stuck = |_| HdfsError::DataTransferError("a write is not acknowledged".into());
-            async move { tokio::time::timeout(patience, send).await.map_err(stuck)? }
+            async move {
+                tokio::select! {
+                    sent = tokio::time::timeout(patience, send) => sent.map_err(stuck)?,
+                    // A later write is left to the library, which can often go on with the other nodes.
+                    dead = dead_node, if is_first => Err(HdfsError::DataTransferError(format!("the DataNode {dead} is down"))),
+                }
+            }
         })?;
         Ok(())
+    }
+}
+
+/// Ends when a DataNode that a file is written to refuses connections, and names it.
+async fn await_dead_node(cluster: Arc<Cluster>, path: String) -> String {
+    let refuses = |(host, port): (String, u16)| async move {
+        let refused = TcpStream::connect((&*host, port))
+            .await
+            .is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused);
+        refused.then(|| format!("{host}:{port}"))
+    };
+    let mut pause = SUSPICIOUS_SILENCE;
+    loop {
+        tokio::time::sleep(pause).await;
+        pause *= 2;
+        let cluster = cluster.clone();
+        let path = path.clone();
+        // A task of its own is not dropped in the middle of a call on the shared connection.
+        let asked = tokio::spawn(async move { cluster.name_node.lock().await.pipeline(path).await });
+        let nodes = asked.await.ok().and_then(Result::ok).unwrap_or_default();
+        let mut answers = FuturesUnordered::from_iter(nodes.into_iter().map(refuses));
+        while let Some(answer) = answers.next().await {
+            if let Some(dead) = answer {
+                return dead;
+            }
+        }
     }
 }
 
