@@ -20,7 +20,8 @@ const SUSPICIOUS_WAIT: Duration = Duration::from_secs(5);
 /// Prints a stream's committed records, a line each, up to its current end
 #[derive(clap::Args)]
 #[command(
-    after_help = "A record with a key is printed as the key, a tab and the value. Each partition keeps its order.
+    after_help = "A record with a key is printed as the key, a tab and the value. Each partition keeps its order,
+and files come in the order of their names.
 
 Examples:
   grete consume kafka://broker:9092/counts
@@ -63,8 +64,12 @@ impl Consume {
             ends = source.locate(&splits, At::Newest).await?.iter().map(|end| end.offset).collect();
         }
 
-        let (mut reader, mut unfinished) = (source.reader(), splits.len());
-        for ((subscription, split), start) in (0..).zip(splits).zip(starts) {
+        let mut reader = source.reader();
+        let mut unfinished = splits.len();
+        // Files are printed one after the other, as by `cat`.
+        let at_once = if source.extent(&stream.name) == Extent::Bounded { 1 } else { splits.len() };
+        let mut unread = (0..).zip(splits).zip(starts);
+        for ((subscription, split), start) in unread.by_ref().take(at_once) {
             reader.subscribe(subscription, split, start, Framing::Lines);
         }
         // A progress line would be torn by records on the same terminal.
@@ -85,6 +90,9 @@ impl Consume {
             if chunk.last || chunk.next >= end {
                 reader.unsubscribe(chunk.subscription);
                 unfinished -= 1;
+                if let Some(((subscription, split), start)) = unread.next() {
+                    reader.subscribe(subscription, split, start, Framing::Lines);
+                }
             }
         }
         Ok(())

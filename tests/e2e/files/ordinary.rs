@@ -175,3 +175,11 @@ fn a_job_that_reads_text_refuses_parquet() {
     grete.run("run copy --input rows.json --output rows.parquet --config-path job.properties");
     grete.fails("run word-count --input rows.parquet", 1, &["it is a Parquet file"]);
 }
+
+#[test]
+fn consume_prints_files_in_the_order_of_their_names() {
+    let grete = Sandbox::new(GRETE);
+    let texts = Vec::from_iter((0..20).map(|file| format!("{file}\n").repeat(if file == 0 { 200_000 } else { 1 })));
+    texts.iter().enumerate().for_each(|(file, text)| grete.write(&format!("in/{file:02}"), text));
+    assert!(grete.run("consume in") == texts.concat());
+}
