@@ -1,9 +1,10 @@
-//! Whole files in a system, as a savepoint needs them. Calls block.
+//! A system's files themselves, as savepoints and Streaming programs need them. Calls block.
 
 use std::io::{Read, Write};
+use std::ops::Range;
 use std::path::Path;
 
-use grete_core::Result;
+use grete_core::{Result, Split};
 
 /// A system's files, by path.
 pub trait Folders {
@@ -15,6 +16,9 @@ pub trait Folders {
 
     /// Opens a file, or gives `None` if there is none.
     fn open_file(&self, path: &Path) -> Result<Option<Box<dyn Read>>>;
+
+    /// The bytes of [a partition's file](crate::system::Source::file_of) in which its lines start.
+    fn bytes_of(&self, split: &Split) -> Option<Range<u64>>;
 }
 
 /// A file that is being written.

@@ -1,7 +1,7 @@
 //! What a callback can reach.
 
 use std::collections::BTreeMap;
-use std::ops::Bound;
+use std::ops::{Bound, Range};
 use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
@@ -39,6 +39,8 @@ pub struct Scope {
     pub partitions: u32,
     /// The file that its first input is read from, if there is one.
     pub file: Option<String>,
+    /// Its split of that file.
+    pub file_bytes: Option<Range<u64>>,
     /// Whether the job's inputs end.
     pub bounded: bool,
     /// Whether they have ended for this task.
@@ -96,6 +98,11 @@ impl Context<'_> {
     /// The URL of the file that this task's first input is read from, if that is one file or a split of one.
     pub fn file(&self) -> Option<&str> {
         self.scope.file.as_deref()
+    }
+
+    /// Which bytes of [that file](Self::file) this task's lines start in.
+    pub fn file_bytes(&self) -> Option<Range<u64>> {
+        self.scope.file_bytes.clone()
     }
 
     /// How many tasks its stage has.

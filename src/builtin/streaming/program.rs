@@ -115,6 +115,10 @@ fn variables(role: Role, settings: &Settings, cx: &Context) -> Result<Vec<(Strin
         (["mapreduce_task_ismap", "mapred_task_is_map"], (role != Role::Reducer).to_string()),
     ];
     facts.extend(cx.file().map(|file| (["mapreduce_map_input_file", "map_input_file"], file.to_owned())));
+    if let Some(bytes) = cx.file_bytes() {
+        facts.push((["mapreduce_map_input_start", "map_input_start"], bytes.start.to_string()));
+        facts.push((["mapreduce_map_input_length", "map_input_length"], (bytes.end - bytes.start).to_string()));
+    }
     let facts = facts.into_iter().flat_map(|(names, value)| names.map(|name| (name.to_owned(), value.clone())));
     Ok(facts.chain(given.iter().cloned()).collect())
 }

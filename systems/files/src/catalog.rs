@@ -107,10 +107,12 @@ impl Catalog {
     }
 
     pub fn url(&self, split: &Split) -> Option<String> {
-        match &(!self.is_watched(&split.stream)).then(|| self.pieces(split))?.ok()?[..] {
-            [only] => Some(self.disk.url(&only.file.path)),
-            _ => None,
-        }
+        Some(self.disk.url(&self.only_piece(split)?.file.path))
+    }
+
+    pub fn only_piece(&self, split: &Split) -> Option<Piece> {
+        let mut pieces = (!self.is_watched(&split.stream)).then(|| self.pieces(split))?.ok()?;
+        pieces.pop().filter(|_| pieces.is_empty())
     }
 
     pub fn start(&self, split: &Split) -> Result<Position> {

@@ -1,10 +1,11 @@
-//! Whole files, for savepoints.
+//! Whole files, for savepoints, and where in a file a split lies.
 
 use std::io::{self, Read};
+use std::ops::Range;
 use std::path::Path;
 
 use grete_connector::system::{Folders, WholeFile};
-use grete_core::{Error, Result};
+use grete_core::{Error, Result, Split};
 
 use crate::Files;
 use crate::file_system::{NewFile, failed};
@@ -28,6 +29,10 @@ impl Folders for Files {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(failed("read", path, error)),
         }
+    }
+
+    fn bytes_of(&self, split: &Split) -> Option<Range<u64>> {
+        Some(self.catalog.only_piece(split)?.bytes)
     }
 }
 

@@ -96,3 +96,25 @@ fn shipped_files_and_secrets_stay_private() {
     let said = String::from_utf8_lossy(&failed.stderr);
     assert!(said.contains("the mapper ended with exit status: 1") && !said.contains("crocus"), "{said}");
 }
+
+#[test]
+fn a_mapper_is_told_its_split() {
+    let tell = "echo $map_input_start+$map_input_length $(cat)";
+    let sandbox = with_scripts(&[("text", "one\ntwo\nthree\n"), ("tell", tell)]);
+    let output = sandbox.run("run streaming -input text -file tell -mapper tell -D streams.input.split.bytes=8");
+    assert_eq!(output, "0+8 one two\t\n8+6 three\t\n");
+}
+
+#[test]
+fn command_lines_as_mrjob_writes_them_run() {
+    let sandbox = with_scripts(&[("wd/wrapper.sh", "\"$@\""), ("wd/map", MAP), ("wd/sum", SUM), ("text", "a b a\n")]);
+    let url = |name: &str| format!("file://{}", sandbox.path(name).display());
+    let files = ["wrapper.sh", "map", "sum"].map(|name| format!("{}#{name}", url(&format!("wd/{name}")))).join(",");
+    let mut command =
+        sandbox.command(&format!("run streaming -files {files} -input {} -output {}", url("text"), url("out")));
+    for (role, script) in [("-mapper", "map"), ("-combiner", "sum"), ("-reducer", "sum")] {
+        command.args([role, &format!("/bin/sh -ex wrapper.sh awk -f {script}")]);
+    }
+    crate::support::kafka::output(&mut command, b"");
+    assert_eq!(parts(&sandbox, "out"), ["a\t2", "b\t1"]);
+}

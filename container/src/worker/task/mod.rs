@@ -193,6 +193,8 @@ impl<'w> Task<'w> {
         }
         if let Some(first) = self.inputs.first() {
             self.scope.file = self.shared.systems.source(&first.stream.system)?.file_of(&first.split);
+            let folders = self.shared.systems.get(&first.stream.system)?.folders();
+            self.scope.file_bytes = folders.and_then(|folders| folders.bytes_of(&first.split));
         }
         let of_inputs = self.inputs.iter().map(|input| format!("{}, {}", self.places[0], input.split));
         self.places = std::iter::once(self.places[0].clone()).chain(of_inputs).collect();

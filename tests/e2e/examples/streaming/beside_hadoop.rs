@@ -12,6 +12,11 @@ const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/hadoo
 const FAILED: &str = "failed";
 const LIB: &str = "org.apache.hadoop.mapred.lib";
 
+const TELL: &str = "#!/bin/sh\ncat; echo ${mapreduce_map_input_file%%:*} ${map_input_file##*/} $mapreduce_job_reduces \
+                    $mapreduce_map_input_start $mapreduce_map_input_length $map_input_start $map_input_length\n";
+/// Hadoop's jobs spend much of their time waiting.
+const AT_ONCE: usize = 3;
+
 /// For a shell, in which `$lib` is [`LIB`], and `$by` names its key-field comparator and starts its options.
 const LINES: [&str; 36] = [
     "-files map,sum -input text -mapper map -reducer sum",
@@ -68,7 +73,7 @@ fn with_inputs() -> Sandbox {
         ("map", MAP),
         ("sum", SUM),
         ("sort", "#!/bin/sh\nsort -r\n"),
-        ("tell", "#!/bin/sh\ncat; echo ${mapreduce_map_input_file%%:*} ${map_input_file##*/} $mapreduce_job_reduces\n"),
+        ("tell", TELL),
         ("text", "the café is the place\nwhere 流 and the rest meet\n\nthe end"),
         ("one", "banana\n"),
         ("empty", ""),
@@ -88,6 +93,15 @@ fn with_inputs() -> Sandbox {
 
 /// `program` takes a command line. Grete reads both sides' parts, and so also shows that it reads Hadoop's codecs.
 fn results(program: &str, known: &Results) -> Results {
+    let lines = Vec::from_iter(LINES.into_iter().filter(|line| !known.contains_key(*line)));
+    std::thread::scope(|scope| {
+        let shares = lines.chunks(LINES.len().div_ceil(AT_ONCE));
+        let running = Vec::from_iter(shares.map(|lines| scope.spawn(move || results_of(program, lines))));
+        running.into_iter().flat_map(|share| share.join().unwrap()).collect()
+    })
+}
+
+fn results_of(program: &str, lines: &[&str]) -> Results {
     let sandbox = with_inputs();
     let result = |(number, line): (usize, &&str)| {
         let mut command = sandbox.within(&["sh", "-c", &format!("{program} {line} -output out-{number}")], "");
@@ -117,7 +131,7 @@ fn results(program: &str, known: &Results) -> Results {
         let parts = shell(&sandbox, &format!("find out-{number} -name 'part-*'")).into_iter().map(part);
         (line, parts.filter(|(_, text)| !text.is_empty()).collect())
     };
-    LINES.iter().enumerate().filter(|(_, line)| !known.contains_key(**line)).map(result).collect()
+    lines.iter().enumerate().map(result).collect()
 }
 
 fn recorded() -> Results {
@@ -160,6 +174,7 @@ mod long {
         grid(
             "up --no-hdfs --nodes 1 --mapreduce --set mapreduce.job.maps=1 --set mapreduce.job.ubertask.enable=true \
               --set mapreduce.client.progressmonitor.pollinterval=100 --set mapreduce.map.maxattempts=1 \
+              --set yarn.scheduler.capacity.maximum-am-resource-percent=0.6 \
               --set yarn.resourcemanager.nodemanagers.heartbeat-interval-ms=100",
         );
         let is_recording = std::env::var_os("RECORD").is_some();
