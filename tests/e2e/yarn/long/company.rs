@@ -102,6 +102,33 @@ fn a_job_with_a_keytab_outlives_its_tickets_and_tokens() {
 
 #[test]
 #[ignore = "needs Kafka, and replaces the Hadoop cluster"]
+fn with_proxy_privileges_a_new_am_gets_its_package_after_the_tokens_greatest_age() {
+    const LIFETIME_MS: i64 = 60_000;
+    let _grid = OwnGrid::start(&format!(
+        "--kerberos --nodes 1 --set dfs.namenode.delegation.token.max-lifetime={LIFETIME_MS} \
+         --set dfs.namenode.delegation.token.renew-interval={} \
+         --set yarn.resourcemanager.proxy-user-privileges.enabled=true \
+         --set hadoop.proxyuser.yarn.hosts=127.0.0.1 --set hadoop.proxyuser.yarn.users=grete",
+        LIFETIME_MS * 2 / 3
+    ));
+    let mut job = Job::new("obey", 1);
+    job.submit(&format!("--config yarn.kerberos.keytab={}", hadoop::variables()["GRID_KEYTAB"]));
+    let submitted = grete_core::now_ms();
+    assert!(!job.said.contains("--replace"), "{}", job.said);
+    let lost = job.await_containers(1, &[]).remove(0);
+
+    until("the submission's tokens have ended", || grete_core::now_ms() > submitted + LIFETIME_MS);
+    // A NodeManager that starts again has lost its copy of the package.
+    grid("kill nm1 --containers");
+    grid("start nm1");
+    job.await_containers(1, &[&lost]);
+    assert!(job.attempts().len() > 1);
+    job.send("a|add a\n");
+    job.outputs(1, "%s");
+}
+
+#[test]
+#[ignore = "needs Kafka, and replaces the Hadoop cluster"]
 fn a_user_who_is_not_root_submits_and_controls_a_job() {
     let _grid = OwnGrid::start("");
     let job = Job::new("probe", 1);
