@@ -1,5 +1,6 @@
 //! Reads a file's rows as lines of JSON.
 
+mod calendar;
 mod column;
 mod tree;
 mod values;
@@ -13,6 +14,7 @@ use grete_core::schema::{Column as Wanted, DataType, Schema};
 use grete_core::{Error, Result, ResultExt};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
+use self::calendar::Calendars;
 use self::column::Column;
 use self::tree::{Leaf, Node, Tree};
 pub use self::window::Fetch;
@@ -62,7 +64,7 @@ impl JsonLines {
             let metadata = ParquetMetaDataReader::new().parse_and_finish(&Window::new(&fetch, size));
             let metadata = metadata.context(|| "it begins as Parquet, but its footer cannot be read")?;
             let schema = metadata.file_metadata().schema_descr();
-            let mut tree = Tree::default();
+            let mut tree = Tree::new(Calendars::of(metadata.file_metadata()));
             let fields = tree.fields(schema.root_schema(), selection.columns.as_ref(), Default::default())?;
             let mut start = b"{".to_vec();
             for (name, value) in &selection.constants {

@@ -7,6 +7,7 @@ use grete_core::{Error, Result};
 use parquet::basic::{ConvertedType, Repetition};
 use parquet::schema::types::Type;
 
+use super::calendar::Calendars;
 use super::column::Column;
 use super::values::Meaning;
 
@@ -48,8 +49,8 @@ impl Levels {
     }
 }
 
-#[derive(Default)]
 pub struct Tree {
+    calendars: Calendars,
     pub leaves: Vec<Leaf>,
     /// How many of the file's leaves have been passed.
     passed: usize,
@@ -70,6 +71,10 @@ fn is_repeated(field: &Type) -> bool {
 }
 
 impl Tree {
+    pub fn new(calendars: Calendars) -> Self {
+        Self { calendars, leaves: Vec::new(), passed: 0 }
+    }
+
     /// The wanted fields of a group, each with its name as JSON and a colon.
     pub fn fields(&mut self, group: &Type, wanted: Option<&Schema>, levels: Levels) -> Result<Vec<(String, Node)>> {
         let mut fields = Vec::new();
@@ -105,7 +110,7 @@ impl Tree {
         }
         let first = self.leaves.len();
         let shape = if field.is_primitive() {
-            self.leaves.push(Leaf { number: self.passed, meaning: Meaning::of(field, wanted)? });
+            self.leaves.push(Leaf { number: self.passed, meaning: Meaning::of(field, wanted, self.calendars)? });
             self.passed += 1;
             Shape::Plain
         } else {

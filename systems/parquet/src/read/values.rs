@@ -12,6 +12,7 @@ use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type as Physical};
 use parquet::data_type::{ByteArray, FixedLenByteArray, Int96};
 use parquet::schema::types::Type;
 
+use super::calendar::{Calendar, Calendars};
 use crate::decimal;
 
 const EPOCH: DateTime = datetime(1970, 1, 1, 0, 0, 0, 0);
@@ -30,25 +31,27 @@ pub enum Meaning {
     /// Bytes, as an array.
     Numbers,
     Uuid,
-    Date,
+    Date(Calendar),
     /// With the nanoseconds in a unit.
     Time(u32),
-    Timestamp(u32),
-    Instant(u32),
+    Timestamp(u32, Calendar),
+    Instant(u32, Calendar),
 }
 
 impl Meaning {
-    pub fn of(column: &Type, wanted: Option<&DataType>) -> Result<Self> {
+    pub fn of(column: &Type, wanted: Option<&DataType>, calendars: Calendars) -> Result<Self> {
         let info = column.get_basic_info();
         let nanoseconds = |unit: &TimeUnit| match unit {
             TimeUnit::MILLIS => 1_000_000,
             TimeUnit::MICROS => 1_000,
             TimeUnit::NANOS => 1,
         };
+        let is_int96 = column.get_physical_type() == Physical::INT96;
+        let calendar = if is_int96 { calendars.of_int96 } else { calendars.of_others };
         let timestamp = |unit, is_utc| match wanted {
-            Some(DataType::Timestamp) => Self::Timestamp(unit),
-            _ if is_utc || wanted == Some(&DataType::Instant) => Self::Instant(unit),
-            _ => Self::Timestamp(unit),
+            Some(DataType::Timestamp) => Self::Timestamp(unit, calendar),
+            _ if is_utc || wanted == Some(&DataType::Instant) => Self::Instant(unit, calendar),
+            _ => Self::Timestamp(unit, calendar),
         };
         let is_binary = matches!(column.get_physical_type(), Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY);
         let unread = |what: &str| {
@@ -64,11 +67,11 @@ impl Meaning {
             (_, ConvertedType::TIMESTAMP_MICROS) => timestamp(1_000, true),
             (_, ConvertedType::TIME_MILLIS) => Self::Time(1_000_000),
             (_, ConvertedType::TIME_MICROS) => Self::Time(1_000),
-            (_, ConvertedType::DATE) => Self::Date,
+            (_, ConvertedType::DATE) => Self::Date(calendar),
             (_, ConvertedType::DECIMAL) => Self::Decimal(u8::try_from(column.get_scale())?),
             (_, ConvertedType::UINT_32 | ConvertedType::UINT_64) => Self::Unsigned,
             (_, ConvertedType::UTF8 | ConvertedType::ENUM | ConvertedType::JSON) => Self::Text,
-            _ if column.get_physical_type() == Physical::INT96 => timestamp(1, true),
+            _ if is_int96 => timestamp(1, true),
             _ if is_binary && wanted == Some(&DataType::Text) => Self::Text,
             _ if is_binary && matches!(wanted, Some(DataType::Array(_))) => Self::Numbers,
             _ => Self::Itself,
@@ -81,17 +84,17 @@ pub trait Value {
 }
 
 fn write_whole(number: i128, meaning: Meaning, into: &mut Vec<u8>) -> Result<()> {
-    let after = |unit: i128| -> Result<DateTime> {
-        let nanoseconds = number * unit;
+    let after = |unit: i128, calendar: Calendar| -> Result<DateTime> {
+        let nanoseconds = number * unit - calendar.lead(|| (number * unit).div_euclid(DAY)) * DAY;
         let span = SignedDuration::new(i64::try_from(nanoseconds / SECOND)?, (nanoseconds % SECOND) as i32);
         Ok(EPOCH.checked_add(span)?)
     };
     Ok(match meaning {
         Meaning::Decimal(scale) => decimal::write(number, scale.into(), into),
-        Meaning::Date => write!(into, "\"{}\"", after(DAY)?.date()),
-        Meaning::Time(unit) => write!(into, "\"{}\"", after(unit.into())?.time()),
-        Meaning::Timestamp(unit) => write!(into, "\"{}\"", after(unit.into())?),
-        Meaning::Instant(unit) => write!(into, "\"{}Z\"", after(unit.into())?),
+        Meaning::Date(calendar) => write!(into, "\"{}\"", after(DAY, calendar)?.date()),
+        Meaning::Time(unit) => write!(into, "\"{}\"", after(unit.into(), Calendar::Gregorian)?.time()),
+        Meaning::Timestamp(unit, calendar) => write!(into, "\"{}\"", after(unit.into(), calendar)?),
+        Meaning::Instant(unit, calendar) => write!(into, "\"{}Z\"", after(unit.into(), calendar)?),
         _ => write!(into, "{number}"),
     }?)
 }
