@@ -1,18 +1,22 @@
 //! Takes rows apart that are JSON objects. Values stay the text that they were, so no number loses a digit.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
 
 use base64::Engine;
+use foldhash::HashMap;
 use grete_core::{Error, Result};
 use serde::de::{self, Deserializer as _, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::scan::Scan;
+
 /// The fields that rows are expected to have.
 pub struct Fields {
     names: Vec<String>,
+    /// Each name as JSON.
+    quoted: Vec<String>,
     places: HashMap<String, usize>,
     ignores_others: bool,
 }
@@ -21,7 +25,8 @@ impl Fields {
     /// Fields with these names. Unless others are ignored, they are an error.
     pub fn new(names: Vec<String>, ignores_others: bool) -> Self {
         let places = names.iter().cloned().zip(0..).collect();
-        Self { names, places, ignores_others }
+        let quoted = names.iter().map(|name| serde_json::Value::from(name.as_str()).to_string()).collect();
+        Self { names, quoted, places, ignores_others }
     }
 
     /// The name of the field in a place.
@@ -33,24 +38,56 @@ impl Fields {
     pub fn find(&self, object: &str, spans: &mut Vec<Range<usize>>) -> Result<()> {
         let first = spans.len();
         spans.resize(first + self.names.len(), 0..0);
+        let spans = &mut spans[first..];
+        self.scan(object, spans).map_or_else(|| self.parse(object, spans), Ok)
+    }
+
+    /// The quick way, for sound objects whose fields mostly come in order.
+    #[inline]
+    fn scan(&self, object: &str, spans: &mut [Range<usize>]) -> Option<()> {
+        let mut scan = Scan::new(object);
+        scan.mark(b'{')?;
         let mut expected = 0;
+        loop {
+            let place = match self.quoted.get(expected).and_then(|quoted| scan.known(quoted)) {
+                Some(()) => Some(expected),
+                None => self.places.get(scan.plain_string()?).copied(),
+            };
+            scan.mark(b':')?;
+            let span = scan.value()?;
+            match place {
+                Some(place) => {
+                    spans[place] = span;
+                    expected = place + 1;
+                }
+                None if self.ignores_others => {}
+                None => return None,
+            }
+            if scan.mark(b',').is_none() {
+                return scan.mark(b'}').and_then(|()| scan.end());
+            }
+        }
+    }
+
+    #[cold]
+    fn parse(&self, object: &str, spans: &mut [Range<usize>]) -> Result<()> {
+        spans.fill(0..0);
         entries(object, |name, value| {
-            let is_expected = self.names.get(expected).is_some_and(|next| next == name);
-            let Some(place) = is_expected.then_some(expected).or_else(|| self.places.get(name).copied()) else {
+            let Some(place) = self.places.get(name) else {
                 let no_column = || Error::permanent(format!("there is no column for its field {name}"));
                 return if self.ignores_others { Ok(()) } else { Err(no_column()) };
             };
             let start = value.as_ptr().addr() - object.as_ptr().addr();
-            spans[first + place] = start..start + value.len();
-            expected = place + 1;
+            spans[*place] = start..start + value.len();
             Ok(())
         })
     }
 }
 
 /// A record's key or value as text.
+#[inline]
 pub fn utf8(bytes: &[u8]) -> Result<&str> {
-    std::str::from_utf8(bytes).map_err(|error| Error::permanent(format!("it is not UTF-8: {error}")))
+    simdutf8::compat::from_utf8(bytes).map_err(|error| Error::permanent(format!("it is not UTF-8: {error}")))
 }
 
 /// Whether a value is null or missing.
@@ -123,5 +160,31 @@ impl<'a, F: FnMut(&'a str) -> Result<()>> Visitor<'a> for Elements<F> {
             self.0(value.get()).map_err(|error| de::Error::custom(error.message()))?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_way_agrees_with_the_parser_on_every_change_of_a_letter() {
+        let object =
+            r#" {"a":-10.5e+3,"b" : "a long é text", "x":0,"d":{"e":[1,"}"]},"c":"q\"\u00e9","a":null,"y":true} "#;
+        for ignores_others in [true, false] {
+            let fields = Fields::new(["a", "b", "c", "d", "x"].map(String::from).into(), ignores_others);
+            assert_eq!(fields.scan(object, &mut vec![0..0; 5]).is_some(), ignores_others);
+            for (at, letter) in object.char_indices() {
+                for other in ["", "\"", "\\", "0", "-", ".", "e", ",", ":", "}", "{", "]", " ", "\t", "\u{1}", "é"] {
+                    for rest in [at, at + letter.len_utf8()] {
+                        let changed = format!("{}{other}{}", &object[..at], &object[rest..]);
+                        let mut scanned = Vec::new();
+                        let mut parsed = vec![0..0; 5];
+                        let scanned = fields.find(&changed, &mut scanned).ok().map(|()| scanned);
+                        assert_eq!(scanned, fields.parse(&changed, &mut parsed).ok().map(|()| parsed), "{changed}");
+                    }
+                }
+            }
+        }
     }
 }

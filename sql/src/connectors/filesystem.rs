@@ -1,5 +1,6 @@
 //! Files, here, on HDFS or on S3.
 
+use std::fmt::{self, Write};
 use std::rc::Rc;
 
 use bumpalo::Bump;
@@ -9,7 +10,7 @@ use grete_task::codec::Field;
 
 use super::{Binding, Connection, Layout, Part, PartitionCommit, Request};
 use crate::data::spelling::{Spelt, Style};
-use crate::data::{Type, Value, text};
+use crate::data::{Type, Value};
 use crate::formats::{Format, Rows, Sign};
 use crate::need::Need;
 use crate::options::size;
@@ -98,28 +99,20 @@ struct Folders {
     default: String,
 }
 
-fn escape(text: &str, into: &mut Vec<u8>) {
-    let digit = |half: u8| b"0123456789ABCDEF"[usize::from(half)];
-    for byte in text.bytes() {
-        match byte {
-            ..b' '
-            | 0x7F
-            | b'"'
-            | b'#'
-            | b'%'
-            | b'\''
-            | b'*'
-            | b'/'
-            | b':'
-            | b'='
-            | b'?'
-            | b'['..=b'^'
-            | b'{'
-            | b'}' => {
-                into.extend([b'%', digit(byte >> 4), digit(byte & 15)]);
+/// Escapes the text that it is given.
+struct Escaped<'a>(&'a mut Vec<u8>);
+
+impl fmt::Write for Escaped<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let digit = |half: u8| b"0123456789ABCDEF"[usize::from(half)];
+        for byte in text.bytes() {
+            if byte.is_ascii_control() || byte.is_ascii_punctuation() && b"\"#%'*/:=?\\{}[]^".contains(&byte) {
+                self.0.extend([b'%', digit(byte >> 4), digit(byte & 15)]);
+            } else {
+                self.0.push(byte);
             }
-            _ => into.push(byte),
         }
+        Ok(())
     }
 }
 
@@ -133,17 +126,15 @@ impl Format for Folders {
     }
 
     fn write(&self, row: &[Value<'_>], _: Sign, into: &mut Vec<u8>) -> Result<()> {
-        let arena = Bump::new();
         for (at, (value, (name, of))) in row.iter().zip(&self.columns).enumerate() {
-            let spelt = match value {
-                Value::Null | Value::Text("") => &self.default,
-                Value::Text(text) => *text,
-                other => text(&arena, Spelt(*other, of, Style::Data(' '))).text(),
-            };
             into.extend((at > 0).then_some(b'/'));
-            escape(name, into);
+            Escaped(into).write_str(name)?;
             into.push(b'=');
-            escape(spelt, into);
+            match value {
+                Value::Null | Value::Text("") => Escaped(into).write_str(&self.default),
+                Value::Text(text) => Escaped(into).write_str(text),
+                other => write!(Escaped(into), "{}", Spelt(*other, of, Style::Data(' '))),
+            }?;
         }
         Ok(())
     }

@@ -121,12 +121,14 @@ impl Scalar {
                 .map(i128::from),
             Self::Decimal(digits, scale) => decimal::parse(text, digits, scale),
             Self::Date => days(text).map(i128::from),
-            Self::Time => text.parse::<Time>().ok().map(|time| Time::MIN.duration_until(time).as_nanos() / 1000),
-            Self::Timestamp | Self::Instant => nanoseconds(text).map(|nanoseconds| nanoseconds.div_euclid(1000)),
+            Self::Time => text.parse::<Time>().ok().map(|time| micros_of(time).into()),
+            Self::Timestamp | Self::Instant => microseconds(text).map(i128::from),
         }
         .ok_or_else(unfit)?;
         match self.width() {
-            Some(width @ ..=8) => tape.extend_from_slice(&whole.to_le_bytes()[..width]),
+            Some(1) => tape.push(whole as u8),
+            Some(4) => tape.extend_from_slice(&(whole as u32).to_le_bytes()),
+            Some(8) => tape.extend_from_slice(&(whole as u64).to_le_bytes()),
             _ => tape.extend_from_slice(&whole.to_be_bytes()),
         }
         Ok(())
@@ -149,9 +151,9 @@ fn days(text: &str) -> Option<i64> {
 }
 
 /// Since 1970. A number counts milliseconds, and a time without an offset is in UTC.
-fn nanoseconds(text: &str) -> Option<i128> {
+fn microseconds(text: &str) -> Option<i64> {
     if let Ok(milliseconds) = text.parse() {
-        return Some(Timestamp::from_millisecond(milliseconds).ok()?.as_nanosecond());
+        return Some(Timestamp::from_millisecond(milliseconds).ok()?.as_microsecond());
     }
     let pieces = Pieces::parse(text).ok()?;
     let offset = match pieces.to_numeric_offset() {
@@ -159,6 +161,11 @@ fn nanoseconds(text: &str) -> Option<i128> {
         None if pieces.time_zone_annotation().is_some() => return None,
         None => 0,
     };
-    let local = pieces.date().to_datetime(pieces.time().unwrap_or(Time::MIN));
-    Some(EPOCH.to_datetime(Time::MIN).duration_until(local).as_nanos() - i128::from(offset) * 1_000_000_000)
+    let seconds = EPOCH.duration_until(pieces.date()).as_secs() - i64::from(offset);
+    Some(seconds * 1_000_000 + pieces.time().map_or(0, micros_of))
+}
+
+fn micros_of(time: Time) -> i64 {
+    let seconds = (i64::from(time.hour()) * 60 + i64::from(time.minute())) * 60 + i64::from(time.second());
+    seconds * 1_000_000 + i64::from(time.subsec_nanosecond() / 1000)
 }

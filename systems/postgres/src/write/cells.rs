@@ -35,6 +35,13 @@ impl Cell {
         if json::is_null(value) {
             line.extend_from_slice(b"\\N");
             return Ok(());
+        } else if matches!(self, Self::Plain)
+            && !value.starts_with(['{', '['])
+            && memchr::memchr(b'\\', value.as_bytes()).is_none()
+        {
+            // Without an escape in JSON, it holds nothing that COPY would need one for.
+            line.extend_from_slice(value.trim_matches('"').as_bytes());
+            return Ok(());
         }
         self.with_text(value, 0, &mut |text| escape(text, line))
     }

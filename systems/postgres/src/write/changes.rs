@@ -1,6 +1,5 @@
 //! The rows and deletions of one batch, as lines for COPY.
 
-use std::io::Write;
 use std::ops::Range;
 
 use grete_connector::delivery::json::{self, Fields};
@@ -31,6 +30,11 @@ struct Change {
     line: Range<usize>,
     /// A deletion has none.
     shape: Option<usize>,
+}
+
+fn write_place(place: usize, line: &mut Vec<u8>) {
+    line.extend_from_slice(itoa::Buffer::new().format(place).as_bytes());
+    line.push(b'\t');
 }
 
 impl Changes {
@@ -90,7 +94,7 @@ impl Changes {
             shapes.push((fields.clone(), Statements::new(mapping, shape, &fields)));
         }
         if shapes[shape].1.staging.is_some() {
-            write!(lines, "{}\t", changes.len())?;
+            write_place(changes.len(), lines);
         }
         for field in (0..spans.len()).filter(|field| !is_left_out(field)) {
             let target = &mapping.targets[field];
@@ -107,7 +111,7 @@ impl Changes {
             return Err(Error::permanent("a null value deletes a row, but the table is not upserted by a key"));
         }
         let key = json::utf8(key.ok_or_else(|| Error::permanent("it has neither a key nor a value"))?)?;
-        write!(lines, "{}\t", changes.len())?;
+        write_place(changes.len(), lines);
         if mapping.key_format != KeyFormat::Text && key.starts_with('{') {
             key_fields.find(key, spans)?;
         } else if mapping.key_format == KeyFormat::Json && key.starts_with('[') {
@@ -158,7 +162,7 @@ impl Changes {
 
     /// The statements for a run or a part of one, and the lines of its rows and of its deletions.
     pub fn render(&self, run: Range<usize>) -> (&Statements, Vec<u8>, Vec<u8>) {
-        let mut rows = Vec::new();
+        let mut rows = Vec::with_capacity(self.changes[run.end - 1].line.end - self.changes[run.start].line.start);
         let mut deletions = Vec::new();
         for change in &self.changes[run.clone()] {
             let lines = if change.shape.is_some() { &mut rows } else { &mut deletions };
