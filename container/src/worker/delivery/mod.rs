@@ -88,21 +88,29 @@ impl Session<'_> {
         }
         self.commit().await?;
         self.hurry_deliveries().await?;
-        let deadline = Instant::now() + LAST_WAIT;
+        if !self.reach_ends(Instant::now() + LAST_WAIT).await? {
+            tracing::warn!("some records wait for the next run to be delivered");
+        }
+        Ok(())
+    }
+
+    /// Says whether all deliveries have got in time to where their streams end now.
+    async fn reach_ends(&mut self, deadline: Instant) -> Result<bool> {
         let keys = Vec::from_iter(self.deliveries.started.keys().copied());
         let splits = Vec::from_iter(keys.iter().map(|key| self.tasks[key].inputs[0].split.clone()));
-        for (key, end) in keys.iter().zip(self.shared.log.locate(&splits, At::Newest).await?) {
+        let Ok(ends) = timeout_at(deadline, self.shared.log.locate(&splits, At::Newest)).await else {
+            return Ok(false);
+        };
+        for (key, end) in keys.iter().zip(ends?) {
             while self.deliveries.started.contains_key(key) && self.tasks[key].inputs[0].position.offset < end.offset {
-                if Instant::now() >= deadline
-                    || timeout_at(deadline, self.shared.call_finished.notified()).await.is_err()
-                {
-                    tracing::warn!("task {}: some records wait for the next run", self.tasks[key].id);
-                    return Ok(());
+                let news = self.shared.call_finished.notified();
+                if Instant::now() >= deadline || timeout_at(deadline, news).await.is_err() {
+                    return Ok(false);
                 }
                 self.hurry_deliveries().await?;
             }
         }
-        Ok(())
+        Ok(true)
     }
 
     async fn follow_deliveries(&mut self, is_hurried: bool) -> Result<()> {
