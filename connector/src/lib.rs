@@ -6,6 +6,7 @@ mod compacted;
 pub mod delivery;
 mod folders;
 mod holdup;
+pub mod lookup;
 pub mod provider;
 pub mod refusals;
 mod rules;

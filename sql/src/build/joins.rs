@@ -1,5 +1,8 @@
 //! Joins.
 
+mod cache;
+mod remote;
+
 use std::rc::Rc;
 
 use bumpalo::Bump;
@@ -76,6 +79,10 @@ impl Builder<'_> {
                 "a value such as NOW() or RAND() in a join's condition",
                 "filter by it after the join",
             ));
+        }
+        let caching = sides[1].plain_scan().and_then(|source| source.connection.caching);
+        if let (Method::Lookup, Some(caching)) = (&method, caching) {
+            return self.look_up_remotely(node, need, asked, &keys, caching);
         }
         let split = sides[0].fields.len();
         let widths = [split, split + sides[1].fields.len(), node.fields.len()];

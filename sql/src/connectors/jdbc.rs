@@ -1,11 +1,54 @@
 //! Tables in PostgreSQL.
 
+use std::time::Duration;
+
 use super::{Binding, Changes, Connection, Layout, Request};
-use crate::problem::{Checked, unsupported};
+use crate::options::Options;
+use crate::problem::{Checked, problem, unsupported};
 
 /// A job waits for its database however long that is away, and chooses how much it fetches.
-const IDLE: [&str; 5] =
-    ["connection.max-retry-timeout", "driver", "scan.auto-commit", "scan.fetch-size", "sink.max-retries"];
+const IDLE: [&str; 6] = [
+    "connection.max-retry-timeout",
+    "driver",
+    "lookup.max-retries",
+    "scan.auto-commit",
+    "scan.fetch-size",
+    "sink.max-retries",
+];
+
+/// The size of a cache that is limited only in time.
+const USUAL_CACHED_ROWS: usize = 100_000;
+
+/// How the answers to lookups are kept.
+#[derive(Clone, Copy, Default)]
+pub struct Caching {
+    pub most_rows: usize,
+    pub after_write: Option<Duration>,
+    pub after_access: Option<Duration>,
+    pub keeps_missing: bool,
+}
+
+fn caching(options: &Options) -> Checked<Caching> {
+    let most_rows = options.parsed("lookup.partial-cache.max-rows")?;
+    let after_write = options.duration("lookup.partial-cache.expire-after-write")?;
+    let after_access = options.duration("lookup.partial-cache.expire-after-access")?;
+    let keeps_missing = options.parsed("lookup.partial-cache.cache-missing-key")?.unwrap_or(true);
+    // The older options turn the cache on by themselves.
+    let older = Caching {
+        most_rows: options.parsed::<i64>("lookup.cache.max-rows")?.and_then(|it| it.try_into().ok()).unwrap_or(0),
+        after_write: options.duration("lookup.cache.ttl")?.or(Some(Duration::from_secs(10))),
+        after_access: None,
+        keeps_missing: options.parsed("lookup.cache.caching-missing-key")?.unwrap_or(true),
+    };
+    if options.choice("lookup.cache", &["NONE", "PARTIAL"])? == "NONE" {
+        options.tolerate(&Vec::from_iter(options.under("lookup.partial-cache.").map(|(_, it)| &*it.property.key)));
+        return Ok(older);
+    } else if most_rows.is_none() && after_write.is_none() && after_access.is_none() {
+        let remedy = "set 'lookup.partial-cache.max-rows', '.expire-after-write' or '.expire-after-access'";
+        return Err(problem(options.place("lookup.cache"), "this cache has no limit", remedy));
+    }
+    Ok(Caching { most_rows: most_rows.unwrap_or(USUAL_CACHED_ROWS), after_write, after_access, keeps_missing })
+}
 
 pub fn open(request: &Request) -> Checked<Connection> {
     let options = request.options;
@@ -25,8 +68,14 @@ pub fn open(request: &Request) -> Checked<Connection> {
     let wait = options.duration("sink.buffer-flush.interval")?;
     let width = request.columns.len();
     let layout = Layout::of_part(request.rows((0..width).collect(), true), width);
+    let caching = Some(caching(options)?);
     if request.is_read {
-        return Ok(Connection { is_bounded: true, ..Connection::new(Some(binding), layout) });
+        return Ok(Connection {
+            is_bounded: true,
+            can_look_up: true,
+            caching,
+            ..Connection::new(Some(binding), layout)
+        });
     }
 
     binding.stream.extend(most_rows.map(|rows| ("batch.rows", rows.to_string())));

@@ -10,6 +10,7 @@ mod partition_commit;
 use std::rc::Rc;
 
 pub use datagen::ONE_ROW;
+pub use jdbc::Caching;
 pub use layout::{Layout, Metadata, Part, Written};
 pub use partition_commit::PartitionCommit;
 
@@ -58,6 +59,8 @@ pub struct Connection {
     /// Whether it asks to be read only up to its present end.
     pub stops_at_end: bool,
     pub can_look_up: bool,
+    /// If a lookup asks its system for each key, and does not read it whole: how the answers are kept.
+    pub caching: Option<Caching>,
     /// When its folders get their success markers.
     pub partition_commit: Option<PartitionCommit>,
 }
@@ -105,6 +108,7 @@ impl Connection {
             is_bounded: false,
             stops_at_end: false,
             can_look_up: false,
+            caching: None,
             partition_commit: None,
         }
     }

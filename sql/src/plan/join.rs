@@ -172,7 +172,7 @@ impl Join {
                 strategy.method = Method::Lookup
             }
             Some(_) => {
-                let remedy = "look up in a filesystem table, or join as of a time with a WATERMARK";
+                let remedy = "look up in a filesystem or jdbc table, or join as of a time with a WATERMARK";
                 return Err(unsupported(site.at, "a lookup in this table", remedy));
             }
             None if only_grows && matches!(strategy.method, Method::Regular) => {

@@ -1,8 +1,8 @@
-//! Finds the outputs that need a delivery, and checks them.
+//! Finds the outputs that need a delivery, and checks them and the tables that are looked up.
 
-use grete_connector::Systems;
 use grete_connector::delivery::{self, DELIVERY_TASKS, DELIVERY_TIMED, DeliveredOutput};
 use grete_connector::system::Patience;
+use grete_connector::{Systems, lookup};
 use grete_control::discovery;
 use grete_core::settings::STREAM_ON_ERROR;
 use grete_core::{Config, Error, Result, ResultExt};
@@ -14,6 +14,11 @@ use crate::savepoint::{FROM_SAVEPOINT, Savepoint};
 /// Adds the settings from which the job's graph gets its deliveries. Its outputs must have been bound.
 pub fn arrange(config: &mut Config, graph: &Graph) -> Result<()> {
     let systems = Systems::new(config, Patience::Brief);
+    for id in lookup::ids(config) {
+        // The plan has no stream in that system, so nothing else passes its login on. `check` reports what is wrong.
+        let login = systems.get(&lookup::table(&id, config)?.system).and_then(|it| it.settings_for_other_hosts());
+        config.extend(login.unwrap_or_default());
+    }
     for output in graph.outputs() {
         let id = &output.id;
         let Some(name) = Plan::binding(graph, id, config)? else { continue };
@@ -89,8 +94,12 @@ pub fn name_used_columns(config: &mut Config, graph: &Graph) -> Result<()> {
     Ok(())
 }
 
-/// Refuses outputs that could not be delivered.
+/// Refuses outputs that could not be delivered, and tables that could not be looked up.
 pub async fn check(plan: &Plan, config: &Config, systems: &Systems) -> Result<()> {
+    for id in lookup::ids(config) {
+        let columns = config.optional(&lookup::LOOKUP_COLUMNS.of(&id))?.unwrap_or_default();
+        lookup::open(&id, config)?.check(&columns).await?;
+    }
     for output in plan.graph.outputs() {
         let id = &output.id;
         let name = &plan.streams[id];

@@ -12,6 +12,7 @@ mod write;
 use std::rc::Rc;
 
 use grete_connector::delivery::{DeliveredOutput, Delivery, DeliveryTask, Destination, Receipt};
+use grete_connector::lookup::FinderProvider;
 use grete_connector::system::{
     At, Extent, Holdup, Position, Reader, Sink, Source, StreamInfo, StreamSpec, System, SystemProvider, Target, Writer,
     async_trait,
@@ -20,6 +21,7 @@ use grete_core::{Config, Error, Result, Split, inventory};
 
 use crate::connection::{Connection, Database};
 pub use crate::lookup::Rows;
+use crate::lookup::Search;
 use crate::read::TableReader;
 use crate::table::Table;
 use crate::write::TableDelivery;
@@ -30,6 +32,11 @@ inventory::submit!(SystemProvider {
     open: |name, config, patience| {
         Ok(Rc::new(Postgres { database: Database::new(name, config, patience)?, config: config.clone() }))
     },
+});
+
+inventory::submit!(FinderProvider {
+    factories: &["postgres"],
+    open: |table, by, config| Ok(Rc::new(Search::new(table, Some(by), config)?)),
 });
 
 struct Postgres {

@@ -1,20 +1,21 @@
-//! Finds rows by their primary key, many in one query.
+//! Finds rows by their keys, many in one query.
 
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use grete_connector::system::Patience;
-use grete_core::{Config, Error, ErrorKind, Result};
+use grete_connector::lookup::{Finder, Found};
+use grete_connector::system::{Patience, async_trait};
+use grete_core::{Config, Error, ErrorKind, Result, StreamName};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{Mutex, oneshot};
 use tokio_postgres::Client;
-use tokio_postgres::types::ToSql;
+use tokio_postgres::types::{ToSql, Type};
 
 use crate::connection::{Connection, Database, explain};
-use crate::table::Table;
+use crate::table::{Column, Table};
 
 /// The rows of a table, for `Stream::lookup`, which caches them. Keys that are asked for together share a query.
 ///
@@ -30,12 +31,16 @@ use crate::table::Table;
 /// # Ok(()) }
 /// ```
 pub struct Rows<T> {
-    shared: Rc<Shared>,
+    search: Search,
     row: PhantomData<T>,
 }
 
+pub struct Search(Rc<Shared>);
+
 struct Shared {
     name: String,
+    /// The columns of a key, if not those of the primary key.
+    by: Option<Vec<String>>,
     place: String,
     asked: RefCell<Vec<Question>>,
     link: Mutex<Link>,
@@ -48,7 +53,7 @@ struct Link {
 
 struct Question {
     key: Vec<Option<String>>,
-    answer: oneshot::Sender<Result<Option<String>>>,
+    answer: oneshot::Sender<Result<Vec<String>>>,
 }
 
 impl<T: DeserializeOwned> Rows<T> {
@@ -56,11 +61,7 @@ impl<T: DeserializeOwned> Rows<T> {
     pub fn of(url: &str, config: &Config) -> Result<Self> {
         let mut config = config.clone();
         let name = grete_connector::locate(&mut config, url)?;
-        let database = Database::new(&name.system, &config, Patience::Brief)?;
-        let link = Mutex::new(Link { connection: Connection::new(&database), table: None });
-        let shared =
-            Shared { name: name.name, place: database.settings.place.clone(), asked: RefCell::default(), link };
-        Ok(Self { shared: Rc::new(shared), row: PhantomData })
+        Ok(Self { search: Search::new(&name, None, &config)?, row: PhantomData })
     }
 
     /// The row with a primary key, which is a tuple if it has several columns.
@@ -69,7 +70,7 @@ impl<T: DeserializeOwned> Rows<T> {
     }
 
     fn find(&self, key: serde_json::Result<Value>) -> impl Future<Output = Result<Option<T>>> + use<T> {
-        let shared = self.shared.clone();
+        let shared = self.search.0.clone();
         async move {
             let text = |part: Value| match part {
                 Value::Null => None,
@@ -80,18 +81,53 @@ impl<T: DeserializeOwned> Rows<T> {
                 Value::Array(parts) => parts.into_iter().map(text).collect(),
                 only => vec![text(only)],
             };
-            let (answer, answered) = oneshot::channel();
-            if shared.asked.borrow().is_empty() {
-                tokio::task::spawn_local(shared.clone().answer_all());
-            }
-            shared.asked.borrow_mut().push(Question { key, answer });
             let unfit = |cause| Error::permanent(cause).context(format!("a row of table {}", shared.name));
-            answered.await??.map(|row| serde_json::from_str(&row).map_err(unfit)).transpose()
+            shared.clone().ask(key).await?.pop().map(|row| serde_json::from_str(&row).map_err(unfit)).transpose()
         }
     }
 }
 
+impl Search {
+    pub fn new(table: &StreamName, by: Option<Vec<String>>, config: &Config) -> Result<Self> {
+        let database = Database::new(&table.system, config, Patience::Brief)?;
+        let link = Mutex::new(Link { connection: Connection::new(&database), table: None });
+        let place = database.settings.place.clone();
+        Ok(Self(Rc::new(Shared { name: table.name.clone(), by, place, asked: RefCell::default(), link })))
+    }
+}
+
+#[async_trait(?Send)]
+impl Finder for Search {
+    async fn check(&self, columns: &[String]) -> Result<()> {
+        let check = async |client: &Client| {
+            let table = Table::get(client, &self.0.name).await?;
+            for name in columns {
+                let known = &table.columns[table.place(name)?].name;
+                if known != name {
+                    return Err(Error::config(format!("table {} spells its column {known}", table.name))
+                        .remedy(format!("write that for {name}")));
+                }
+            }
+            self.0.query(client, &table, &[]).await.map(drop)
+        };
+        self.0.link.lock().await.connection.persist(check).await
+    }
+
+    fn find(&self, key: Vec<String>) -> Found {
+        Box::pin(self.0.clone().ask(key.into_iter().map(Some).collect()))
+    }
+}
+
 impl Shared {
+    async fn ask(self: Rc<Self>, key: Vec<Option<String>>) -> Result<Vec<String>> {
+        let (answer, answered) = oneshot::channel();
+        if self.asked.borrow().is_empty() {
+            tokio::task::spawn_local(self.clone().answer_all());
+        }
+        self.asked.borrow_mut().push(Question { key, answer });
+        answered.await?
+    }
+
     /// More questions gather while it waits for its turn.
     async fn answer_all(self: Rc<Self>) {
         let mut link = self.link.lock().await;
@@ -104,7 +140,7 @@ impl Shared {
                     Some(known) => known,
                     None => Table::get(client, &self.name).await?,
                 };
-                let rows = query(client, &known, &questions).await?;
+                let rows = self.query(client, &known, &questions).await?;
                 *table = Some(known);
                 Ok(rows)
             };
@@ -124,38 +160,44 @@ impl Shared {
             }
         }
     }
+
+    async fn query(&self, client: &Client, table: &Table, questions: &[Question]) -> Result<Vec<Vec<String>>> {
+        table.check_readable()?;
+        let key = self.by.as_ref().map_or(Ok(table.primary_key.clone()), |names| table.places(names))?;
+        let width = key.len();
+        if width == 0 || questions.iter().any(|question| question.key.len() != width) {
+            return Err(Error::config(format!("the primary key of table {} has {width} columns", table.name))
+                .remedy("look rows up by the whole primary key, as a tuple if it has several columns"));
+        }
+        let parts = Vec::from_iter((0..width).map(|part| Vec::from_iter(questions.iter().map(|it| &it.key[part]))));
+        let arrays = Vec::from_iter((1..=width).map(|number| format!("${number}::text[]"))).join(", ");
+        let names = Vec::from_iter((0..width).map(|part| format!("k{part}"))).join(", ");
+        let key = key.iter().map(|place| &table.columns[*place]).enumerate();
+        let equal = Vec::from_iter(key.map(|(part, it)| format!("t.{} = asked.k{part}::{}", it.quoted, key_type(it))));
+        let query = format!(
+            "SELECT asked.place, {} FROM unnest({arrays}) WITH ORDINALITY asked({names}, place) JOIN {} t ON {}",
+            table.row_as_json(),
+            table.name,
+            equal.join(" AND ")
+        );
+        let values = Vec::from_iter(parts.iter().map(|part| (part as &(dyn ToSql + Sync), Type::TEXT_ARRAY)));
+        // Only a key's own fault may reach the job's policy for bad records.
+        let blame = |error| match crate::connection::fault_of_row(&error) {
+            Some(reason) => Error::permanent(reason),
+            None => match explain(error) {
+                error if error.kind() == ErrorKind::Permanent => error.with_kind(ErrorKind::Config),
+                error => error,
+            },
+        };
+        let mut rows = vec![Vec::new(); questions.len()];
+        for row in client.query_typed(&query, &values).await.map_err(blame)? {
+            rows[usize::try_from(row.try_get::<_, i64>(0)? - 1)?].push(row.try_get(1)?);
+        }
+        Ok(rows)
+    }
 }
 
-async fn query(client: &Client, table: &Table, questions: &[Question]) -> Result<Vec<Option<String>>> {
-    table.check_readable()?;
-    let width = table.primary_key.len();
-    if width == 0 || questions.iter().any(|question| question.key.len() != width) {
-        return Err(Error::config(format!("the primary key of table {} has {width} columns", table.name))
-            .remedy("look rows up by the whole primary key, as a tuple if it has several columns"));
-    }
-    let parts = Vec::from_iter((0..width).map(|part| Vec::from_iter(questions.iter().map(|it| &it.key[part]))));
-    let arrays = Vec::from_iter((1..=width).map(|number| format!("${number}::text[]"))).join(", ");
-    let names = Vec::from_iter((0..width).map(|part| format!("k{part}"))).join(", ");
-    let key = table.primary_key.iter().map(|place| &table.columns[*place]).enumerate();
-    let equal = Vec::from_iter(key.map(|(part, it)| format!("t.{} = asked.k{part}::{}", it.quoted, it.bare_type)));
-    let query = format!(
-        "SELECT asked.place, {} FROM unnest({arrays}) WITH ORDINALITY asked({names}, place) JOIN {} t ON {}",
-        table.row_as_json(),
-        table.name,
-        equal.join(" AND ")
-    );
-    let values = Vec::from_iter(parts.iter().map(|part| part as &(dyn ToSql + Sync)));
-    // Only a key's own fault may reach the job's policy for bad records.
-    let blame = |error| match crate::connection::fault_of_row(&error) {
-        Some(reason) => Error::permanent(reason),
-        None => match explain(error) {
-            error if error.kind() == ErrorKind::Permanent => error.with_kind(ErrorKind::Config),
-            error => error,
-        },
-    };
-    let mut rows = vec![None; questions.len()];
-    for row in client.query(&query, &values).await.map_err(blame)? {
-        rows[usize::try_from(row.try_get::<_, i64>(0)? - 1)?] = row.try_get(1)?;
-    }
-    Ok(rows)
+/// A number that is too large for a column is no mistake. It finds nothing.
+fn key_type(column: &Column) -> &str {
+    if ["int2out", "int4out"].contains(&&*column.family) { "bigint" } else { &column.bare_type }
 }
