@@ -7,17 +7,25 @@ use futures_util::FutureExt;
 use grete_connector::system::{At, Chunk, Extent, Framing, Position, Reader, Subscription};
 use grete_core::{ErrorKind, Result};
 
-use super::{Subject, numbered, suite};
+use super::{Subject, rows, suite};
 use crate::support::streams::{locate, reader, records, texts};
 
-suite!(embedded, files, folder_log, #[ignore = "needs HDFS"] hdfs, #[ignore = "needs HDFS"] folder_log_on_hdfs, #[ignore = "needs Kafka"] kafka => [
-    describes_what_exists,
+suite!(embedded, files, folder_log, #[ignore = "needs HDFS"] hdfs, #[ignore = "needs HDFS"] folder_log_on_hdfs, #[ignore = "needs Kafka"] kafka, #[ignore = "needs DuckDB"] parquet, #[ignore = "needs MinIO"] s3, #[ignore = "needs PostgreSQL"] postgres => [
     reads_many_partitions_in_order_and_in_turn,
-    starts_anywhere_and_serves_a_partition_twice,
     holds_back_what_is_paused_or_unsubscribed,
     loses_nothing_when_a_call_is_dropped,
     refuses_a_position_that_is_not_in_the_stream,
 ]);
+
+/// A table has one partition, and goes on only from a bookmark.
+mod by_offset {
+    use super::*;
+
+    suite!(embedded, files, folder_log, #[ignore = "needs HDFS"] hdfs, #[ignore = "needs HDFS"] folder_log_on_hdfs, #[ignore = "needs Kafka"] kafka, #[ignore = "needs DuckDB"] parquet, #[ignore = "needs MinIO"] s3 => [
+        describes_what_exists,
+        starts_anywhere_and_serves_a_partition_twice,
+    ]);
+}
 
 fn at_end(chunk: &Chunk) -> bool {
     chunk.end == Some(chunk.next)
@@ -37,7 +45,7 @@ async fn drain(reader: &mut dyn Reader, subscriptions: usize) -> Result<BTreeMap
 async fn describes_what_exists(subject: &Subject) -> Result<()> {
     let (source, name) = (subject.source(), subject.new_name());
     assert_eq!(source.describe(&name).await?, None);
-    let splits = subject.fill(&name, &[numbered("a", 2), Vec::new(), numbered("c", 1)]).await?;
+    let splits = subject.fill(&name, &[rows("a", 2), Vec::new(), rows("c", 1)]).await?;
     assert_eq!(source.describe(&name).await?.unwrap().partitions, 3);
     assert!(source.locate(&splits, At::Oldest).await?.iter().map(|position| position.offset).eq([0; 3]));
 
@@ -49,11 +57,11 @@ async fn describes_what_exists(subject: &Subject) -> Result<()> {
 
 async fn reads_many_partitions_in_order_and_in_turn(subject: &Subject) -> Result<()> {
     let sizes = [50_000, 50_000].into_iter().chain([3; 30]);
-    let written: Vec<_> = sizes.enumerate().map(|(partition, size)| numbered(&partition.to_string(), size)).collect();
+    let written: Vec<_> = sizes.enumerate().map(|(partition, size)| rows(&partition.to_string(), size)).collect();
     let splits = subject.fill(&subject.new_name(), &written).await?;
     let mut reader = subject.source().reader();
-    for split in splits {
-        reader.subscribe(split.partition.into(), split, Position::default(), Framing::Lines);
+    for (subscription, split) in (0..).zip(splits) {
+        reader.subscribe(subscription, split, Position::default(), Framing::Lines);
     }
     let (mut read, mut ended) = (vec![Vec::new(); written.len()], 0);
     while ended < written.len() {
@@ -70,7 +78,7 @@ async fn reads_many_partitions_in_order_and_in_turn(subject: &Subject) -> Result
 }
 
 async fn starts_anywhere_and_serves_a_partition_twice(subject: &Subject) -> Result<()> {
-    let written = numbered("a", 20_000);
+    let written = rows("a", 20_000);
     let split = subject.fill(&subject.new_name(), std::slice::from_ref(&written)).await?.remove(0);
     let source = subject.source();
     let oldest = locate(&*source, &split, At::Oldest).await?;
@@ -86,10 +94,10 @@ async fn starts_anywhere_and_serves_a_partition_twice(subject: &Subject) -> Resu
 }
 
 async fn holds_back_what_is_paused_or_unsubscribed(subject: &Subject) -> Result<()> {
-    let written = ["a", "b", "c"].map(|prefix| numbered(prefix, 30_000));
+    let written = ["a", "b", "c"].map(|prefix| rows(prefix, 30_000));
     let mut reader = subject.source().reader();
-    for split in subject.fill(&subject.new_name(), &written).await? {
-        reader.subscribe(split.partition.into(), split, Position::default(), Framing::Lines);
+    for (subscription, split) in (0..).zip(subject.fill(&subject.new_name(), &written).await?) {
+        reader.subscribe(subscription, split, Position::default(), Framing::Lines);
     }
     let first = reader.next().await?;
     let [paused, gone, free] = [0, 1, 2].map(|step| (first.subscription + step) % 3);
@@ -105,7 +113,7 @@ async fn holds_back_what_is_paused_or_unsubscribed(subject: &Subject) -> Result<
 }
 
 async fn loses_nothing_when_a_call_is_dropped(subject: &Subject) -> Result<()> {
-    let written = numbered("a", 30_000);
+    let written = rows("a", 30_000);
     let split = subject.fill(&subject.new_name(), std::slice::from_ref(&written)).await?.remove(0);
     let mut reader = reader(&*subject.source(), &split, Position::default());
     let mut read = Vec::new();
@@ -128,12 +136,12 @@ async fn loses_nothing_when_a_call_is_dropped(subject: &Subject) -> Result<()> {
 
 async fn refuses_a_position_that_is_not_in_the_stream(subject: &Subject) -> Result<()> {
     let name = subject.new_name();
-    let split = subject.fill(&name, &[numbered("old", 5)]).await?.remove(0);
+    let split = subject.fill(&name, &[rows("old", 5)]).await?.remove(0);
     let old = locate(&*subject.source(), &split, At::Oldest).await?;
     let mut refused = vec![reader(&*subject.source(), &split, Position { offset: 6, ..old.clone() }).next().await];
     // Topics have had ids since Kafka 2.8.
     if old.identity.is_some() {
-        subject.fill(&name, &[numbered("new", 9)]).await?;
+        subject.fill(&name, &[rows("new", 9)]).await?;
         refused.push(reader(&*subject.source(), &split, Position { offset: 2, ..old }).next().await);
     }
     for error in refused.into_iter().map(Result::unwrap_err) {

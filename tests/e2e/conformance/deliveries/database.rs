@@ -99,6 +99,16 @@ impl Database {
     }
 }
 
+impl super::Server for Database {
+    fn crash(&self) {
+        self.crash();
+    }
+
+    fn up(&self) {
+        self.up();
+    }
+}
+
 impl Drop for Database {
     fn drop(&mut self) {
         let _ = self.command(program("pg_ctl"), "stop -D data -m immediate").output();

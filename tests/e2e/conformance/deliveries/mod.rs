@@ -1,8 +1,8 @@
 //! Outputs that follow committed records, on servers that each test starts for itself.
 
-mod database;
+pub mod database;
 mod debezium;
-mod lake;
+pub mod lake;
 mod parquet;
 mod postgres;
 mod s3;
@@ -23,6 +23,7 @@ use nix::sys::signal::Signal;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
+use crate::support::health::SHORT_MEMORY;
 use crate::support::kafka::{Brokers, unique};
 use crate::support::sandbox::{Sandbox, signal, until};
 use crate::support::streams::seed;
@@ -37,15 +38,25 @@ const ORDERS: &str = r#"{"id":1,"note":"tab\t \\N 'q' \"é\"\n\\.","price":0.1,"
 {"id":9007199254740993,"note":null,"price":-1e+300,"paid":false,"state":"Shipped","at":"1901-01-01T00:00:00Z","day":"2024-02-29","tags":[],"lines":[],"sizes":{}}
 "#;
 
-/// Copies numbered rows from Kafka to an output while the job is killed and paused, and its server is harmed.
+/// The diagnosis of a job whose server is away.
+const AWAY: &str = "system-unreachable";
+
+/// What a test can crash, and bring back.
+trait Server {
+    fn crash(&self);
+    fn up(&self);
+}
+
+/// Copies numbered rows from Kafka to an output while the job is killed and paused, and its server is crashed.
 /// `has_rows` says whether so many good rows have arrived. It checks that each bad one is a dead letter, once.
-fn suffer(sandbox: &Sandbox, output: &str, mut harm_server: impl FnMut(), has_rows: impl Fn(u64) -> bool) {
+fn suffer(sandbox: &Sandbox, output: &str, server: Option<&dyn Server>, has_rows: impl Fn(u64) -> bool) {
     let brokers = Brokers::shared();
     let (topic, name) = (unique("rows"), unique("suffer"));
     let url = format!("kafka://{}/{topic}", brokers.bootstrap());
     let run = format!(
         "run copy --name {name} --input {url} --output {output} --containers 2 --config task.commit.ms=20 \
-         --config streams.output.on.error=dead-letter --config streams.output.delivery.tasks=2"
+         --config streams.output.on.error=dead-letter --config streams.output.delivery.tasks=2 \
+         --config {SHORT_MEMORY}"
     );
     let mut random = StdRng::seed_from_u64(seed());
     let feed = |numbers: std::ops::Range<u64>| {
@@ -60,23 +71,33 @@ fn suffer(sandbox: &Sandbox, output: &str, mut harm_server: impl FnMut(), has_ro
         feed(first..first + 1000);
         let mut job = sandbox.start(&run);
         until("the job delivers", || has_rows(first - first / 1000 + 1) || job.has_ended());
+        let is_paused = round % 4 == 1;
+        let crashed = server.filter(|_| round % 2 == 1);
         std::thread::scope(|scope| {
-            scope.spawn(|| (1..3).for_each(|part| feed(first + part * 1000..first + (part + 1) * 1000)));
-            std::thread::sleep(Duration::from_millis(random.random_range(0..300)));
-            if round % 4 == 1 {
+            scope.spawn(|| feed(first + 1000..first + 2000));
+            std::thread::sleep(Duration::from_millis(random.random_range(0..150)));
+            if is_paused {
                 signal(job.child.id(), Signal::SIGSTOP);
             }
-            if round % 2 == 1 {
-                harm_server();
-                signal(job.child.id(), Signal::SIGCONT);
-            }
+            crashed.inspect(|server| server.crash());
         });
+        feed(first + 2000..first + RECORDS_PER_ROUND);
+        if crashed.is_some() && !is_paused {
+            sandbox.await_diagnosis(&name, AWAY);
+        }
+        crashed.inspect(|server| server.up());
+        signal(job.child.id(), Signal::SIGCONT);
         if round % 4 == 3 {
             let fed = first + RECORDS_PER_ROUND;
             until("the job gets over the outage", || has_rows(fed - fed / 1000) || job.has_ended());
         }
+        if round == ROUNDS - 1 {
+            sandbox.await_healthy(&name);
+        }
         std::thread::sleep(Duration::from_millis(random.random_range(0..200)));
         assert!(!job.has_ended());
+        drop(job);
+        assert!(!sandbox.output(&format!("status {name} --check"), "").status.success());
     }
     sandbox.run(&format!("{run} --until-caught-up"));
     let mut letters = brokers.read(&format!("grete.{name}.1.dead-letters"), "%s");
@@ -93,7 +114,7 @@ fn all_once() -> String {
 }
 
 /// An output with the column `n`, and its one task.
-fn destination(mut config: Config, url: &str) -> (Rc<dyn Destination>, DeliveredOutput, DeliveryTask) {
+pub fn destination(mut config: Config, url: &str) -> (Rc<dyn Destination>, DeliveredOutput, DeliveryTask) {
     let name = grete_connector::locate(&mut config, url).unwrap();
     config.bind("output", &name);
     config.insert("streams.output.schema", "n BIGINT");

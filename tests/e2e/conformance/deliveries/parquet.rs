@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::lake::duckdb;
 use super::{ORDERS, all_once, fence_a_predecessor, suffer};
 use crate::support::kafka::output;
-use crate::support::sandbox::{GRETE, Sandbox, example, until};
+use crate::support::sandbox::{GRETE, Sandbox, example, sorted, until};
 
 fn values(lines: &str) -> Vec<Value> {
     lines.lines().map(|line| line.parse().unwrap()).collect()
@@ -169,6 +169,26 @@ fn files_of_other_writers_are_read_by_row_group_with_their_folders() {
 }
 
 #[test]
+fn files_of_spark_and_hive_are_read() {
+    const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/spark");
+    let sandbox = Sandbox::new(GRETE);
+    std::os::unix::fs::symlink(FIXTURES, sandbox.path("spark")).unwrap();
+    let rows = [
+        r#"{"shop":"a/b","id":1,"soldAt":"2024-02-29T23:59:59.123456Z","day":"1969-12-31","price":-12.34,"wide":12345678901234567890.123456789,"note":"é","photo":"AP8=","counts":[1,null],"visits":{"k":[{"at":"1901-01-01T00:00:00.000001Z"}]}}"#,
+        r#"{"shop":null,"id":2,"soldAt":null,"day":null,"price":null,"wide":null,"note":null,"photo":null,"counts":[],"visits":null}"#,
+    ];
+    for writer in ["modern", "legacy", "hive"] {
+        assert_eq!(sorted(&sandbox.run(&format!("run copy --input spark/{writer}"))), rows, "{writer}");
+    }
+    let old = [
+        json!({"at": "0001-01-01T00:00:00Z", "day": "0001-01-01"}),
+        json!({"at": "1500-01-02T03:04:05.000006Z", "day": "1582-10-04"}),
+        json!({"at": "1582-10-15T00:00:00Z", "day": "1582-10-15"}),
+    ];
+    assert_eq!(values(&sandbox.run("run copy --input spark/julian")), old);
+}
+
+#[test]
 #[ignore = "needs DuckDB"]
 fn only_the_columns_of_the_type_are_read() {
     let sandbox = Sandbox::new(example("trials"));
@@ -263,10 +283,50 @@ fn kills_pauses_and_a_predecessor_lose_and_repeat_nothing() {
         "job.properties",
         "streams.output.schema=key INT, n BIGINT\nstreams.output.partition.by=key\nsystems.files.roll.ms=50\n",
     );
-    suffer(&sandbox, "out.parquet --config-path job.properties", || (), |rows| count(&sandbox, "out.parquet") >= rows);
+    suffer(&sandbox, "out.parquet --config-path job.properties", None, |rows| count(&sandbox, "out.parquet") >= rows);
     assert_eq!(
         duckdb(&sandbox, "SELECT count(*), count(DISTINCT n), sum(n) FROM 'out.parquet/**/*.parquet'"),
         all_once()
     );
     assert_eq!(files(&sandbox, "out.parquet/.grete/*/*").len(), 2);
+}
+
+mod long {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    #[ignore = "needs DuckDB"]
+    fn a_thousand_open_folders_take_no_more_memory_for_more_rows() {
+        const ROW_BYTES: u64 = 4000;
+        let sandbox = Sandbox::new(GRETE);
+        let settings = "streams.output.schema=shop INT, note STRING\nstreams.output.partition.by=shop\n\
+                        systems.files.roll.ms=3600000\n";
+        sandbox.write("job.properties", settings);
+        let peak = |rows: u64| {
+            let mut file = std::io::BufWriter::new(std::fs::File::create(sandbox.path("in")).unwrap());
+            let note = "x".repeat(ROW_BYTES as usize);
+            (0..rows).for_each(|n| writeln!(file, r#"{{"shop":{},"note":"{n}{note}"}}"#, n % 1000).unwrap());
+            drop(file);
+            let folder = format!("{rows}.parquet");
+            let mut job = sandbox.start(&format!("run copy --config-path job.properties --input in --output {folder}"));
+            let mut peak = 0;
+            while !job.has_ended() {
+                let status = std::fs::read_to_string(format!("/proc/{}/status", job.child.id())).unwrap_or_default();
+                let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+                peak = line.map_or(peak, |kibibytes| kibibytes.trim().parse::<u64>().unwrap() << 10);
+                std::thread::sleep(std::time::Duration::from_millis(20));
+            }
+            assert!(job.wait().success());
+            assert_eq!(
+                (files(&sandbox, &format!("{folder}/*/*.parquet")).len(), count(&sandbox, &folder)),
+                (1000, rows)
+            );
+            println!("{} MiB of rows took {} MiB", (rows * ROW_BYTES) >> 20, peak >> 20);
+            peak
+        };
+        let few = peak(15_000);
+        assert!(few > 0 && peak(90_000) < few + 75_000 * ROW_BYTES / 4);
+    }
 }

@@ -9,7 +9,8 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::database::{Database, PASSWORD};
-use super::{ORDERS, all_once, destination, fence_a_predecessor, suffer};
+use super::{AWAY, ORDERS, all_once, destination, fence_a_predecessor, suffer};
+use crate::support::health::SHORT_MEMORY;
 use crate::support::sandbox::{GRETE, Running, Sandbox, example, sorted, until};
 use crate::support::streams::seed;
 
@@ -123,12 +124,8 @@ fn plan_checks_the_login_the_table_and_the_privileges() {
 fn kills_pauses_and_crashes_of_the_database_lose_and_repeat_nothing() {
     let database = Database::start();
     database.own("CREATE TABLE rows (place serial, key int, n bigint)");
-    let restart = || {
-        database.crash();
-        database.up();
-    };
     let has_rows = |count| database.sql("SELECT count(*) FROM rows").parse::<u64>().unwrap() >= count;
-    suffer(&Sandbox::new(GRETE), &database.url("rows"), restart, has_rows);
+    suffer(&Sandbox::new(GRETE), &database.url("rows"), Some(&database), has_rows);
     assert_eq!(database.sql("SELECT count(*), count(DISTINCT n), sum(n) FROM rows"), all_once());
     let overtaken =
         "SELECT count(*) FROM (SELECT n < lag(n) OVER (PARTITION BY key ORDER BY place) AS is FROM rows) r WHERE r.is";
@@ -157,13 +154,15 @@ fn a_job_waits_for_its_database_and_says_so_and_a_predecessor_cannot_write() {
 
     sandbox.feed("produce embedded:rows", "{\"n\":1}\n");
     let url = format!("postgresql://grete@{}/shop/rows", database.address());
-    let mut job = sandbox.start(&format!("run copy --name waits --input embedded:rows --output {url}"));
+    let mut job =
+        sandbox.start(&format!("run copy --name waits --input embedded:rows --output {url} --config {SHORT_MEMORY}"));
     until("the row arrives", || database.sql("SELECT * FROM rows") == "1");
     database.crash();
     sandbox.feed("produce embedded:rows", "{\"n\":2}\n");
-    until("status names the database", || sandbox.status("waits").to_string().contains("waiting for PostgreSQL at"));
+    assert!(sandbox.await_diagnosis("waits", AWAY).to_string().contains("waiting for PostgreSQL at"));
     database.up();
     until("the next row arrives", || database.sql("SELECT * FROM rows ORDER BY n") == "1\n2");
+    sandbox.await_healthy("waits");
     job.interrupt();
     assert!(!job.said().contains(PASSWORD));
 }

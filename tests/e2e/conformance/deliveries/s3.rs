@@ -4,8 +4,18 @@ use std::cell::RefCell;
 
 use super::lake::{SECRET, Store, duckdb};
 use super::parquet::count;
-use super::{all_once, fence_a_predecessor, suffer};
+use super::{AWAY, Server, all_once, fence_a_predecessor, suffer};
 use crate::support::sandbox::{GRETE, sorted, until};
+
+impl Server for RefCell<Store> {
+    fn crash(&self) {
+        self.borrow_mut().crash();
+    }
+
+    fn up(&self) {
+        self.borrow_mut().up();
+    }
+}
 
 #[test]
 #[ignore = "needs MinIO, DuckDB and Kafka"]
@@ -17,15 +27,11 @@ fn kills_pauses_crashes_of_the_store_and_a_predecessor_lose_and_repeat_nothing()
     assert_eq!(duckdb(&sandbox, "SELECT n FROM 'fenced.parquet/*.parquet' ORDER BY n"), "0\n1");
 
     sandbox.write("job.properties", "streams.output.schema=key INT, n BIGINT\nsystems.s3.roll.ms=50\n");
-    let restart = || {
-        store.borrow_mut().crash();
-        store.borrow_mut().up();
-    };
     let has_rows = |rows| {
         store.borrow().download("out.parquet", &sandbox.path(""));
         count(&sandbox, "out.parquet") >= rows
     };
-    suffer(&sandbox, "s3a://lake/out.parquet --config-path job.properties", restart, has_rows);
+    suffer(&sandbox, "s3a://lake/out.parquet --config-path job.properties", Some(&store), has_rows);
     std::fs::remove_dir_all(sandbox.path("out.parquet")).unwrap();
     assert!(has_rows(1));
     assert_eq!(duckdb(&sandbox, "SELECT count(*), count(DISTINCT n), sum(n) FROM 'out.parquet/*.parquet'"), all_once());
@@ -75,10 +81,11 @@ fn a_folder_is_watched_through_an_outage_and_mistakes_are_named() {
     let mut job = sandbox.start("run copy --name watch --input s3://lake/in --config streams.input.watch=true");
     until("the first object is read", || job.said().contains("first"));
     store.crash();
-    until("status names the store", || sandbox.status("watch").to_string().contains("waiting for S3 at"));
+    assert!(sandbox.await_diagnosis("watch", AWAY).to_string().contains("waiting for S3 at"));
     store.up();
     store.call("PUT", "/in/day=2/b", b"second\n");
     until("the second object is read", || job.said().contains("second"));
+    sandbox.await_healthy("watch");
     job.interrupt();
     assert!(job.said().matches("first").count() == 1 && !job.said().contains(SECRET));
 
