@@ -39,7 +39,13 @@ type Case = (String, Vec<String>);
 
 fn cases(suites: &[&str]) -> Vec<Case> {
     let recorded = suites.iter().flat_map(|suite| answers(&read(&format!("answers/{suite}.txt"))));
-    recorded.filter_map(|(query, answer)| Some((query, answer?.rows))).collect()
+    // A query of `VALUES` alone reads nothing from Kafka, and ends at once.
+    let names = ["v", "clicks", "shows", "buys", "orders", "customers", "person", "auction", "bid"];
+    let reads_a_table = |query: &str| query.split([' ', ',', ')']).any(|word| names.contains(&word));
+    recorded
+        .filter(|(query, _)| reads_a_table(query))
+        .filter_map(|(query, answer)| Some((query, answer?.rows)))
+        .collect()
 }
 
 /// The tables in topics that start with a prefix.
@@ -134,6 +140,15 @@ impl<'a> Job<'a> {
     }
 }
 
+/// Containers would outlive their AM.
+impl Drop for Job<'_> {
+    fn drop(&mut self) {
+        if !self.running.has_ended() {
+            self.kill();
+        }
+    }
+}
+
 fn mistakes(cases: &[Case], random: &mut StdRng) -> Vec<String> {
     let kafka = Brokers::shared();
     let prefix = unique("tables");
@@ -171,7 +186,11 @@ fn mistakes(cases: &[Case], random: &mut StdRng) -> Vec<String> {
 
 fn agree(cases: &[Case]) {
     let mut random = StdRng::seed_from_u64(seed());
-    let wrong = Vec::from_iter(cases.chunks(JOBS_AT_ONCE).flat_map(|batch| mistakes(batch, &mut random)));
+    let mut wrong = Vec::new();
+    for (number, batch) in cases.chunks(JOBS_AT_ONCE).enumerate() {
+        wrong.extend(mistakes(batch, &mut random));
+        println!("{} of the first {} differ", wrong.len(), number * JOBS_AT_ONCE + batch.len());
+    }
     assert!(wrong.is_empty(), "{} of {} differ:\n{}", wrong.len(), cases.len(), wrong.join("\n"));
 }
 
