@@ -4,6 +4,7 @@
 
 mod coordinator_log;
 mod exits;
+mod handle;
 mod launch_context;
 mod liveness;
 pub mod local;
@@ -17,9 +18,10 @@ mod web;
 pub mod yarn;
 
 pub use coordinator_log::{already_running, live_run, preview, recorded_model, stopped_job};
+pub use handle::Handle;
 pub use launch_context::LaunchContext;
 pub use liveness::process_exists;
-pub use master::{Ending, Handle, check_config};
+pub use master::{Ending, check_config};
 
 /// What to do about a binary that a node cannot execute.
 pub const WRONG_BINARY_REMEDY: &str =

@@ -16,9 +16,10 @@ use tokio::io::AsyncReadExt;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
+use crate::handle::Handle;
 use crate::launch_context::{CONTEXT_FILE, LaunchContext, container_environment};
 use crate::machine::{Exit, News, Request};
-use crate::master::{Cluster, Ending, Handle, Master};
+use crate::master::{Cluster, Ending, Master};
 use crate::state_dir::state_dir;
 
 /// How much of a dead process's stderr explains its death.

@@ -1,12 +1,11 @@
 //! Finds the runs that were started earlier: this user's local ones, and those on the configured cluster.
 
-use grete_control::Secret;
 use grete_core::{Error, JobId, Result};
 use grete_hadoop::{Application, ResourceManager, Site};
 
 use crate::local::NeighbourJob;
-use crate::yarn::{self, YarnJob};
-use crate::{JobRunner, JobStatus, StreamJob, registry};
+use crate::yarn::{self, YarnJob, cluster};
+use crate::{JobStatus, StreamJob};
 
 /// Every known run, oldest first, without asking any AM.
 pub async fn list_jobs() -> Result<Vec<JobStatus>> {
@@ -49,11 +48,6 @@ async fn candidates(site: &Site, name: &str) -> Result<Vec<Application>> {
     Ok(named)
 }
 
-fn cluster() -> Result<Option<Site>> {
-    let exists = Site::directory().is_some_and(|directory| directory.join("yarn-site.xml").is_file());
-    exists.then(yarn::site).transpose()
-}
-
 fn choose<T>(name: &str, runs: Vec<T>, summary: impl Fn(&T) -> JobStatus) -> Result<Option<T>> {
     let mut runs: Vec<_> = runs.into_iter().map(|run| (summary(&run), run)).collect();
     runs.retain(|(status, _)| status.is_named(name));
@@ -75,15 +69,4 @@ pub(crate) async fn refuse_running_samza(job: &JobId) -> Result<()> {
             .remedy(format!("end it with `yarn application -kill {}`", running.id))),
         None => Ok(()),
     }
-}
-
-/// The secret with which a new run will stop the one that it replaces.
-pub(crate) async fn predecessor_secret(runner: &JobRunner) -> Result<Option<Secret>> {
-    let Some(run) = &runner.predecessor else { return Ok(None) };
-    let secret = match (registry::get(&run.id), cluster()?) {
-        (None, Some(site)) => yarn::staged_secret(&site, &run.id).await,
-        (entry, _) => entry.map(|entry| entry.secret),
-    };
-    let unknown = || Error::permanent(format!("the job is running {run}, and you do not have that run's secret"));
-    secret.map(Some).ok_or_else(|| unknown().remedy("replace it as the user who submitted it, or stop it first"))
 }

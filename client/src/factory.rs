@@ -1,7 +1,9 @@
-//! Finds out what is to run a job.
+//! Finds the factory that is to run a job, and hands the job to it.
 
 use futures_util::future::LocalBoxFuture;
+use grete_connector::Systems;
 use grete_connector::provider::Provider;
+use grete_connector::system::Patience;
 use grete_core::{Config, Error, Result, inventory, setting};
 use grete_hadoop::Site;
 
@@ -38,13 +40,37 @@ impl Provider for StreamJobFactory {
     }
 }
 
+impl JobRunner {
+    /// Starts it on this machine: on threads, unless its config names another local factory.
+    pub async fn run_here(mut self) -> Result<Box<dyn StreamJob>> {
+        let class = self.config.optional(&FACTORY_CLASS)?;
+        if !class.map(|class| named(&class)).transpose()?.is_some_and(|factory| factory.is_local) {
+            self.config.set(&FACTORY_CLASS, "thread");
+        }
+        self.submit().await
+    }
+
+    /// Starts it with the factory that its config asks for.
+    pub async fn submit(mut self) -> Result<Box<dyn StreamJob>> {
+        grete_am::check_config(&self.config)?;
+        // The AM decides this for good; looking now only spares the wait for one.
+        self.predecessor = grete_am::live_run(&self.plan, &Systems::new(&self.config, Patience::Brief)).await?;
+        if let Some(run) = self.predecessor.as_ref().filter(|_| !self.replaces) {
+            return Err(grete_am::already_running(&self.plan, run));
+        }
+        let mut job = make_job(self).await?;
+        job.submit().await?;
+        Ok(job)
+    }
+}
+
 fn factories() -> Vec<&'static StreamJobFactory> {
     let mut factories = StreamJobFactory::all();
     factories.sort_by_key(|factory| factory.rank);
     factories
 }
 
-pub(crate) fn named(class: &str) -> Result<&'static StreamJobFactory> {
+fn named(class: &str) -> Result<&'static StreamJobFactory> {
     StreamJobFactory::named(class)
         .ok_or_else(|| StreamJobFactory::unknown(format!("there is no job factory {class}"), &FACTORY_CLASS.key()))
 }
@@ -68,7 +94,7 @@ pub fn is_for_yarn(config: &Config) -> Result<bool> {
 }
 
 /// The job of the factory that the config names, or else of the first that accepts its framework and can serve.
-pub(crate) async fn make_job(runner: JobRunner) -> Result<Box<dyn StreamJob>> {
+async fn make_job(runner: JobRunner) -> Result<Box<dyn StreamJob>> {
     if let Some(class) = runner.config.optional(&FACTORY_CLASS)? {
         return (named(&class)?.job)(runner).await;
     }

@@ -10,8 +10,8 @@ use grete_core::{Error, Result, inventory, now_ms};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::directory::predecessor_secret;
 use crate::registry::{self, Entry};
+use crate::yarn::predecessor_secret;
 use crate::{JobRunner, JobStatus, Standing, StreamJob, StreamJobFactory};
 
 /// How many of the local runs that have ended are remembered.

@@ -1,15 +1,12 @@
-//! Hands a job to its factory.
+//! What a factory is given.
 
 use std::sync::Arc;
 
-use grete_connector::Systems;
-use grete_connector::system::Patience;
 use grete_control::coordinator::Run;
-use grete_core::{Config, Result};
+use grete_core::Config;
 use grete_plan::Plan;
 
-use crate::factory::{self, FACTORY_CLASS};
-use crate::{RunContainer, StreamJob};
+use crate::RunContainer;
 
 /// A job that is about to be submitted.
 #[derive(Clone)]
@@ -22,7 +19,7 @@ pub struct JobRunner {
     pub container: RunContainer,
     /// The run that it is to take over from.
     pub predecessor: Option<Run>,
-    replaces: bool,
+    pub(crate) replaces: bool,
 }
 
 impl JobRunner {
@@ -35,27 +32,5 @@ impl JobRunner {
     #[must_use]
     pub fn replacing(self, replaces: bool) -> Self {
         Self { replaces, ..self }
-    }
-
-    /// Starts it on this machine: on threads, unless its config names another local factory.
-    pub async fn run_here(mut self) -> Result<Box<dyn StreamJob>> {
-        let class = self.config.optional(&FACTORY_CLASS)?;
-        if !class.map(|class| factory::named(&class)).transpose()?.is_some_and(|factory| factory.is_local) {
-            self.config.set(&FACTORY_CLASS, "thread");
-        }
-        self.submit().await
-    }
-
-    /// Starts it with the factory that its config asks for.
-    pub async fn submit(mut self) -> Result<Box<dyn StreamJob>> {
-        grete_am::check_config(&self.config)?;
-        // The AM decides this for good; looking now only spares the wait for one.
-        self.predecessor = grete_am::live_run(&self.plan, &Systems::new(&self.config, Patience::Brief)).await?;
-        if let Some(run) = self.predecessor.as_ref().filter(|_| !self.replaces) {
-            return Err(grete_am::already_running(&self.plan, run));
-        }
-        let mut job = factory::make_job(self).await?;
-        job.submit().await?;
-        Ok(job)
     }
 }

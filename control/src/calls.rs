@@ -1,16 +1,14 @@
 //! What containers and commands say to the AM.
 
-use std::fmt::{self, Display};
-use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
+use grete_core::query::{Findings, StateQuery};
 use grete_core::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::messages::{Orders, Stall, WorkerReport};
-use crate::{Endpoint, PendingQuery, Status, Usage};
+use crate::messages::{AllocationId, Orders, Stall, WorkerReport};
+use crate::{PendingQuery, QueryAnswer, Status, Usage};
 
 /// The longest that the AM holds a heartbeat before it answers that nothing has changed.
 pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
@@ -21,49 +19,6 @@ pub trait Call: Serialize + DeserializeOwned {
     const PATH: &'static str;
     /// What comes back.
     type Answer: Serialize + DeserializeOwned;
-}
-
-/// Names what a container runs in: a YARN container, a process or a thread.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct AllocationId(pub Arc<str>);
-
-impl AllocationId {
-    /// The allocation of that name.
-    pub fn new(name: impl Display) -> Self {
-        Self(name.to_string().into())
-    }
-}
-
-impl Display for AllocationId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-/// What a container is started with, besides the config.
-#[derive(Clone, Debug)]
-pub struct Identity {
-    /// Its run.
-    pub run: String,
-    /// Its name.
-    pub allocation: AllocationId,
-    /// Its AM.
-    pub master: Endpoint,
-    /// What it runs in.
-    pub hosting: Hosting,
-    /// Where the job keeps local state on this host.
-    pub state_dir: PathBuf,
-}
-
-/// What a container runs in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hosting {
-    /// A thread of the AM's process, to which signals belong.
-    Thread,
-    /// A child of the AM's process, which ends with it.
-    Process,
-    /// An allocation, which outlives an AM.
-    Yarn,
 }
 
 /// How a run that did not fail has ended.
@@ -145,4 +100,14 @@ pub const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 impl Call for Command {
     const PATH: &'static str = "/command";
     type Answer = Result<()>;
+}
+
+impl Call for StateQuery {
+    const PATH: &'static str = "/state";
+    type Answer = Result<Findings>;
+}
+
+impl Call for QueryAnswer {
+    const PATH: &'static str = "/found";
+    type Answer = ();
 }

@@ -5,6 +5,7 @@ pub mod coordinator;
 mod diagnosis;
 pub mod discovery;
 mod endpoint;
+mod identity;
 mod lookup;
 pub mod messages;
 pub mod migration;
@@ -16,14 +17,13 @@ pub mod stored;
 pub mod streams;
 mod summary;
 
-pub use calls::{
-    AllocationId, Call, Command, HEARTBEAT_INTERVAL, Heartbeat, Hosting, Identity, LONGEST_PAUSE, Outcome, Reply,
-    StatusQuery,
-};
+pub use calls::{Call, Command, HEARTBEAT_INTERVAL, Heartbeat, LONGEST_PAUSE, Outcome, Reply, StatusQuery};
 pub use diagnosis::{Diagnosis, Trouble};
 pub use endpoint::Endpoint;
+pub use identity::{Hosting, Identity};
 pub use lookup::{PendingQuery, QueryAnswer};
+pub use messages::AllocationId;
 pub use secret::Secret;
 pub use stages::{PartitionStatus, StageStatus};
-pub use status::{ContainerStatus, Counters, Departure, Happening, Role, State, Status, Usage};
-pub use summary::{Load, Totals};
+pub use status::{ContainerStatus, Departure, Happening, Role, State, Status, Usage};
+pub use summary::{Counters, Load, Totals};

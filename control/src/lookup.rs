@@ -4,13 +4,6 @@ use grete_core::Result;
 use grete_core::query::{Findings, StateQuery};
 use serde::{Deserialize, Serialize};
 
-use super::Call;
-
-impl Call for StateQuery {
-    const PATH: &'static str = "/state";
-    type Answer = Result<Findings>;
-}
-
 /// A query on its way to a container.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PendingQuery {
@@ -29,9 +22,4 @@ pub struct QueryAnswer {
     pub tasks: Vec<u32>,
     /// What they hold.
     pub findings: Result<Findings>,
-}
-
-impl Call for QueryAnswer {
-    const PATH: &'static str = "/found";
-    type Answer = ();
 }

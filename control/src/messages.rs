@@ -9,6 +9,7 @@ use grete_core::metrics::{CustomMetric, Latencies};
 use grete_core::{Error, Owner, StreamName, TaskId};
 use grete_plan::JobModel;
 use serde::{Deserialize, Serialize};
+use std::fmt;
 
 /// What a worker should be doing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -203,4 +204,21 @@ pub struct Stall {
     pub place: String,
     /// How long it has been running.
     pub duration: Duration,
+}
+
+/// Names what a container runs in: a YARN container, a process or a thread.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct AllocationId(pub Arc<str>);
+
+impl AllocationId {
+    /// The allocation of that name.
+    pub fn new(name: impl fmt::Display) -> Self {
+        Self(name.to_string().into())
+    }
+}
+
+impl fmt::Display for AllocationId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
 }

@@ -1,19 +1,16 @@
 //! The AM's view of its job.
 
-use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::sync::Arc;
 use std::time::Duration;
 
 use grete_core::Error;
+use grete_core::metrics::CustomMetric;
 use grete_plan::JobModel;
 use serde::{Deserialize, Serialize};
 
-use super::{AllocationId, Load, Trouble};
-use crate::messages::{Stall, WorkerReport};
-
-/// By name, what a job has counted.
-pub type Counters = BTreeMap<String, u64>;
+use super::{AllocationId, Counters, Load, Trouble};
+use crate::messages::{Phase, Stall, WorkerReport};
 
 /// How a job is doing. Its times count from the start of its AM.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -173,5 +170,33 @@ impl Display for Departure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "container {} ({} on {})", self.seat, self.allocation, self.host)?;
         self.cause.iter().try_for_each(|cause| write!(f, ": {cause}"))
+    }
+}
+
+impl Status {
+    /// The reports of all workers.
+    pub fn workers(&self) -> impl Iterator<Item = &WorkerReport> + Clone {
+        self.containers.iter().flat_map(|container| &container.workers)
+    }
+
+    /// How many tasks are running or have finished.
+    pub fn running_tasks(&self) -> usize {
+        let tasks = self.workers().flat_map(|worker| &worker.tasks);
+        tasks.filter(|task| matches!(task.phase, Phase::Running | Phase::Finished)).count()
+    }
+
+    /// The work of the whole job. Its counts include containers that have ended, and its lag is known only while all
+    /// tasks run.
+    pub fn load(&self) -> Load {
+        let mut load = self.departed.clone().with(self.workers());
+        load.lag = load.lag.filter(|_| self.running_tasks() >= self.model.tasks().count());
+        load.custom.retain(|_, metric| !matches!(metric, CustomMetric::Counter(_)));
+        load.custom.extend(self.counters.iter().map(|(name, count)| (name.clone(), CustomMetric::Counter(*count))));
+        load
+    }
+
+    /// The latest containers to have ended without being told to, oldest first.
+    pub fn failed(&self) -> impl DoubleEndedIterator<Item = &Departure> {
+        self.departures.iter().filter(|departure| departure.cause.is_some())
     }
 }

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use grete_core::metrics::{CustomMetric, Latencies};
 use serde::{Deserialize, Serialize};
 
-use super::{Counters, Departure, Status};
-use crate::messages::{Phase, TaskReport, WorkerReport};
+use crate::messages::{TaskReport, WorkerReport};
 
 /// What became of a run's records, over all its stages. It includes work that a crash undid.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,7 +68,7 @@ impl Load {
         Self::default().with(reports)
     }
 
-    fn with<'a>(self, reports: impl IntoIterator<Item = &'a WorkerReport>) -> Self {
+    pub(crate) fn with<'a>(self, reports: impl IntoIterator<Item = &'a WorkerReport>) -> Self {
         let mut load = self;
         for (count, report) in (1..).zip(reports) {
             load.count(report);
@@ -122,30 +121,5 @@ impl WorkerReport {
     }
 }
 
-impl Status {
-    /// The reports of all workers.
-    pub fn workers(&self) -> impl Iterator<Item = &WorkerReport> + Clone {
-        self.containers.iter().flat_map(|container| &container.workers)
-    }
-
-    /// How many tasks are running or have finished.
-    pub fn running_tasks(&self) -> usize {
-        let tasks = self.workers().flat_map(|worker| &worker.tasks);
-        tasks.filter(|task| matches!(task.phase, Phase::Running | Phase::Finished)).count()
-    }
-
-    /// The work of the whole job. Its counts include containers that have ended, and its lag is known only while all
-    /// tasks run.
-    pub fn load(&self) -> Load {
-        let mut load = self.departed.clone().with(self.workers());
-        load.lag = load.lag.filter(|_| self.running_tasks() >= self.model.tasks().count());
-        load.custom.retain(|_, metric| !matches!(metric, CustomMetric::Counter(_)));
-        load.custom.extend(self.counters.iter().map(|(name, count)| (name.clone(), CustomMetric::Counter(*count))));
-        load
-    }
-
-    /// The latest containers to have ended without being told to, oldest first.
-    pub fn failed(&self) -> impl DoubleEndedIterator<Item = &Departure> {
-        self.departures.iter().filter(|departure| departure.cause.is_some())
-    }
-}
+/// By name, what a job has counted.
+pub type Counters = BTreeMap<String, u64>;

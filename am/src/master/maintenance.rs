@@ -15,8 +15,8 @@ use grete_plan::{JobModel, Plan};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::Handle;
 use crate::coordinator_log::{Claim, CoordinatorLog, fence};
+use crate::handle::Handle;
 use crate::liveness::RENEWAL;
 use crate::machine::{Ends, Event, Write};
 

@@ -1,6 +1,5 @@
 //! What the three drivers share: connects the state machine to the server, the job's streams and a cluster.
 
-mod handle;
 mod lookups;
 mod maintenance;
 
@@ -21,10 +20,9 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 
 use crate::coordinator_log::{Claim, CoordinatorLog};
+use crate::handle::{Handle, Inbox, Message};
 use crate::machine::{Action, Event, Machine, Policy, Request, Time};
 use crate::web::{Subject, Viewers};
-use handle::Message;
-pub use handle::{Handle, Inbox};
 use lookups::Queries;
 use maintenance::LogRequest;
 

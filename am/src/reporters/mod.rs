@@ -11,7 +11,7 @@ use grete_control::reporter::{Report, Reporter, ReporterProvider, reporters};
 use grete_core::{Config, Result, inventory};
 use grete_plan::Plan;
 
-use crate::master::Handle;
+use crate::handle::Handle;
 
 pub async fn keep_reporting(plan: &Plan, config: &Config, run: &str, master: &Handle) -> Result<Infallible> {
     // Systems of their own, so that an outage of the metrics' cluster is not taken for the job's.

@@ -9,7 +9,7 @@ use axum::{Json, Router};
 use grete_control::{Call, Command, Heartbeat, QueryAnswer, StatusQuery};
 use grete_core::query::StateQuery;
 
-use crate::master::Handle;
+use crate::handle::Handle;
 
 /// Enough for the heartbeat of a container with 50,000 tasks.
 const MAX_BODY_BYTES: usize = 16 << 20;

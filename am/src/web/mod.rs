@@ -31,7 +31,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use crate::master::Handle;
+use crate::handle::Handle;
 use sample::Sample;
 pub use sample::Samples;
 pub use viewers::Viewers;

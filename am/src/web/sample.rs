@@ -13,7 +13,8 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::Subject;
-use crate::master::{Ending, Handle};
+use crate::handle::Handle;
+use crate::master::Ending;
 
 pub const INTERVAL: Duration = Duration::from_secs(2);
 const POINTS: usize = 300;

@@ -16,9 +16,10 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::tokens::FreshTokens;
+use crate::handle::Handle;
 use crate::launch_context::{LaunchContext, container_environment};
 use crate::machine::{Event, Exit, News, Request};
-use crate::master::{Cluster, Ending, Handle};
+use crate::master::{Cluster, Ending};
 
 setting! {
     POLL_INTERVAL: Duration = ["yarn.am.poll.interval.ms"], default "1000";

@@ -13,8 +13,9 @@ use grete_hadoop::{Registration, Scheduler, Site};
 use grete_plan::Plan;
 use tokio::net::TcpListener;
 
+use crate::handle::Handle;
 use crate::launch_context::{LaunchContext, own_allocation, variable};
-use crate::master::{Cluster, Handle, Master};
+use crate::master::{Cluster, Master};
 use cluster::YarnCluster;
 pub use cluster::container_size;
 pub use diagnostics::ending_from;

@@ -13,12 +13,11 @@ use grete_core::settings::{CONTAINER_CORES, CONTAINER_MEMORY_MB};
 use grete_core::{Error, Result, inventory, setting};
 use grete_hadoop::{Application, ResourceManager, Resources, Site, Submission};
 
-use crate::directory::predecessor_secret;
-use crate::{JobRunner, StreamJob, StreamJobFactory};
+use crate::{JobRunner, StreamJob, StreamJobFactory, registry};
 pub use job::{YarnJob, summary};
 pub use logs::{LogFile, YarnLogs};
 pub use resources::{RESOURCE_KIND, RESOURCE_PATH, ResourceKind};
-pub use staging::staged_secret;
+use staging::staged_secret;
 
 setting! {
     /// Where the nodes fetch the package from, or a local path to upload it from.
@@ -105,4 +104,21 @@ fn explain(error: grete_hadoop::Error) -> Error {
         }
         _ => Error::permanent(error),
     }
+}
+
+/// The cluster that the environment names, if it names one.
+pub fn cluster() -> Result<Option<Site>> {
+    let exists = Site::directory().is_some_and(|directory| directory.join("yarn-site.xml").is_file());
+    exists.then(site).transpose()
+}
+
+/// The secret with which a new run will stop the one that it replaces.
+pub async fn predecessor_secret(runner: &JobRunner) -> Result<Option<Secret>> {
+    let Some(run) = &runner.predecessor else { return Ok(None) };
+    let secret = match (registry::get(&run.id), cluster()?) {
+        (None, Some(site)) => staged_secret(&site, &run.id).await,
+        (entry, _) => entry.map(|entry| entry.secret),
+    };
+    let unknown = || Error::permanent(format!("the job is running {run}, and you do not have that run's secret"));
+    secret.map(Some).ok_or_else(|| unknown().remedy("replace it as the user who submitted it, or stop it first"))
 }

@@ -6,7 +6,8 @@ use grete_core::config::Value;
 
 use crate::compression::Codec;
 use crate::read::fetched::{CHUNK_BYTES, Fetched};
-use crate::security::{jaas, jks};
+use crate::security::jaas;
+use crate::security::stores::jks;
 
 /// A batch as a broker stores it, compressed with the codec of that number.
 pub fn stored(batch: OutBatch, codec: u16) -> Option<Bytes> {

@@ -7,14 +7,14 @@ mod admin;
 mod cluster;
 mod compression;
 mod coordinator;
+mod dial;
 mod format;
 #[doc(hidden)]
 pub mod fuzzing;
-mod limits;
-mod metadata;
 mod net;
 mod offsets;
 mod read;
+mod reading;
 mod retention;
 mod retry;
 mod security;
@@ -35,7 +35,7 @@ use grete_core::config::Value;
 use grete_core::{Config, Error, Result, Split, inventory};
 
 use crate::admin::Order;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, limits, metadata};
 use crate::coordinator::Coordinator;
 use crate::net::Address;
 use crate::read::KafkaReader;
@@ -154,7 +154,7 @@ impl Sink for Kafka {
         let mut expiring = Vec::new();
         for StreamSpec { name, partitions, .. } in outputs.iter().map(|output| &output.stream) {
             if created.contains(&name.as_str())
-                && retention::age_limit(&self.cluster.visible_settings(name).await).is_some()
+                && limits::age_limit(&self.cluster.visible_settings(name).await).is_some()
             {
                 expiring.extend(Split::all(name, *partitions));
             }

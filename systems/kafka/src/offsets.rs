@@ -10,8 +10,8 @@ use kafka_protocol::messages::offset_commit_request::{OffsetCommitRequestPartiti
 use kafka_protocol::messages::{DeleteRecordsRequest, ListOffsetsRequest, OffsetCommitRequest};
 
 use crate::cluster::Cluster;
+use crate::cluster::metadata::{by_topic, split_of};
 use crate::coordinator::Coordinator;
-use crate::metadata::{by_topic, split_of};
 use crate::net::{Connection, check, text};
 
 const NEWEST: i64 = -1;

@@ -5,7 +5,6 @@
 
 use std::collections::BTreeSet;
 
-use grete_connector::system::StreamSettings;
 use grete_core::{Error, Result, Split, now_ms};
 
 use crate::cluster::Cluster;
@@ -13,13 +12,6 @@ use crate::cluster::Cluster;
 /// What a copy of a topic takes over from it.
 pub const INHERITED: [&str; 5] =
     ["cleanup.policy", "retention.ms", "retention.bytes", "delete.retention.ms", "max.message.bytes"];
-
-/// The age in milliseconds at which a topic's records expire, if that goes by the times that their writer gave them.
-pub fn age_limit(settings: &StreamSettings) -> Option<i64> {
-    let deletes = settings.get("cleanup.policy")?.contains("delete");
-    let keeps_times = settings.get("message.timestamp.type").is_none_or(|kind| kind == "CreateTime");
-    settings.get("retention.ms")?.parse().ok().filter(|limit| *limit >= 0 && deletes && keeps_times)
-}
 
 /// What a writer knows of the recent records in one partition.
 #[derive(Default)]

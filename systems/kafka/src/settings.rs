@@ -4,12 +4,13 @@ use std::num::{NonZeroU32, NonZeroU64};
 use std::time::Duration;
 
 use grete_connector::system::{Patience, StreamSettings};
-use grete_core::config::{Setting, Value};
+use grete_core::config::Value;
 use grete_core::settings::{CONTAINER_CORES, CONTAINER_MEMORY_MB, JOB_ID, JOB_NAME};
 use grete_core::{Config, Error, Result, setting};
 
 use crate::compression::Codec;
 use crate::net::Address;
+use crate::reading::Reading;
 use crate::security::Security;
 
 const DEFAULT_PORT: u16 = 9092;
@@ -63,45 +64,9 @@ pub struct Settings {
     pub ignored: Vec<String>,
 }
 
-/// Reads one system's settings, and keeps track of those that nobody asked for.
-pub struct Reading<'a> {
-    system: &'a str,
-    pub config: &'a Config,
-    unread: Vec<String>,
-}
-
-impl Reading<'_> {
-    pub fn get<T: Value>(&mut self, setting: &Setting<T>) -> Result<T> {
-        self.config.get(&self.mark(setting))
-    }
-
-    pub fn optional<T: Value>(&mut self, setting: &Setting<T>) -> Result<Option<T>> {
-        self.config.optional(&self.mark(setting))
-    }
-
-    pub fn key<T>(&self, setting: &Setting<T>) -> String {
-        setting.of(self.system).key()
-    }
-
-    fn bytes(&mut self, setting: &Setting<NonZeroU32>) -> Result<i32> {
-        Ok(self.get(setting)?.get().min(128 << 20) as i32)
-    }
-
-    /// Producer and consumer share their connections, so of two values for one setting the second is ignored.
-    fn mark<T>(&mut self, setting: &Setting<T>) -> Setting<T> {
-        let setting = setting.of(self.system);
-        let used = setting.keys().find_map(|key| self.config.text(&key));
-        self.unread.retain(|key| self.config.text(key) != used || setting.keys().all(|own| own != *key));
-        setting
-    }
-}
-
 impl Settings {
     pub fn of(system: &str, config: &Config, patience: Patience) -> Result<Self> {
-        let prefixes = ["producer", "consumer"].map(|client| format!("systems.{system}.{client}."));
-        let keys =
-            config.iter().map(|(key, _)| key).filter(|key| prefixes.iter().any(|prefix| key.starts_with(prefix)));
-        let mut read = Reading { system, config, unread: keys.map(str::to_owned).collect() };
+        let mut read = Reading::new(system, config);
         let bootstrap = read.get(&BOOTSTRAP)?;
         if bootstrap.is_empty() {
             return Err(Error::config(format!("{} is empty", BOOTSTRAP.of(system).key())).remedy("set it to HOST:PORT"));

@@ -17,7 +17,7 @@ use super::streams::PATIENCE;
 pub const GRETE: &str = env!("CARGO_BIN_EXE_grete");
 
 /// A Cargo example's binary. `cargo test --test e2e` would leave it stale, so it is built here, unless
-/// `GRETE_EXAMPLES` names a folder that has it, such as that of a release build.
+/// `GRETE_EXAMPLES` names the folder of another build, such as `target/release`.
 pub fn example(name: &str) -> PathBuf {
     build("--example", name).join("examples").join(name)
 }
@@ -31,7 +31,7 @@ pub fn program(name: &str) -> PathBuf {
 fn build(kind: &str, name: &str) -> PathBuf {
     static BUILT: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if let Some(prebuilt) = std::env::var_os("GRETE_EXAMPLES") {
-        return Path::new(&prebuilt).join(name);
+        return prebuilt.into();
     }
     let mut built = BUILT.lock().unwrap();
     if built.insert(name.into()) {

@@ -18,7 +18,7 @@ use kafka_protocol::messages::{CreateTopicsRequest, IncrementalAlterConfigsReque
 use super::TOPIC_RESOURCE;
 use super::recipe::{self, Circumstances, Recipe};
 use crate::cluster::Cluster;
-use crate::metadata;
+use crate::cluster::metadata;
 use crate::net::{check, text};
 
 /// The brokers' own default is often one.

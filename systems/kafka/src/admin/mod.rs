@@ -15,8 +15,8 @@ use kafka_protocol::messages::{DeleteTopicsRequest, DescribeConfigsRequest};
 
 pub use self::create::Order;
 use crate::cluster::Cluster;
-use crate::limits::Limits;
-use crate::metadata;
+use crate::cluster::limits::Limits;
+use crate::cluster::metadata;
 use crate::net::{check, text};
 
 const TOPIC_RESOURCE: i8 = 2;

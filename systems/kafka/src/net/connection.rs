@@ -12,12 +12,10 @@ use grete_core::{Error, Result};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, StrBytes};
-use tokio::net::TcpStream;
 
+use super::certificates::explain;
 use super::wire::{Socket, Wire};
 use super::{Api, check, text};
-use crate::security::{self, Security, Tls};
-use crate::settings::Settings;
 
 /// What the network may add to the time that a broker is given for a request.
 const TRAVEL_TIME: Duration = Duration::from_secs(5);
@@ -45,41 +43,28 @@ pub struct Connection {
     outstanding: VecDeque<(i32, i16)>,
     last_id: i32,
     /// A while before its SASL session ends, a new connection takes its place and logs in anew.
-    retire_at: Option<Instant>,
+    pub retire_at: Option<Instant>,
 }
 
 impl Connection {
-    pub async fn open(address: &Address, settings: &Settings) -> Result<Self> {
-        let open = async {
-            let Security { tls, sasl } = &settings.security;
-            let connector = tls.as_ref().map(Tls::connector).transpose()?;
-            let socket =
-                TcpStream::connect((&*address.host, address.port)).await.map_err(|error| lost(address, error))?;
-            socket.set_nodelay(true)?;
-            let socket: Box<dyn Socket> = match connector {
-                Some(tls) => {
-                    Box::new(tls.connect(&address.host, socket).await.map_err(|error| broken(address, &error))?)
-                }
-                None => Box::new(socket),
-            };
-            let mut connection = Self {
-                address: address.clone(),
-                wire: Wire::new(socket, settings.request_timeout + TRAVEL_TIME),
-                retire_at: None,
-                client_id: text(&settings.client_id),
-                offered: ApiVersionsResponse::default(),
-                outstanding: VecDeque::new(),
-                last_id: 0,
-            };
-            connection.negotiate().await?;
-            if let Some(sasl) = sasl {
-                let (began, lifetime) = (Instant::now(), sasl.log_in(&mut connection).await?);
-                connection.retire_at = lifetime.and_then(|lifetime| began.checked_add(lifetime - lifetime / 5));
-            }
-            Ok(connection)
+    /// Agrees on versions with the broker at the other end of a socket.
+    pub async fn start(
+        address: &Address,
+        socket: Box<dyn Socket>,
+        client_id: &str,
+        request_timeout: Duration,
+    ) -> Result<Self> {
+        let mut connection = Self {
+            address: address.clone(),
+            wire: Wire::new(socket, request_timeout + TRAVEL_TIME),
+            retire_at: None,
+            client_id: text(client_id),
+            offered: ApiVersionsResponse::default(),
+            outstanding: VecDeque::new(),
+            last_id: 0,
         };
-        let late = |_| lost(address, format_args!("no answer for {:?}", settings.connect_timeout));
-        tokio::time::timeout(settings.connect_timeout, open).await.map_err(late)?
+        connection.negotiate().await?;
+        Ok(connection)
     }
 
     async fn negotiate(&mut self) -> Result<()> {
@@ -199,8 +184,8 @@ impl Connection {
     }
 }
 
-fn broken(address: &Address, error: &std::io::Error) -> Error {
-    match security::explain(error) {
+pub fn broken(address: &Address, error: &std::io::Error) -> Error {
+    match explain(error) {
         Some(remedy) => {
             Error::permanent(format!("TLS with the Kafka broker at {address} has failed: {error}")).remedy(remedy)
         }
@@ -208,7 +193,7 @@ fn broken(address: &Address, error: &std::io::Error) -> Error {
     }
 }
 
-fn lost(address: &Address, cause: impl Display) -> Error {
+pub fn lost(address: &Address, cause: impl Display) -> Error {
     Error::transient(format!("cannot reach the Kafka broker at {address}: {cause}"))
         .remedy("check the address, that the broker runs, and that security.protocol is what its listener expects")
 }

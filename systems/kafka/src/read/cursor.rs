@@ -8,11 +8,11 @@ use grete_connector::system::{Chunk, Position, Subscription};
 use grete_core::batch::Batch;
 use grete_core::{Result, ResultExt, Split};
 
-use super::blockage::Blockage;
-use super::fetch::Wanted;
 use super::fetched::{CHUNK_BYTES, Fetched};
 use super::pieces::Pieces;
-use crate::metadata::{Leader, Route, Topics};
+use super::wanted::Wanted;
+use crate::cluster::blockage::Blockage;
+use crate::cluster::metadata::{Leader, Route, Topics};
 
 /// What one subscription may hand out at a time. Its caller may keep that for long.
 #[derive(Clone, Copy)]

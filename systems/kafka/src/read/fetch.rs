@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use grete_connector::refusals;
-use grete_connector::system::{At, Subscription};
+use grete_connector::system::At;
 use grete_core::{Error, Result, ResultExt, Split};
 use kafka_protocol::ResponseError::{self, FetchSessionIdNotFound, FetchSessionTopicIdError, InvalidFetchSessionEpoch};
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic, ForgottenTopic};
@@ -14,26 +14,14 @@ use kafka_protocol::messages::{FetchRequest, OffsetForLeaderEpochRequest};
 
 use super::fetched::Fetched;
 use super::session::{Changes, Session};
+use super::wanted::Wanted;
+use crate::cluster::metadata::{Route, by_topic, split_of};
 use crate::cluster::{Cluster, Node};
-use crate::metadata::{Route, by_topic, split_of};
 use crate::net::{Connection, check};
 
 const READ_COMMITTED: i8 = 1;
 /// From this version on, a fetch itself notices truncation. The next names topics by id.
 const CHECKS_EPOCHS: i16 = 12;
-
-/// A partition to be fetched, for all subscriptions to it.
-pub struct Wanted {
-    pub split: Split,
-    pub route: Route,
-    pub offset: i64,
-    /// The epoch of the batch before that offset.
-    pub epoch: Option<i32>,
-    /// Whether this leader has not been fetched from yet.
-    pub new_leader: bool,
-    pub max_bytes: i32,
-    pub subscriptions: Vec<Subscription>,
-}
 
 /// A partition's batches, and the offset up to which it can be read. A throttled fetch brings neither, nor does
 /// one in a session where nothing has changed.

@@ -3,12 +3,12 @@
 //! The next fetch is sent before the last one's records are handed out, but its response stays in the socket until
 //! they all are. So the broker works while the caller does, and only one response is in memory.
 
-pub mod blockage;
 mod cursor;
 mod fetch;
 pub mod fetched;
 mod pieces;
 mod session;
+mod wanted;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
@@ -23,8 +23,9 @@ use grete_connector::system::{Chunk, Framing, Position, Reader, Subscription, as
 use grete_core::{Error, Result, Split};
 
 use self::cursor::{Cursor, Share};
-use self::fetch::{Answer, Fetch, Wanted};
+use self::fetch::{Answer, Fetch};
 use self::session::Session;
+use self::wanted::Wanted;
 use crate::cluster::{Cluster, Node};
 use crate::retry::Retry;
 

@@ -6,8 +6,8 @@ use std::collections::HashMap;
 
 use grete_core::Split;
 
-use super::fetch::Wanted;
-use crate::metadata::Route;
+use super::wanted::Wanted;
+use crate::cluster::metadata::Route;
 
 /// A broker has room for a limited number of sessions, and one saves little on fewer partitions than this.
 const LEAST_PARTITIONS: usize = 16;

@@ -3,11 +3,11 @@
 mod aws;
 mod gssapi;
 pub mod jaas;
-pub mod jks;
 mod oauth;
 mod sasl;
 mod scram;
-mod stores;
+pub mod stores;
+mod talk;
 mod tls;
 
 use std::path::{Path, PathBuf};
@@ -17,8 +17,8 @@ use grete_core::config::Setting;
 use grete_core::{Error, Result, choices, setting};
 
 pub use self::sasl::Sasl;
-pub use self::tls::{Tls, explain};
-use crate::settings::Reading;
+pub use self::tls::Tls;
+use crate::reading::Reading;
 
 setting! {
     /// How connections are protected.

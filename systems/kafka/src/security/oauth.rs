@@ -7,8 +7,8 @@ use grete_core::{Error, Result, setting};
 use url::Url;
 
 use super::jaas::Jaas;
-use super::sasl::Talk;
-use crate::settings::Reading;
+use super::talk::Talk;
+use crate::reading::Reading;
 
 setting! {
     ENDPOINT: String =

@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use grete_core::{Error, Result, choices, setting};
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
+use kafka_protocol::messages::SaslHandshakeRequest;
 
 use super::Shipped;
 use super::aws::Iam;
@@ -13,8 +11,9 @@ use super::gssapi::Kerberos;
 use super::jaas::Jaas;
 use super::oauth::OAuth;
 use super::scram::Scram;
-use crate::net::{Connection, check, text};
-use crate::settings::Reading;
+use super::talk::Talk;
+use crate::net::{Connection, text};
+use crate::reading::Reading;
 
 setting! {
     MECHANISM: Mechanism = ["systems.*.producer.sasl.mechanism", "systems.*.consumer.sasl.mechanism"], default "GSSAPI";
@@ -107,28 +106,5 @@ impl Sasl {
             Login::Iam(iam) => iam.log_in(&mut talk).await,
         }?;
         Ok(talk.lifetime)
-    }
-}
-
-/// The exchange of a mechanism's tokens.
-pub struct Talk<'a> {
-    pub connection: &'a mut Connection,
-    lifetime: Option<Duration>,
-}
-
-impl Talk<'_> {
-    pub async fn say(&mut self, token: impl Into<Bytes>) -> Result<Bytes> {
-        let answer = self.connection.call(&SaslAuthenticateRequest::default().with_auth_bytes(token.into())).await?;
-        if answer.error_code == ResponseError::SaslAuthenticationFailed.code() {
-            return Err(self.refusal(answer.error_message.as_deref().unwrap_or_default()));
-        }
-        check(answer.error_code, answer.error_message.as_deref(), "", "log us in")?;
-        self.lifetime = u64::try_from(answer.session_lifetime_ms).ok().filter(|ms| *ms > 0).map(Duration::from_millis);
-        Ok(answer.auth_bytes)
-    }
-
-    pub fn refusal(&self, why: &str) -> Error {
-        Error::permanent(format!("cannot log in to the Kafka broker at {}: {why}", self.connection.address()))
-            .remedy("check sasl.jaas.config and sasl.mechanism")
     }
 }

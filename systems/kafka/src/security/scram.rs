@@ -7,7 +7,7 @@ use grete_core::{Error, Result};
 use ring::rand::{SystemRandom, generate};
 use ring::{digest, hmac, pbkdf2};
 
-use super::sasl::Talk;
+use super::talk::Talk;
 
 /// Fewer would make the password easy to guess, and Kafka stores at most 16,384.
 const ITERATIONS: std::ops::RangeInclusive<u32> = 4096..=1 << 20;

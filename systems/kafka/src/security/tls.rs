@@ -9,14 +9,15 @@ use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use super::Shipped;
 use super::stores::Store;
-use crate::settings::Reading;
+use crate::net::is_wrong_name;
+use crate::reading::Reading;
 
 setting! {
     TRUST_PATH: PathBuf = ["systems.*.producer.ssl.truststore.location", "systems.*.consumer.ssl.truststore.location"];
@@ -150,31 +151,6 @@ impl Connector {
     pub async fn connect(&self, host: &str, socket: TcpStream) -> io::Result<TlsStream<TcpStream>> {
         self.0.connect(ServerName::try_from(host.to_owned()).map_err(io::Error::other)?, socket).await
     }
-}
-
-/// What to do about an error that comes of a certificate, and so will not pass.
-pub fn explain(error: &io::Error) -> Option<&'static str> {
-    use rustls::AlertDescription::*;
-    Some(match error.get_ref()?.downcast_ref()? {
-        wrong if is_wrong_name(wrong) => {
-            "connect by a name that the broker's certificate has among its subject alternative names"
-        }
-        rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
-            "set ssl.truststore.location to a store with the authority that signed the broker's certificate"
-        }
-        rustls::Error::InvalidCertificate(_) => {
-            "give the broker a current X.509 v3 certificate that is signed by an authority"
-        }
-        rustls::Error::AlertReceived(
-            BadCertificate | CertificateRequired | CertificateUnknown | CertificateExpired | UnknownCA,
-        ) => "set ssl.keystore.location to a key with a certificate that the broker trusts",
-        _ => return None,
-    })
-}
-
-fn is_wrong_name(error: &rustls::Error) -> bool {
-    use CertificateError::{NotValidForName, NotValidForNameContext};
-    matches!(error, rustls::Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }))
 }
 
 /// The name is checked last, so a certificate that fails only there has passed all else.

@@ -3,11 +3,9 @@
 //! It works only inside its own calls. After a failure it waits for every answer that is still due, finds the leaders
 //! again, and goes on from each partition's oldest batch.
 
-mod hanging;
 mod link;
 mod producer;
 mod queue;
-mod quota;
 mod request;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,13 +18,12 @@ use grete_connector::system::{Writer, async_trait};
 use grete_core::batch::OutBatch;
 use grete_core::{Error, ErrorKind, Result, Split};
 
-use self::hanging::Ended;
-pub use self::hanging::mend;
 use self::link::Link;
 use self::producer::Outcome;
 pub use self::producer::Producer;
+use self::producer::hanging::Ended;
+pub use self::producer::hanging::mend;
 use self::queue::Queue;
-pub use self::quota::Quota;
 use crate::cluster::{Cluster, Node};
 use crate::retry::Retry;
 

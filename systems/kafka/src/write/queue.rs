@@ -11,9 +11,9 @@ use uuid::Uuid;
 
 use super::producer::Producer;
 use crate::cluster::Node;
+use crate::cluster::metadata::Route;
 use crate::compression::Codec;
 use crate::format::{self, TRANSACTIONAL};
-use crate::metadata::Route;
 use crate::retention::Shelter;
 
 /// Far less than the day for which a broker remembers a producer.

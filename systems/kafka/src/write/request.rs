@@ -78,7 +78,7 @@ mod tests {
     use kafka_protocol::protocol::Encodable;
 
     use super::*;
-    use crate::metadata::by_topic;
+    use crate::cluster::metadata::by_topic;
     use crate::net::{Api, text};
 
     #[test]

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use self::keys::{Keys, Source};
 use self::signature::Request;
 use super::jaas::Jaas;
-use super::sasl::Talk;
+use super::talk::Talk;
 
 pub struct Iam {
     source: Source,

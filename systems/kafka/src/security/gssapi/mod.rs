@@ -10,8 +10,8 @@ use grete_core::{Error, Result, setting};
 use self::library::{Context, Identity};
 use super::Shipped;
 use super::jaas::Jaas;
-use super::sasl::Talk;
-use crate::settings::Reading;
+use super::talk::Talk;
+use crate::reading::Reading;
 
 /// No security layer, and so no buffer size.
 const NO_LAYER: [u8; 4] = [1, 0, 0, 0];

@@ -14,9 +14,9 @@ use kafka_protocol::messages::describe_producers_response::ProducerState;
 use kafka_protocol::messages::write_txn_markers_request::{WritableTxnMarker, WritableTxnMarkerTopic};
 use kafka_protocol::messages::{DescribeProducersRequest, ListTransactionsRequest, WriteTxnMarkersRequest};
 
-use super::producer::{Outcome, Producer};
+use super::{Outcome, Producer};
 use crate::cluster::Cluster;
-use crate::metadata::{by_topic, split_of};
+use crate::cluster::metadata::{by_topic, split_of};
 use crate::net::{check, text};
 use crate::retry::Retry;
 

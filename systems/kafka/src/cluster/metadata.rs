@@ -13,7 +13,7 @@ use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
 use uuid::Uuid;
 
-use crate::cluster::{Cluster, Node};
+use super::{Cluster, Node};
 use crate::net::{Address, check, text};
 
 /// How long brokers may deny that a partition exists before it is believed.

@@ -6,7 +6,7 @@ use grete_connector::system::{PackedSize, Rules, StreamSettings};
 use grete_core::batch::OutBatch;
 
 use crate::compression::Codec;
-use crate::{format, retention};
+use crate::format;
 
 /// The smallest default of `max.message.bytes` in any release.
 const USUAL_BATCH_LIMIT: usize = 1_000_012;
@@ -42,11 +42,13 @@ impl Limits {
             ahead_ms: oldest..=distance("after").unwrap_or(i64::MAX),
             packed_size: Some(packed_size).filter(|_| !has("compression.type", "uncompressed")),
         };
-        Self {
-            batch_bytes: sizes.min().unwrap_or(USUAL_BATCH_LIMIT),
-            age: retention::age_limit(settings),
-            last_resort,
-            rules,
-        }
+        Self { batch_bytes: sizes.min().unwrap_or(USUAL_BATCH_LIMIT), age: age_limit(settings), last_resort, rules }
     }
+}
+
+/// The age in milliseconds at which a topic's records expire, if that goes by the times that their writer gave them.
+pub fn age_limit(settings: &StreamSettings) -> Option<i64> {
+    let deletes = settings.get("cleanup.policy")?.contains("delete");
+    let keeps_times = settings.get("message.timestamp.type").is_none_or(|kind| kind == "CreateTime");
+    settings.get("retention.ms")?.parse().ok().filter(|limit| *limit >= 0 && deletes && keeps_times)
 }

@@ -1,5 +1,7 @@
 //! A producer's id and epoch, and its dealings with the transaction coordinator.
 
+pub mod hanging;
+
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
@@ -10,10 +12,10 @@ use kafka_protocol::messages::{
     AddPartitionsToTxnRequest, DescribeTransactionsRequest, EndTxnRequest, InitProducerIdRequest,
 };
 
-use super::hanging::Ended;
+use self::hanging::Ended;
 use crate::cluster::Cluster;
+use crate::cluster::metadata::{self, by_topic, split_of};
 use crate::coordinator::Coordinator;
-use crate::metadata::{self, by_topic, split_of};
 use crate::net::{Connection, check, text};
 
 /// Later versions of these requests mean the second transaction protocol.
@@ -109,7 +111,7 @@ impl Producer {
     }
 
     /// The id's present holder, without fencing it, and how its last transaction ended; if that is over and known.
-    pub(super) async fn stand_in(cluster: &Cluster, id: &str) -> Result<Option<(Self, Outcome)>> {
+    async fn stand_in(cluster: &Cluster, id: &str) -> Result<Option<(Self, Outcome)>> {
         let coordinator = Coordinator::of_transactions(id);
         let described =
             coordinator.ask(cluster, async |connection: &mut Connection| describe(connection, id).await).await?;
@@ -128,12 +130,7 @@ impl Producer {
         Self::take(cluster, id, EMPTY_TRANSACTION_TIMEOUT, &[]).await.map(drop)
     }
 
-    pub(super) async fn end_empty_transaction(
-        &mut self,
-        cluster: &Cluster,
-        splits: &[Split],
-        outcome: Outcome,
-    ) -> Result<()> {
+    async fn end_empty_transaction(&mut self, cluster: &Cluster, splits: &[Split], outcome: Outcome) -> Result<()> {
         self.add_partitions(cluster, splits).await?;
         self.end(cluster, outcome).await?;
         self.await_markers(cluster, splits).await.map(drop)

@@ -1,5 +1,10 @@
 //! One thread's view of a cluster: its brokers, and idle connections to them.
 
+pub mod blockage;
+pub mod limits;
+pub mod metadata;
+mod quota;
+
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
@@ -7,13 +12,14 @@ use std::time::{Duration, Instant};
 use grete_connector::system::{Holdup, HoldupKind, Patience};
 use grete_core::{Error, Result};
 
-use crate::limits::Limits;
-use crate::metadata::Topics;
+use self::blockage::Blockages;
+use self::limits::Limits;
+use self::metadata::Topics;
+use self::quota::Quota;
+use crate::dial::dial;
 use crate::net::{Address, Api, Connection};
-use crate::read::blockage::Blockages;
 use crate::retry::{Outages, Retry};
 use crate::settings::Settings;
-use crate::write::Quota;
 
 const IDLE_PER_BROKER: usize = 4;
 /// How long after a pause a job still counts as throttled.
@@ -87,7 +93,7 @@ impl Cluster {
                 return Ok(connection);
             }
         }
-        Connection::open(address, &self.settings).await
+        dial(address, &self.settings).await
     }
 
     /// Keeps a connection for the next caller, unless it has failed.

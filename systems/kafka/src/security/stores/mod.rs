@@ -1,12 +1,12 @@
 //! Certificates and keys, from PEM, PKCS#12 or JKS. The contents tell which it is.
 
+pub mod jks;
+
 use grete_core::{Error, Result};
 use p12_keystore::{KeyStore, Pkcs12Archive, Pkcs12ImportPolicy};
 use pkcs8::EncryptedPrivateKeyInfoRef;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
-
-use super::jks;
 
 #[derive(Default)]
 pub struct Store {

@@ -3,7 +3,7 @@
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 
-use super::stores::Store;
+use super::Store;
 
 pub const MAGIC: &[u8] = b"\xfe\xed\xfe\xed";
 const DIGEST_BYTES: usize = 20;
