@@ -3,7 +3,6 @@
 //! Job authors import the `grete` crate, which has all of this except [`engine`].
 
 mod backlog;
-mod calls;
 pub mod codec;
 mod context;
 mod dead_letter;
@@ -16,9 +15,8 @@ pub mod samza;
 mod state;
 mod task;
 mod topic;
-mod undo;
 
-pub use context::Context;
+pub use context::{Context, Step};
 pub use grete_core::batch::{HeaderList, Headers, partition_for};
 pub use grete_core::{Config, Error, ErrorKind, Result, ResultExt};
 pub use job::{Definition, Job, KeyedBy, Stage, TaskStage};
@@ -26,18 +24,19 @@ pub use metrics::{Counter, Gauge, Histogram};
 pub use outputs::{Output, Outputs};
 pub use record::Record;
 pub use state::{At, Clock, Entry, Scan, State, Store, Timer, Timers};
-pub use task::{Step, Task};
+pub use task::Task;
 pub use topic::{Input, Topic};
 
 /// What a container needs to run tasks. Its traits add methods to types that jobs see, and keep them out of their sight.
 pub mod engine {
-    pub use crate::calls::{Calls, Origin, Replying};
+    pub use crate::context::calls::{Calls, Origin, Replying};
+    pub use crate::context::stores::Firing;
     pub use crate::context::{ContextControl, Scope, tick};
     pub use crate::dead_letter::DeadLetter;
     pub use crate::feed::{Cursor, Halt};
     pub use crate::job::{Hook, Program, StageProgram, TimeUse};
     pub use crate::outputs::{Lane, OutputsControl, Route};
     pub use crate::state::{
-        Cache, Disk, DueTimers, Firing, Slice, StateControl, Sweeping, decode_stored, stored_prefix_bytes,
+        Cache, Disk, DueTimers, Slice, StateControl, Sweeping, decode_stored, stored_prefix_bytes,
     };
 }

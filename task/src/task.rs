@@ -3,7 +3,7 @@
 use grete_core::Result;
 
 use crate::codec::Codec;
-use crate::{Context, Record, Timer};
+use crate::{Context, Record, Step, Timer};
 
 /// Processes one partition of a stream. The value given to [`Job::task`](crate::Job::task) is cloned for each.
 ///
@@ -48,14 +48,3 @@ pub trait Task<K: Codec, V: Codec>: Clone + 'static {
     fn close(&mut self) {}
 }
 
-/// Whether work that is done in parts, with commits between them, is over.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use]
-pub enum Step {
-    /// It is over.
-    Done,
-    /// Call again.
-    Again,
-    /// It is waiting for something outside the job. Call again in a few milliseconds.
-    Later,
-}

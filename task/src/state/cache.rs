@@ -10,7 +10,7 @@ use grete_connector::store::{DiskEntry, KeyRange};
 use grete_core::Result;
 use hashbrown::HashTable;
 
-use super::Slice;
+use super::{Disk, Slice};
 use super::slot::{ABSENT, DIRTY, NOT_IN_LOG, NOT_ON_DISK, Slot, UNSAVED};
 use super::timer_queue::TimerQueue;
 
@@ -19,13 +19,6 @@ const INDEX_OVERHEAD: usize = 56;
 
 pub(super) type Entries<'a> = Box<dyn Iterator<Item = Result<(Cow<'a, [u8]>, Cow<'a, [u8]>)>> + 'a>;
 
-/// The local copy of a store, which holds committed data only.
-pub trait Disk {
-    /// A key's value.
-    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
-    /// The entries in a range, in key order.
-    fn range(&self, range: &KeyRange) -> Box<dyn Iterator<Item = Result<DiskEntry>> + '_>;
-}
 
 /// The entries of one store that are in memory.
 #[derive(Default)]
@@ -172,7 +165,7 @@ impl Cache {
     }
 
     /// The cached entries, in no order.
-    pub(super) fn entries(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         self.table.iter().filter_map(|slot| Some((slot.key(), slot.value()?)))
     }
 

@@ -1,6 +1,7 @@
 //! A task's key-value stores and timers.
 
 mod cache;
+mod disk;
 mod expiry;
 pub(crate) mod query;
 mod scan;
@@ -13,7 +14,8 @@ use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-pub use cache::{Cache, Disk};
+pub use cache::Cache;
+pub use disk::Disk;
 
 pub(crate) use expiry::EXPIRING;
 pub use expiry::{Sweeping, stored_prefix_bytes};
@@ -21,9 +23,8 @@ use grete_core::batch::RawRecord;
 use grete_core::{Error, ErrorKind, Result};
 pub use scan::{Entry, Scan};
 pub use slice::Slice;
-pub use timers::{At, Clock, DueTimers, Firing, Timer, Timers};
+pub use timers::{At, Clock, DueTimers, Timer, Timers};
 
-use crate::Context;
 use crate::codec::{Codec, Field, Owned, encoded};
 use crate::outputs::check_size;
 use crate::record::undecodable;
@@ -71,7 +72,7 @@ pub struct State {
     key: Vec<u8>,
     value: Vec<u8>,
     /// The key and value of the timer that is firing.
-    firing: Vec<u8>,
+    pub(crate) firing: Vec<u8>,
     pub(crate) now: i64,
     pub(crate) effects: Effects,
 }
@@ -117,7 +118,7 @@ fn not_null<C: Codec>(bytes: Option<&[u8]>) -> Result<&[u8]> {
 }
 
 #[inline(always)]
-fn decode<'a, C: Codec>(bytes: &'a [u8], what: &str) -> Result<C::View<'a>> {
+pub(crate) fn decode<'a, C: Codec>(bytes: &'a [u8], what: &str) -> Result<C::View<'a>> {
     decode_stored::<C>(Field::of(bytes), what)
 }
 
@@ -268,23 +269,17 @@ impl Shelf {
     }
 }
 
-impl Context<'_> {
-    /// Empties a [buffer](crate::Stage::buffer), handing over each entry, in no order.
-    pub fn empty<K: Codec, V: Codec>(
-        &mut self,
-        buffer: Store<K, V>,
-        mut take: impl FnMut(K::View<'_>, V::View<'_>, &mut Context) -> Result<()>,
-    ) -> Result<()> {
-        let shelf = shelf_at(&mut self.state.shelves, buffer.index)?;
+
+impl State {
+    /// Gives all that a buffer holds, and leaves it empty.
+    pub(crate) fn take_buffer<K, V>(&mut self, buffer: Store<K, V>) -> Result<Cache> {
+        let shelf = shelf_at(&mut self.shelves, buffer.index)?;
         if shelf.kind != Kind::Buffer {
             return Err(Error::config(format!("{} is a store, and only a buffer can be emptied", shelf.name)).plain());
         }
-        let cache = std::mem::take(&mut shelf.cache);
-        cache.entries().try_for_each(|(key, value)| take(decode::<K>(key, "key")?, decode::<V>(value, "value")?, self))
+        Ok(std::mem::take(&mut shelf.cache))
     }
-}
 
-impl State {
     pub(crate) fn add(&mut self, index: usize, name: &str, kind: Kind) {
         self.shelves.resize_with(self.shelves.len().max(index + 1), || None);
         let (cache, sweep) = Default::default();

@@ -10,7 +10,8 @@ use proptest::prelude::*;
 use super::*;
 use crate::Outputs;
 use crate::codec::{Raw, U64, Unit};
-use crate::engine::{ContextControl, Scope};
+use crate::Context;
+use crate::engine::{ContextControl, Firing, Scope};
 
 type Map = BTreeMap<Vec<u8>, Vec<u8>>;
 

@@ -7,7 +7,6 @@ use grete_core::{Error, Result};
 
 use super::timer_queue::{split, time_prefix};
 use super::{Kind, State, Store, decode, shelf_at};
-use crate::Context;
 use crate::codec::{Codec, Field, Unit, Usage};
 
 /// What makes timers due.
@@ -105,6 +104,20 @@ impl State {
     pub fn cancel_timer<K: Codec>(&mut self, timers: Timers<K>, key: K::View<'_>, time: i64) -> Result<()> {
         self.delete(timers, (time, key))
     }
+
+    /// Moves a timed store's soonest entry into `entry`, and gives it unless it was deleted.
+    pub(crate) fn pop_timer<'e>(&mut self, index: usize, entry: &'e mut Vec<u8>) -> Result<Option<(Timer<'e>, Clock)>> {
+        let shelf = shelf_at(&mut self.shelves, index)?;
+        let bucket = if shelf.cache.timer_queue().0.pop(entry) { shelf.load(entry, &mut self.effects)? } else { None };
+        let (Some(value), Kind::Timed { clock, delay }) = (shelf.cache.value(bucket), shelf.kind) else {
+            return Ok(None);
+        };
+        let key_end = entry.len();
+        entry.extend_from_slice(value);
+        let (key, value) = entry.split_at(key_end);
+        shelf.cache.write(bucket, key, None);
+        Ok(Some((Timer { time: split(key).0.saturating_add(delay), index, key, value }, clock)))
+    }
 }
 
 /// Finding the next timer.
@@ -129,30 +142,3 @@ pub impl State {
     }
 }
 
-/// Firing timers.
-#[easy_ext::ext(Firing)]
-pub impl Context<'_> {
-    /// Removes a timed store's soonest entry and, unless it was deleted, hands it to `fire`.
-    fn fire_timer(&mut self, index: usize, fire: impl FnOnce(Timer<'_>, &mut Context) -> Result<()>) -> Result<()> {
-        let (shelf, mut entry) = (shelf_at(&mut self.state.shelves, index)?, std::mem::take(&mut self.state.firing));
-        let bucket = if shelf.cache.timer_queue().0.pop(&mut entry) {
-            shelf.load(&entry, &mut self.state.effects)?
-        } else {
-            None
-        };
-        if let (Some(value), Kind::Timed { clock, delay }) = (shelf.cache.value(bucket), shelf.kind) {
-            let key_end = entry.len();
-            entry.extend_from_slice(value);
-            let (key, value) = entry.split_at(key_end);
-            shelf.cache.write(bucket, key, None);
-            let time = split(key).0.saturating_add(delay);
-            self.out.timestamp = time;
-            if clock == Clock::Event {
-                self.out.source_time = time;
-            }
-            fire(Timer { time, index, key, value }, self)?;
-        }
-        self.state.firing = entry;
-        Ok(())
-    }
-}

@@ -5,7 +5,7 @@
 
 use csv::ByteRecord;
 
-use super::cursor::BYTE_ORDER_MARK;
+use super::framer::BYTE_ORDER_MARK;
 
 /// Why no row could be cut.
 #[derive(Debug, PartialEq)]

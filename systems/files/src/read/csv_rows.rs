@@ -10,7 +10,7 @@ use grete_core::{Error, Result};
 use super::csv_cells::{Uncut, cut_last_row, cut_row, span};
 use super::csv_layout::{CsvSettings, Layout, header_row, line_at, rows};
 use super::csv_notes::{Notes, footer_kind, starts_with_units};
-use super::cursor::{CHUNK_BYTES, Framer, LONGEST_RECORD, Records, Text};
+use super::framer::{CHUNK_BYTES, Framer, LONGEST_RECORD, Records, Text};
 
 const SAMPLE_BYTES: usize = 128 << 10;
 /// More rows than this are no footer.

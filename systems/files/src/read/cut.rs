@@ -6,7 +6,7 @@ use std::path::Path;
 
 use grete_connector::system::Framing;
 
-use super::cursor::Text;
+use super::framer::Text;
 use super::json_document::is_document;
 use super::unpack::{HEAD_BYTES, is_plain};
 use crate::file_system::FileSystem;

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use grete_core::batch::Headers;
 use grete_core::{Error, Result};
 
-use super::cursor::{BYTE_ORDER_MARK, CHUNK_BYTES, Framer, LONGEST_RECORD, Records, Text};
+use super::framer::{BYTE_ORDER_MARK, CHUNK_BYTES, Framer, LONGEST_RECORD, Records, Text};
 
 /// Whether text that starts like this is an array of objects, or has a line that only opens an object.
 pub fn is_document(head: &[u8]) -> Option<bool> {

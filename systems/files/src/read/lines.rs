@@ -6,7 +6,7 @@ use grete_connector::system::Framing;
 use grete_core::batch::Headers;
 use grete_core::{Error, Result};
 
-use super::cursor::{BYTE_ORDER_MARK, CHUNK_BYTES, Framer, LONGEST_RECORD, Records, Text};
+use super::framer::{BYTE_ORDER_MARK, CHUNK_BYTES, Framer, LONGEST_RECORD, Records, Text};
 use super::unpack::look_ahead;
 
 /// From this length on, a line of words is cut at its next space. No read is as long, so reads do not move the cuts.

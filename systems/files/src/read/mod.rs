@@ -7,6 +7,7 @@ mod csv_notes;
 mod csv_rows;
 mod cursor;
 pub mod cut;
+mod framer;
 mod json_document;
 mod lines;
 mod parquet;

@@ -8,7 +8,7 @@ use grete_core::config::Value;
 use grete_core::schema::Schema;
 use grete_core::{Result, setting};
 
-use super::cursor::Text;
+use super::framer::Text;
 use super::unpack::HEAD_BYTES;
 use crate::StreamSettings;
 use crate::file_system::FileSystem;

@@ -65,7 +65,7 @@ fn lines_are_the_same_however_they_were_saved() {
 fn a_line_may_span_reads_up_to_the_limit() {
     let long = "x".repeat(1_000_000);
     assert_eq!(lines(format!("a\n{long}\r\nb").as_bytes()).unwrap(), ["a", &long, "b"]);
-    let endless = [b"a\n".to_vec(), vec![b'x'; cursor::LONGEST_RECORD + 1]].concat();
+    let endless = [b"a\n".to_vec(), vec![b'x'; framer::LONGEST_RECORD + 1]].concat();
     assert!(lines(&endless).unwrap_err().message().contains("line 2 is longer than 64 MiB"));
 }
 

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use grete_core::{Error, Result};
 
-use super::cursor::Text;
+use super::framer::Text;
 use crate::compression::Compression;
 
 /// So much of a file's start tells what it is.

@@ -1,5 +1,9 @@
 //! What a callback can reach.
 
+pub(crate) mod calls;
+pub(crate) mod stores;
+mod undo;
+
 use std::collections::BTreeMap;
 use std::ops::{Bound, Range};
 use std::sync::Once;
@@ -9,11 +13,11 @@ use std::time::Duration;
 use grete_core::metrics::CustomMetric;
 use grete_core::{Config, Error, Result};
 
-use crate::calls::Calls;
+use self::calls::Calls;
 use crate::codec::Codec;
 use crate::engine::{OutputsControl, StateControl};
 use crate::state::GROWTH_STRIDE;
-use crate::{Outputs, State, Step, Store};
+use crate::{Outputs, State, Store};
 
 /// How many entries a scan that spans commits reads at a time.
 const SCAN_STRIDE: usize = 512;
@@ -70,7 +74,7 @@ pub struct Scope {
     /// What it has counted under names that the job did not declare.
     pub counts: BTreeMap<String, u64>,
     /// What its counts go back to if the record at hand fails.
-    pub counts_before: crate::undo::CountsBefore,
+    pub counts_before: undo::CountsBefore,
 }
 
 impl Context<'_> {
@@ -231,4 +235,16 @@ pub impl<'a> Context<'a> {
     fn scope(&mut self) -> &mut Scope {
         self.scope
     }
+}
+
+/// Whether work that is done in parts, with commits between them, is over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Step {
+    /// It is over.
+    Done,
+    /// Call again.
+    Again,
+    /// It is waiting for something outside the job. Call again in a few milliseconds.
+    Later,
 }

@@ -2,7 +2,7 @@
 
 use grete_core::metrics::CustomMetric;
 
-use crate::context::Scope;
+use super::Scope;
 
 /// A task's counts before the record at hand.
 #[derive(Default)]

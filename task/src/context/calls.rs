@@ -10,7 +10,7 @@ use grete_core::{Error, ErrorKind, Result};
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
 
-use crate::Context;
+use super::Context;
 
 /// A commit waits for calls. So a task takes no more records while so many wait for each other.
 const LONGEST_LINE: usize = 4;
