@@ -59,7 +59,7 @@ impl DeadLetters {
     pub async fn run(self, app: &App) -> Result<()> {
         let mut configured = self.job.configure(app)?;
         let _printer = Printer::attach(&mut configured)?;
-        let plan = grete_control::discovery::bind(configured.graph.clone(), &configured.config)?;
+        let plan = configured.plan().await?;
         let systems = Systems::new(&configured.config, Patience::Brief);
         let stream = plan.streams.get(Plan::DEAD_LETTERS).ok_or_else(|| {
             Error::config(format!("job {} keeps no dead letters", plan.job))

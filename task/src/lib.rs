@@ -36,7 +36,5 @@ pub mod engine {
     pub use crate::feed::{Cursor, Halt};
     pub use crate::job::{Hook, Program, StageProgram, TimeUse};
     pub use crate::outputs::{Lane, OutputsControl, Route};
-    pub use crate::state::{
-        Cache, Disk, DueTimers, Slice, StateControl, Sweeping, decode_stored, stored_prefix_bytes,
-    };
+    pub use crate::state::{Cache, Disk, DueTimers, Slice, StateControl, Sweeping, decode_stored, stored_prefix_bytes};
 }

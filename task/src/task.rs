@@ -47,4 +47,3 @@ pub trait Task<K: Codec, V: Codec>: Clone + 'static {
     /// Runs after the task's last commit, when it stops or moves. It does not run after a failure.
     fn close(&mut self) {}
 }
-

@@ -1,18 +1,13 @@
 //! A worker: one thread with its own runtime, connections, tasks and transaction.
 
 mod activity;
-mod assignment;
-mod commit;
-mod delivery;
-mod maintenance;
 mod manner;
 mod meter;
+mod panic;
 mod readers;
 mod recovery;
-mod relay;
 mod session;
 mod shared;
-mod silence;
 mod stepper;
 mod storage;
 mod task;
@@ -33,8 +28,8 @@ use grete_task::Definition;
 use tokio::sync::{mpsc, oneshot, watch};
 
 pub use activity::Activity;
-pub use delivery::last_receipt;
 use session::Session;
+pub use session::last_receipt;
 use shared::Shared;
 pub use stepper::Stepper;
 pub use storage::search_changelog;
@@ -73,7 +68,7 @@ pub fn spawn(
     let name = format!("worker-{}", orders.borrow().owner.slot);
     Ok(std::thread::Builder::new().name(name).stack_size(8 << 20).spawn(move || {
         let _named = container.enter();
-        let exit = task::catch_panic(|| block_on(work(setup, orders, reports.clone(), questions)));
+        let exit = panic::catch_panic(|| block_on(work(setup, orders, reports.clone(), questions)));
         reports.send_modify(|report| report.exit = Some(exit));
     })?)
 }

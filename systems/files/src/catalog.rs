@@ -12,6 +12,7 @@ use grete_connector::system::{Framing, Position, StreamInfo};
 use grete_core::{Error, Result, Split, setting};
 
 use crate::file_system::{Entry, FileSystem, Kind, aside, failed};
+use crate::hash::hash;
 use crate::pieces::{Partitions, Piece};
 use crate::read::{Feed, Input, Inputs, ParquetInput, Watch, cut};
 use crate::{StreamSettings, console, listing};
@@ -174,7 +175,7 @@ impl Catalog {
 fn identity(pieces: &[Piece]) -> String {
     match pieces {
         [only] => only.identity(),
-        _ => format!("{:016x}", listing::hash(pieces.iter().flat_map(|piece| piece.identity().into_bytes()))),
+        _ => format!("{:016x}", hash(pieces.iter().flat_map(|piece| piece.identity().into_bytes()))),
     }
 }
 

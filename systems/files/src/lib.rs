@@ -12,6 +12,7 @@ mod download;
 mod file_system;
 mod folders;
 #[cfg_attr(not(feature = "parquet"), expect(dead_code))]
+mod hash;
 mod hive;
 mod listing;
 mod log;
@@ -247,7 +248,7 @@ impl Sink for Files {
 
     async fn writer(&self) -> Result<Box<dyn Writer>> {
         if !self.disk.can_sync() {
-            return Err(deliver::only_by_jobs("S3"));
+            return Err(write::format::only_by_jobs("S3"));
         }
         Ok(Box::new(PartWriter::new(self.disk.clone(), self.settings.clone(), self.rolling)))
     }

@@ -9,6 +9,7 @@ use base64::prelude::BASE64_STANDARD_NO_PAD;
 
 use crate::Compression;
 use crate::file_system::Entry;
+use crate::hash::{hash, shortened};
 use crate::listing;
 
 /// Each partition costs a task, so beyond so many, small files share one.
@@ -36,10 +37,9 @@ impl Piece {
     /// It stays the same while the file grows, unless that cuts it differently.
     fn fingerprint(&self) -> String {
         let end = Some(self.bytes.end).filter(|end| *end < self.file.bytes);
-        let hash = listing::hash(
-            format!("{}\0{}\0{}", self.bytes.start, end.unwrap_or(0), self.file.path.display()).into_bytes(),
-        );
-        BASE64_STANDARD_NO_PAD.encode(&listing::shortened(hash, FINGERPRINT_BYTES).to_le_bytes()[..FINGERPRINT_BYTES])
+        let hash =
+            hash(format!("{}\0{}\0{}", self.bytes.start, end.unwrap_or(0), self.file.path.display()).into_bytes());
+        BASE64_STANDARD_NO_PAD.encode(&shortened(hash, FINGERPRINT_BYTES).to_le_bytes()[..FINGERPRINT_BYTES])
     }
 }
 

@@ -10,15 +10,14 @@ use grete_connector::store::{DiskEntry, KeyRange};
 use grete_core::Result;
 use hashbrown::HashTable;
 
-use super::{Disk, Slice};
 use super::slot::{ABSENT, DIRTY, NOT_IN_LOG, NOT_ON_DISK, Slot, UNSAVED};
 use super::timer_queue::TimerQueue;
+use super::{Disk, Slice};
 
 /// What a key in the ordered index costs beyond its bytes.
 const INDEX_OVERHEAD: usize = 56;
 
 pub(super) type Entries<'a> = Box<dyn Iterator<Item = Result<(Cow<'a, [u8]>, Cow<'a, [u8]>)>> + 'a>;
-
 
 /// The entries of one store that are in memory.
 #[derive(Default)]

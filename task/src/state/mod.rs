@@ -269,7 +269,6 @@ impl Shelf {
     }
 }
 
-
 impl State {
     /// Gives all that a buffer holds, and leaves it empty.
     pub(crate) fn take_buffer<K, V>(&mut self, buffer: Store<K, V>) -> Result<Cache> {

@@ -8,9 +8,9 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::*;
+use crate::Context;
 use crate::Outputs;
 use crate::codec::{Raw, U64, Unit};
-use crate::Context;
 use crate::engine::{ContextControl, Firing, Scope};
 
 type Map = BTreeMap<Vec<u8>, Vec<u8>>;

@@ -141,4 +141,3 @@ pub impl State {
         Ok(soonest)
     }
 }
-

@@ -21,8 +21,15 @@ mod long {
     fn passes_on(release: &str, skipped: &[&str]) {
         let brokers = Brokers::start(1, &[("KAFKA_VERSION", release)]);
         let mut tests = Command::new(std::env::current_exe().unwrap());
-        tests.args(["--ignored", "conformance::", "kafka::interop::", "kafka::mishaps::", "kafka::refusals::"]);
-        tests.args(["_v2_", "hdfs"].iter().chain(skipped).flat_map(|word| ["--skip", word]));
+        tests.args([
+            "--ignored",
+            "::kafka::",
+            "::kafka_with_v1",
+            "kafka::interop::",
+            "kafka::mishaps::",
+            "kafka::refusals::",
+        ]);
+        tests.args(["_v2_"].iter().chain(skipped).flat_map(|word| ["--skip", word]));
         tests.env("KAFKA_PORT", brokers.ports[0].to_string());
         assert!(tests.status().unwrap().success());
     }

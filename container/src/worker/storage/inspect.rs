@@ -10,7 +10,7 @@ use grete_task::engine::{Program, StateControl};
 
 use super::Storage;
 use super::local_copy::{LocalCopy, Tag};
-use crate::worker::task::catch_panic;
+use crate::worker::panic::catch_panic;
 
 const CACHE_BYTES: usize = 64 << 20;
 const BLOCK_BYTES: usize = 8 << 20;

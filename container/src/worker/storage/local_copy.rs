@@ -18,7 +18,7 @@ use grete_task::engine::{Disk, Slice};
 use serde::{Deserialize, Serialize};
 
 use super::Storage;
-use crate::worker::task::catch_panic;
+use crate::worker::panic::catch_panic;
 
 const TAG_KEY: &[u8] = &[0];
 /// Goes before every key of the store, which may be empty.

@@ -2,7 +2,6 @@
 
 mod counts;
 mod input;
-mod panic;
 mod progress;
 mod records;
 mod replays;
@@ -25,10 +24,10 @@ use grete_task::engine::{ContextControl, Hook, OutputsControl, Scope, StageProgr
 use grete_task::{Context, Outputs, State};
 
 pub(super) use input::Input;
-pub(super) use panic::catch_panic;
 pub(super) use step::Next;
 
 use super::activity::Places;
+use super::panic::catch_panic;
 use super::shared::Shared;
 use super::storage::Replica;
 

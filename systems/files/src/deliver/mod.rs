@@ -18,7 +18,7 @@ use std::time::Duration;
 use grete_connector::delivery::{DeliveredOutput, Delivery, DeliveryTask, Destination, Receipt};
 use grete_connector::system::async_trait;
 use grete_core::batch::RawRecord;
-use grete_core::{Error, Result, ResultExt, choices, setting};
+use grete_core::{Error, Result, ResultExt, setting};
 
 use self::encoding::{Encoding, Scratch};
 use self::manifests::{Manifest, Manifests};
@@ -28,9 +28,10 @@ use self::spool::Spool;
 pub use self::success::Success;
 use self::success::Trigger;
 use crate::file_system::{FileSystem, aside, failed};
+use crate::write::format::is_parquet;
 use crate::write::key_folders::KEY_FOLDERS;
 use crate::write::{Rolling, TIME_FOLDERS, TimeFolders};
-use crate::{COMPRESSION, Files, StreamSettings};
+use crate::{COMPRESSION, Files};
 
 const MINUTE_MS: i64 = 60_000;
 /// A manifest names them all, so with this many folders, or this much on the local disk, all files are finished.
@@ -38,31 +39,10 @@ const MOST_FOLDERS: usize = 10_000;
 const MOST_SPOOLED: u64 = 4 << 30;
 
 setting! {
-    /// What an output's files are: by default Parquet if its folder's name ends in `.parquet`.
-    FORMAT: FileFormat = ["streams.*.file.format"];
     /// The columns that name a Parquet output's folders, as in Hive.
     PARTITION_BY: Vec<String> = ["streams.*.partition.by"];
     /// Whether each task writes text parts of its own even in a job that never ends.
     PARTS_PER_TASK: bool = ["streams.*.parts.per.task"];
-}
-
-choices! {
-    /// What an output's files are.
-    enum FileFormat {
-        Text = "text",
-        Parquet = "parquet",
-    }
-}
-
-pub fn is_parquet(settings: &StreamSettings, stream: &str) -> Result<bool> {
-    let is_named_so = stream.trim_end_matches('/').to_ascii_lowercase().ends_with(".parquet");
-    Ok(settings.of(stream, &FORMAT)?.map_or(is_named_so, |format| format == FileFormat::Parquet))
-}
-
-/// The error for a writer that is no delivery.
-pub fn only_by_jobs(what: &str) -> Error {
-    Error::config(format!("{what} can be written only as a job's output"))
-        .remedy("use `grete run copy --input FILE --output URL`")
 }
 
 impl Files {

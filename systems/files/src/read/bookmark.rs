@@ -13,7 +13,8 @@ use grete_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::file_system::Entry;
-use crate::listing::{self, shortened};
+use crate::hash::{hash, shortened};
+use crate::listing;
 
 const PATH_BYTES: usize = 6;
 const VERSION_BYTES: usize = 3;
@@ -32,7 +33,7 @@ pub struct Mark {
 
 impl Mark {
     pub fn of(file: &Entry) -> Self {
-        let path = listing::hash(file.path.display().to_string().into_bytes());
+        let path = hash(file.path.display().to_string().into_bytes());
         Self::of_hashes(path, listing::version(std::slice::from_ref(file)))
     }
 
@@ -42,7 +43,7 @@ impl Mark {
 
     pub fn with_contents(self, file: &Entry, head: &[u8]) -> Self {
         let facts = format!("{}\0{}\0", file.bytes, file.modified_ns);
-        Self { contents: shortened(listing::hash(facts.bytes().chain(head.iter().copied())), CONTENTS_BYTES), ..self }
+        Self { contents: shortened(hash(facts.bytes().chain(head.iter().copied())), CONTENTS_BYTES), ..self }
     }
 }
 

@@ -1,24 +1,16 @@
 //! One partition's files: from their bytes, through decompression and framing, to numbered records in batches.
 
-use std::io::Read;
 use std::ops::Range;
 
 use grete_connector::system::{Chunk, Framing, Subscription};
-use grete_core::batch::{BATCH_BYTES, Batch, BatchBuilder, Headers, OutBatch, RawRecord};
 use grete_core::{Error, ErrorKind, Result, now_ms};
 
 use super::csv_rows::CsvRows;
+use super::framer::{CHUNK_BYTES, Framer, Records};
 use super::json_document::{JsonDocument, is_document};
 use super::lines::Lines;
 use super::unpack::{look_ahead, text_of};
 use super::{CsvSettings, Input};
-use super::framer::{BYTE_ORDER_MARK, CHUNK_BYTES, Framer, LONGEST_RECORD, Records, Text};
-
-
-
-
-
-
 
 /// How a stream's text is cut into records.
 #[derive(Clone)]

@@ -1,10 +1,8 @@
 //! What cuts text into records, and what collects those.
 
-use std::io::Read;
-use std::ops::Range;
-use grete_connector::system::{Chunk, Framing, Subscription};
+use grete_core::Result;
 use grete_core::batch::{BATCH_BYTES, Batch, BatchBuilder, Headers, OutBatch, RawRecord};
-use grete_core::{Error, ErrorKind, Result, now_ms};
+use std::io::Read;
 
 /// The longest line or row.
 pub const LONGEST_RECORD: usize = 64 << 20;

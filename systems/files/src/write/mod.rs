@@ -1,5 +1,6 @@
 //! Writes each partition as a row of part files, of which each appears whole and exactly once.
 
+pub mod format;
 pub mod key_folders;
 mod partition;
 mod time_folders;
@@ -15,9 +16,9 @@ use grete_core::batch::OutBatch;
 use grete_core::{Config, Error, Result, Split, setting};
 use tokio::sync::Mutex;
 
+use self::format::{is_parquet, only_by_jobs};
 use self::partition::{HIDDEN_PREFIX, Partition};
 pub use self::time_folders::{TIME_FOLDERS, TimeFolders};
-use crate::deliver::{is_parquet, only_by_jobs};
 use crate::file_system::{FileSystem, Kind, failed};
 use crate::{COMPRESSION, Compression, StreamSettings};
 

@@ -9,7 +9,6 @@ use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::damaged;
-use super::tree::Leaf;
 use super::values::{Meaning, Value};
 use super::window::{Fetch, Window};
 
@@ -100,4 +99,11 @@ impl Column {
     fn blame(&self, error: Error) -> Error {
         error.context(format!("column {}", self.name))
     }
+}
+
+/// A leaf column that is read.
+pub struct Leaf {
+    /// Its place among all the file's leaves.
+    pub number: usize,
+    pub meaning: Meaning,
 }

@@ -16,7 +16,8 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
 use self::calendar::Calendars;
 use self::column::Column;
-use self::tree::{Leaf, Node, Tree};
+use self::column::Leaf;
+use self::tree::{Node, Tree};
 pub use self::window::Fetch;
 use self::window::Window;
 

@@ -8,17 +8,10 @@ use parquet::basic::{ConvertedType, Repetition};
 use parquet::schema::types::Type;
 
 use super::calendar::Calendars;
-use super::column::Column;
+use super::column::{Column, Leaf};
 use super::values::Meaning;
 
 const DEEPEST: usize = 128;
-
-/// A leaf column that is read.
-pub struct Leaf {
-    /// Its place among all the file's leaves.
-    pub number: usize,
-    pub meaning: Meaning,
-}
 
 pub struct Node {
     /// Among the leaves that are read.

@@ -23,7 +23,8 @@ use self::client::{Bucket, Outage};
 use self::login::Login;
 use self::upload::Upload;
 use super::{Entry, FileSystem, Kind, NewFile};
-use crate::{Files, listing};
+use crate::Files;
+use crate::hash::hash;
 
 const READ_BYTES: u64 = 4 << 20;
 const NANOSECONDS: u64 = 1_000_000_000;
@@ -82,7 +83,7 @@ impl S3 {
 
 /// A listing gives times more finely than other answers do. The tag tells versions apart within a second.
 fn file(path: PathBuf, object: &ObjectMeta) -> Entry {
-    let tag = listing::hash(object.e_tag.as_deref().unwrap_or_default().trim_matches('"').bytes()) % NANOSECONDS;
+    let tag = hash(object.e_tag.as_deref().unwrap_or_default().trim_matches('"').bytes()) % NANOSECONDS;
     let seconds = u128::try_from(object.last_modified.timestamp()).unwrap_or(0);
     Entry {
         path,

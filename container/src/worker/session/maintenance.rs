@@ -9,10 +9,10 @@ use grete_core::{Result, Split};
 use grete_task::engine::{OutputsControl, StateControl};
 use tokio::task::JoinHandle;
 
-use super::readers::TaskKey;
-use super::session::Session;
-use super::shared::Shared;
-use super::task::Task;
+use super::Session;
+use crate::worker::readers::TaskKey;
+use crate::worker::shared::Shared;
+use crate::worker::task::Task;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// After a local copy is saved the next waits this many times as long, so saves cost a twentieth of a core.
@@ -26,7 +26,7 @@ const TRIM_OFFSETS: i64 = 100_000;
 const LAST_TIDYING: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub(super) struct Maintenance {
+pub struct Maintenance {
     last: Option<Instant>,
     next_save: Option<Instant>,
     /// The task and the number of the store whose local copy is being saved.

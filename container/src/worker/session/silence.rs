@@ -12,16 +12,16 @@ use grete_core::{ErrorKind, Result, Split};
 use grete_plan::time::{Front, Progress, Role};
 use tokio::task::JoinHandle;
 
-use super::readers::TaskKey;
-use super::session::Session;
-use super::shared::Shared;
-use super::task::TaskState;
+use super::Session;
+use crate::worker::readers::TaskKey;
+use crate::worker::shared::Shared;
+use crate::worker::task::TaskState;
 
 const LEAST_INTERVAL: Duration = Duration::from_millis(100);
 /// Each partition in a question puts the next one off by this much, so that asking stays cheap.
 const INTERVAL_PER_PARTITION: Duration = Duration::from_millis(1);
 
-pub(super) struct Silence {
+pub struct Silence {
     front: Front,
     /// When to look again, in a job that needs to.
     due: Option<Instant>,

@@ -11,15 +11,15 @@ use grete_core::{Error, Result, ResultExt, Split, now_ms};
 use grete_plan::time::{Board, Progress, Report, Reporter};
 use grete_plan::{JobModel, envelope};
 
-use super::readers::{Feeds, Readers, Start, TaskKey};
-use super::session::Session;
-use super::shared::Shared;
-use super::task::{Input, Task, TaskState};
+use super::Session;
+use crate::worker::readers::{Feeds, Readers, Start, TaskKey};
+use crate::worker::shared::Shared;
+use crate::worker::task::{Input, Task, TaskState};
 
 /// What the subscription to the progress stream is known by. No task has it.
 pub(super) const PROGRESS: TaskKey = 0;
 
-pub(super) struct Relay {
+pub struct Relay {
     /// Absent in a job whose tasks need to hear nothing of each other.
     pub stream: Option<Split>,
     pub board: Board,

@@ -1,7 +1,5 @@
 //! How a worker commits: outputs, changelog writes and checkpoints in one transaction.
 
-mod pace;
-
 use std::time::Instant;
 
 use grete_core::batch::{BATCH_BYTES, BatchBuilder, RawRecord};
@@ -10,11 +8,10 @@ use grete_core::{Result, now_ms};
 use grete_plan::checkpoint::Checkpoint;
 use grete_task::engine::{Hook, OutputsControl, StateControl};
 
-pub(super) use self::pace::Pace;
-use super::readers::{Feeds, TaskKey};
-use super::session::Session;
-use super::task::{Task, TaskState};
-use super::writers::Writers;
+use super::Session;
+use crate::worker::readers::{Feeds, TaskKey};
+use crate::worker::task::{Task, TaskState};
+use crate::worker::writers::Writers;
 
 impl Session<'_> {
     pub async fn commit(&mut self) -> Result<()> {

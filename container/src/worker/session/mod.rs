@@ -1,5 +1,13 @@
 //! A worker's loop between two recoveries: take input, step tasks, write, commit.
 
+mod assignment;
+mod commit;
+mod delivery;
+mod maintenance;
+mod pace;
+mod relay;
+mod silence;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,15 +23,16 @@ use grete_plan::JobModel;
 use grete_plan::time::Over;
 use grete_task::engine::{OutputsControl, tick};
 
-use super::commit::Pace;
-use super::delivery::Deliveries;
-use super::maintenance::Maintenance;
-use super::readers::{Feeds, Readers, TaskKey};
-use super::relay::{PROGRESS, Relay};
-use super::shared::Shared;
-use super::silence::Silence;
-use super::task::{Next, Task, TaskState};
-use super::writers::Writers;
+use self::delivery::Deliveries;
+pub use self::delivery::last_receipt;
+use self::maintenance::Maintenance;
+use self::pace::Pace;
+use self::relay::{PROGRESS, Relay};
+use self::silence::Silence;
+use crate::worker::readers::{Feeds, Readers, TaskKey};
+use crate::worker::shared::Shared;
+use crate::worker::task::{Next, Task, TaskState};
+use crate::worker::writers::Writers;
 
 /// How much is taken from the readers before tasks get to work on it.
 const INTAKE_BYTES: usize = 1 << 20;
@@ -31,7 +40,7 @@ const INTAKE_CHUNKS: usize = 1024;
 /// An input that holds more than this is not fetched until its task has caught up.
 const QUEUE_BYTES: usize = 2 << 20;
 
-pub(super) struct Session<'w> {
+pub struct Session<'w> {
     pub shared: &'w Shared,
     pub owner: Owner,
     pub model: Arc<JobModel>,
@@ -146,7 +155,7 @@ impl<'w> Session<'w> {
         };
         if self.draining {
             // A bootstrap goes on, because what is left in the repartition streams needs all of it.
-            let stoppable = |input: &&mut super::task::Input| {
+            let stoppable = |input: &&mut crate::worker::task::Input| {
                 (!input.declaration.stream.repartition || input.declaration.feedback) && !input.is_bootstrapping()
             };
             task.inputs.iter_mut().filter(stoppable).for_each(|input| input.stop(Over::Drained));

@@ -9,11 +9,11 @@ use grete_core::{Result, Split, StreamName, TaskId};
 use grete_plan::checkpoint::Checkpoint;
 use grete_task::engine::Hook;
 
-use super::readers::{Feeds, Start, TaskKey};
-use super::session::Session;
-use super::storage::{Bounds, Replica};
-use super::task::{Task, TaskState};
-use super::writers::target;
+use super::Session;
+use crate::worker::readers::{Feeds, Start, TaskKey};
+use crate::worker::storage::{Bounds, Replica};
+use crate::worker::task::{Task, TaskState};
+use crate::worker::writers::target;
 
 /// Positions by stream and partition.
 type Positions = BTreeMap<(StreamName, u32), Position>;

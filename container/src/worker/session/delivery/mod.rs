@@ -23,16 +23,16 @@ use tokio::time::{Instant, timeout_at};
 use self::follower::{Follower, Mailbox};
 pub use self::promise::last_receipt;
 use self::promise::{Promise, Route};
-use super::readers::TaskKey;
-use super::session::Session;
-use super::shared::Shared;
-use super::task::{Task, TaskState};
+use super::Session;
+use crate::worker::readers::TaskKey;
+use crate::worker::shared::Shared;
+use crate::worker::task::{Task, TaskState};
 
 /// How long a worker that is told to stop waits for its destinations.
 const LAST_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub(super) struct Deliveries {
+pub struct Deliveries {
     mailboxes: BTreeMap<TaskKey, Rc<Mailbox>>,
     started: BTreeMap<TaskKey, Started>,
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use grete_core::settings::ReadUntil;
 
-use crate::worker::session::Session;
+use super::Session;
 use crate::worker::task::{Input, Task, TaskState};
 
 /// A worker that has caught up commits early, but no more often than this.
