@@ -10,7 +10,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 
 use crate::guarantees::tally::{Written, good, input_line};
-use crate::support::kafka::{Brokers, unique};
+use crate::support::kafka::{Brokers, output, unique};
 use crate::support::proxy::Proxy;
 use crate::support::sandbox::{Running, Sandbox, example, signal, until};
 
@@ -51,12 +51,18 @@ impl<'a> Rig<'a> {
                 replicas / 2 + 1
             ));
         }
+        // kcat gives up on a topic that the broker it asks has not heard of.
+        for port in &brokers.ports {
+            let listing =
+                || output(Command::new("kcat").args(["-L", "-m", "30", "-b", &format!("127.0.0.1:{port}")]), b"");
+            until("each broker knows the topics", || listing().contains(&format!("{name}-tallies\" with 4")));
+        }
         let sandbox = Sandbox::new(example("trials")).with("TRIALS_FAR_NODE", "node").with("GRETE_LOG", "info");
         sandbox.write("node/log", "");
         sandbox.write("job.properties", CONFIG);
         let kcat = |line: String| {
             let mut kcat = Command::new("kcat");
-            kcat.args(["-qE", "-b", &brokers.bootstrap(), "-X", "reconnect.backoff.max.ms=500"]);
+            kcat.args(["-qE", "-m", "30", "-b", &brokers.bootstrap(), "-X", "reconnect.backoff.max.ms=500"]);
             kcat.args(line.split(' '))
                 .stdin(Stdio::piped())
                 .stdout(Stdio::piped())
@@ -135,6 +141,7 @@ impl<'a> Rig<'a> {
     fn await_count(&mut self, count: u64) {
         until("the output is complete", || {
             assert!(!self.job.as_mut().unwrap().has_ended(), "the job has ended");
+            assert_eq!(self.follower.try_wait().unwrap(), None, "kcat has stopped reading");
             self.seen.load(Relaxed) >= count
         });
     }
