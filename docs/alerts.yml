@@ -36,13 +36,19 @@ groups:
         for: 1m
         annotations:
           summary: "A transaction that does not end hides records from {{ $labels.grete_job }}"
-          cure: End it with `kafka-transactions.sh abort`, in the partition that `grete status` names.
+          cure: Start the job that wrote it again, which ends it as it was decided. An `abort` by hand can lose committed records.
       - alert: GreteThrottled
         expr: grete_trouble{diagnosis="throttled"}
         for: 10m
         annotations:
           summary: "A broker is throttling {{ $labels.grete_job }}"
           cure: Raise the job's quota on the brokers.
+      - alert: GreteUnfinishedFile
+        expr: grete_trouble{diagnosis="unfinished-file"}
+        for: 10m
+        annotations:
+          summary: "{{ $labels.grete_job }} waits for the rest of a file"
+          cure: Put the whole file in its place, or move it away.
       - alert: GreteNothingCommits
         expr: grete_trouble{diagnosis="no-commits"}
         for: 1m
@@ -77,7 +83,7 @@ groups:
           or increase(grete_records_late_total[10m]) > 0)
         annotations:
           summary: "Records come too late for {{ $labels.grete_job }}"
-          cure: Look at their times with `grete dead-letters`, and allow that much lateness.
+          cure: Look at their times with `grete dead-letters`, and allow that much lateness. A rewind mends closed windows.
       - alert: GreteContainerFailed
         expr: >-
           max by (grete_job) (grete_trouble{diagnosis="container-failed"}

@@ -30,6 +30,8 @@ pub enum HoldupKind {
     HangingTransaction,
     /// A server slows the job down to keep a quota.
     Throttled,
+    /// A file that is to be read breaks off.
+    UnfinishedFile,
 }
 
 impl HoldupKind {

@@ -39,6 +39,8 @@ grete_core::choices! {
         TakingOver = "taking-over",
         /// A broker slows the job down to keep a quota.
         Throttled = "throttled",
+        /// A file in a watched folder breaks off, and nobody seems to be writing it.
+        UnfinishedFile = "unfinished-file",
         /// A worker has work, and commits nothing.
         NoCommits = "no-commits",
         /// Bad records have lately been dropped.
@@ -77,6 +79,9 @@ impl From<Holdup> for Trouble {
                 (Diagnosis::HangingTransaction, "start the job that wrote it again, which ends it as it was decided")
             }
             HoldupKind::Throttled => (Diagnosis::Throttled, "raise the job's quota on the brokers"),
+            HoldupKind::UnfinishedFile => {
+                (Diagnosis::UnfinishedFile, "put the whole file in its place, or move it away")
+            }
         };
         diagnosis.of(error.remedy(remedy))
     }

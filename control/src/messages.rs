@@ -1,6 +1,7 @@
 //! What the AM tells a worker, and what the worker tells the AM. Both are whole states, so any may be lost or repeated.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,6 @@ use grete_core::metrics::{CustomMetric, Latencies};
 use grete_core::{Error, Owner, StreamName, TaskId};
 use grete_plan::JobModel;
 use serde::{Deserialize, Serialize};
-use std::fmt;
 
 /// What a worker should be doing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,12 +3,13 @@
 use std::cmp::Reverse;
 use std::rc::Rc;
 
-use grete_task::codec::{Codec, List, Owned, Text, U64, Utf8};
+use grete_task::codec::{Codec, List, Owned, U64};
 use grete_task::{KeyedBy, Step, Store};
 
+use crate::Stream;
+use crate::frame::Frame;
 use crate::keys::{Bytes, KeyBytes, Tagged, decode};
-use crate::stream::{Frame, Outlet, Partitioning, shuffle_of};
-use crate::{Stream, Windowed, WindowedStream};
+use crate::stream::{Outlet, Partitioning, shuffle_of};
 
 /// Joins two partial results.
 pub(crate) type Merge<T> = Rc<dyn Fn(T, T) -> T>;
@@ -96,31 +97,6 @@ pub trait Aggregate<V: Codec>: Sized {
             Some(merge),
         )
     }
-}
-
-impl<K: Codec> Stream<K, Utf8> {
-    /// [`Aggregate::reduce`] for text, which it hands over as `String`s.
-    pub fn reduce(&self, name: &str, reduce: impl Fn(String, String) -> String + 'static) -> Self {
-        reduce_text(self, name, reduce)
-    }
-}
-
-impl<K: Codec> WindowedStream<K, Utf8> {
-    /// [`Aggregate::reduce`] for text, which it hands over as `String`s.
-    pub fn reduce(&self, name: &str, reduce: impl Fn(String, String) -> String + 'static) -> Stream<Windowed<K>, Utf8> {
-        reduce_text(self, name, reduce)
-    }
-}
-
-fn reduce_text<S: Aggregate<Utf8>>(
-    records: &S,
-    name: &str,
-    reduce: impl Fn(String, String) -> String + 'static,
-) -> Stream<S::Key, Utf8> {
-    let reduce = Rc::new(reduce);
-    let merge = reduce.clone();
-    let add = move |sum, text: &&str| merged(sum, (*text).to_owned(), &*reduce);
-    records.fold::<Text<String>>(name, add, Some(merge)).map::<Utf8>(|_, text| text)
 }
 
 fn adding<V: Codec, A: Owned<Value: Default>>(

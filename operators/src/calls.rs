@@ -6,8 +6,8 @@ use std::time::Duration;
 use grete_task::codec::{Codec, Owned, Unit};
 use grete_task::{Context, Result, Store};
 
-use crate::join::Matches;
 use crate::keys::{Bytes, KeyBytes, Parked};
+use crate::matches::Matches;
 use crate::stream::Outlet;
 use crate::{Lookup, Stream};
 

@@ -7,7 +7,7 @@ use grete_task::codec::{self, Codec, Field, Raw, Usage};
 use grete_task::engine::decode_stored;
 use grete_task::{Error, HeaderList, KeyedBy, Result};
 
-use crate::stream::Frame;
+use crate::frame::Frame;
 
 /// Bytes that an operator makes from a `C`. It bears `C`'s name, so that a change of codec is still refused.
 pub struct Bytes<C>(PhantomData<C>);

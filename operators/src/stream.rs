@@ -5,8 +5,9 @@ use std::rc::Rc;
 
 use grete_task::codec::Codec;
 use grete_task::engine::TimeUse;
-use grete_task::{Context, Error, Headers, Input, Job, Result, Stage, Topic};
+use grete_task::{Context, Error, Input, Job, Result, Stage, Topic};
 
+use crate::frame::Frame;
 use crate::keys::KeyBytes;
 use crate::partitioner::{KeyCheck, PARTITIONER, Partitioner};
 
@@ -55,28 +56,6 @@ pub(crate) enum Partitioning {
     ByProducer(Partitioner),
     /// Yes, by murmur2.
     ByKey,
-}
-
-/// What a record has beside its key and value.
-#[derive(Clone, Copy)]
-pub(crate) struct Frame<'a> {
-    pub timestamp: i64,
-    pub headers: Headers<'a>,
-}
-
-impl Frame<'_> {
-    pub fn at(timestamp: i64) -> Self {
-        Self { timestamp, headers: Headers::default() }
-    }
-
-    /// The timestamp, such that sums of it and a few durations cannot overflow.
-    #[inline]
-    pub fn event_time(&self) -> Result<i64> {
-        match self.timestamp.unsigned_abs() < 1 << 62 {
-            true => Ok(self.timestamp),
-            false => Err(Error::permanent(format!("{} is no time in milliseconds", self.timestamp))),
-        }
-    }
 }
 
 type Consumer<K, V> = Box<dyn Fn(&<K as Codec>::View<'_>, &<V as Codec>::View<'_>, &Frame, &mut Context) -> Result<()>>;

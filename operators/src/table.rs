@@ -6,9 +6,10 @@ use grete_task::codec::{self, Codec};
 use grete_task::{Context, KeyedBy, Result, Store};
 
 use crate::Stream;
-use crate::join::{Matches, View, together};
+use crate::frame::Frame;
 use crate::keys::{Bytes, KeyBytes, decode, restore};
-use crate::stream::{Frame, Outlet};
+use crate::matches::{Matches, View, together};
+use crate::stream::Outlet;
 
 /// The newest value of each key. A join that uses it keeps its rows, under the join's name.
 #[must_use = "a table does nothing until it is joined"]

@@ -4,7 +4,8 @@ use grete_task::codec::Codec;
 use grete_task::{Context, Headers, Result};
 
 use crate::Stream;
-use crate::stream::{Frame, Outlet, Partitioning};
+use crate::frame::Frame;
+use crate::stream::{Outlet, Partitioning};
 
 /// Where a [`flat_map`](Stream::flat_map) sends its records, which get the timestamp and headers of the one at hand.
 pub struct Emit<'a, 'c, K: Codec, V: Codec> {

@@ -8,10 +8,9 @@ use grete_core::format::MISSING_CELLS;
 use grete_core::{Config, Error, Result, Split};
 use grete_task::codec::Field;
 
-use crate::data::calendar;
-use crate::data::{FINEST, Type};
-use crate::formats::json::Scanner;
+use crate::data::{FINEST, Type, calendar};
 use crate::formats::{Cells, by_header};
+use crate::json::Scanner;
 
 /// How many records are looked at, in at most so many partitions.
 const RECORDS: usize = 20_000;

@@ -6,42 +6,42 @@
 //!
 //! Job authors import the `grete` crate instead.
 
-mod aggregates;
 mod bind;
 mod build;
-mod catalog;
 mod connectors;
 mod data;
 mod expr;
+mod fingerprint;
 mod formats;
 mod functions;
 mod infer;
+mod json;
 mod need;
 mod options;
 mod plan;
 mod problem;
+mod quoting;
 mod result;
 mod script;
 mod settings;
 mod syntax;
-mod table;
 
 use std::sync::{Arc, Mutex};
 
-pub use data::{Type, Value};
-pub use functions::Function;
 use grete_core::config::Origin;
 use grete_core::settings::{JOB_EDITION, READ_UNTIL, ReadUntil, STREAM_SYSTEM};
 use grete_core::{Config, Error, Result, setting};
 use grete_task::{Definition, Job};
-pub use result::{ResultRow, ResultTable};
 
-use crate::catalog::{Catalog, reference_key};
+use crate::bind::catalog::{Catalog, reference_key};
 use crate::connectors::Binding;
 use crate::plan::{Node, Op};
 use crate::problem::{Checked, Problem};
 use crate::script::Script;
 use crate::syntax::token::{Kind, tokenize};
+pub use data::{Type, Value};
+pub use functions::Function;
+pub use result::{ResultRow, ResultTable};
 
 /// The name of the job that runs a script.
 pub const JOB: &str = "sql";
@@ -124,7 +124,7 @@ pub fn prepare(config: &mut Config, functions: &[Function]) -> Result<Prepared> 
     let prepared = Prepared {
         has_job: !inserts.is_empty(),
         is_bounded,
-        fingerprint: plan::fingerprint(String::from_iter(parts)),
+        fingerprint: fingerprint::fingerprint(String::from_iter(parts)),
         outputs: inserts
             .iter()
             .filter_map(|it| Some(it.sink.connection.binding.clone()?.url))
@@ -254,7 +254,7 @@ pub fn function_names(custom: &[Function]) -> Vec<String> {
         name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_') && !["NEGATE", "POSITIVE"].contains(name)
     };
     let built_in = functions::names()
-        .chain(aggregates::names())
+        .chain(functions::aggregates::names())
         .filter(is_word)
         .filter(|name| !["AND", "OR", "NOT"].contains(name));
     Vec::from_iter(std::collections::BTreeSet::from_iter(
@@ -299,5 +299,5 @@ pub fn split_statements(text: &str) -> (Vec<&str>, &str) {
 
 /// Whether text has a password or the like in an option.
 pub fn has_secret(text: &str) -> bool {
-    problem::without_secrets(text) != text
+    quoting::without_secrets(text) != text
 }

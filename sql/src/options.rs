@@ -7,7 +7,8 @@ use std::time::Duration;
 use grete_core::config::Value;
 use grete_core::{Error, Result};
 
-use crate::problem::{At, Checked, Problem, is_secret, problem, suggestion, unsupported};
+use crate::problem::{At, Checked, Problem, problem, suggestion, unsupported};
+use crate::quoting::is_secret;
 use crate::syntax::ast::Property;
 
 /// An option whose references, such as `${env:NAME}`, are replaced.

@@ -9,7 +9,7 @@ use crate::build::put_order;
 use crate::data::spelling::{Spelt, Style};
 use crate::data::{Type, Value, row};
 use crate::expr::Env;
-use crate::formats::json::Writing;
+use crate::json::Writing;
 use crate::script::Shape;
 
 /// The table that a result's changes add up to.

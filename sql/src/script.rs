@@ -2,15 +2,15 @@
 
 use std::rc::Rc;
 
+use crate::bind::catalog::table::{self, Sink, Table};
+use crate::bind::catalog::{Catalog, Entry};
 use crate::bind::{Binder, renamed};
-use crate::catalog::{Catalog, Entry};
 use crate::connectors::Connection;
 use crate::data::Type;
 use crate::formats::results::Results;
 use crate::plan::{Order, Plan};
 use crate::problem::{Checked, problem, unsupported};
 use crate::syntax::ast::{self, Column, ColumnKind, CreateTable, Name, Statement};
-use crate::table::{self, Sink, Table};
 
 /// Rows that go to a table.
 pub struct Insert {

@@ -33,7 +33,7 @@ Examples:
 pub struct DeadLetters {
     #[command(flatten)]
     pub job: JobArguments,
-    /// Has the job process them once more when it next starts. Its inputs are not written to
+    /// Has the job process the bad ones once more when it next starts. Its inputs are not written to
     #[arg(long)]
     replay: bool,
     /// Lists those too that have been replayed
@@ -93,7 +93,7 @@ impl DeadLetters {
         Ok(out.flush()?)
     }
 
-    fn print(&self, DeadLetter { record, reason, origin }: DeadLetter<'_>, out: &mut impl Write) -> Result<()> {
+    fn print(&self, DeadLetter { record, reason, origin, .. }: DeadLetter<'_>, out: &mut impl Write) -> Result<()> {
         let text = |bytes: Option<&[u8]>| bytes.map(|bytes| String::from_utf8_lossy(bytes).into_owned());
         let row = Row {
             stream: origin.map(|origin| &*origin.stream),
@@ -134,8 +134,13 @@ async fn replay(
     let mut entries = Vec::new();
     let mut bytes = 0;
     let mut left_out = 0;
+    let mut late = 0;
     let first = replayed.count;
     let take = |letter: DeadLetter<'_>| {
+        if letter.is_late {
+            late += 1;
+            return Ok(ControlFlow::Continue(()));
+        }
         let entry = entry_for(letter, first + entries.len() as u64, plan, model)?;
         match entry.filter(|(_, value)| value.len() <= largest) {
             Some(entry) => bytes += entries.push_mut(entry).1.len(),
@@ -154,7 +159,14 @@ async fn replay(
     eprintln!("job {} processes {} dead letters when it next starts", plan.job, entries.len());
     if left_out > 0 {
         eprintln!(
-            "{left_out} were left out: each is too large, or not from a partition that one task processes. --all lists them"
+            "{left_out} were left out: rows that an output has refused, which could overwrite newer ones; records of a \
+             broadcast input; or ones that are too large. --all lists them"
+        );
+    }
+    if late > 0 {
+        eprintln!(
+            "{late} were only late, and would count twice. --all lists them; to have them in their windows, allow that much \
+             lateness and rewind with `grete checkpoint --to oldest --reset-state`"
         );
     }
     if !is_all {

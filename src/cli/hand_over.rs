@@ -33,7 +33,7 @@ pub fn hand_over(
         return Ok(None);
     }
     #[cfg(feature = "sql")]
-    if package.is_none() && config.optional(&JOB_CLASS)?.is_some_and(|name| super::sql::is_script(&name)) {
+    if package.is_none() && config.optional(&JOB_CLASS)?.is_some_and(|name| super::script::is_script(&name)) {
         return Ok(None);
     }
     let command = |program: &Path| {

@@ -95,8 +95,12 @@ impl JobArguments {
         Ok(config)
     }
 
-    /// Takes the first argument for the job's name, unless it is one of the program's jobs.
+    /// Takes the first argument for the job's name, unless it is a script or one of the program's jobs.
     pub fn named_in(mut self, app: &App) -> Self {
+        #[cfg(feature = "sql")]
+        if self.job.as_deref().is_some_and(super::script::is_script) {
+            return self;
+        }
         let name = self.job.take_if(|job| app.find(Some(job)).is_err());
         Self { name: self.name.or(name), ..self }
     }
@@ -109,7 +113,7 @@ impl JobArguments {
     /// The same, from a config that was [loaded](Self::load) and added to.
     pub fn configure_from(&self, app: &App, mut config: Config) -> Result<Configured> {
         #[cfg(feature = "sql")]
-        super::sql::load(app, &mut config, &self.output)?;
+        super::script::load(app, &mut config, &self.output)?;
         let definition = app.find(config.optional(&JOB_CLASS)?.as_deref().map(str::trim))?;
         config.set(&JOB_CLASS, definition.name());
         if app.is_builtin() {

@@ -28,6 +28,8 @@ mod reset;
 mod run;
 mod savepoint;
 mod scale;
+#[cfg(feature = "sql")]
+mod script;
 mod silent;
 #[cfg(feature = "sql")]
 mod sql;

@@ -66,7 +66,7 @@ impl Submit {
             }
         }
         #[cfg(feature = "sql")]
-        let _package = super::sql::ship(config)?;
+        let _package = super::script::ship(config)?;
         let is_remote = is_for_yarn(config)?;
         let prepared = configured.prepare(is_remote).await?;
         let systems = Systems::new(&prepared.config, Patience::Brief);

@@ -17,6 +17,8 @@ pub struct DeadLetter<'a> {
     pub reason: &'a str,
     /// Where it was read, if it is as it was read.
     pub origin: Option<&'a Split>,
+    /// Whether it was only late for one operator. The job's others have had it.
+    pub is_late: bool,
 }
 
 impl DeadLetter<'_> {
@@ -39,12 +41,13 @@ impl DeadLetter<'_> {
             ..*sent
         };
         let origin = origin.map(|(stream, partition)| Split::new(stream, partition));
-        take(DeadLetter { record, reason: text("grete.error").unwrap_or_default(), origin: origin.as_ref() })
+        let reason = text("grete.error").unwrap_or_default();
+        take(DeadLetter { record, reason, origin: origin.as_ref(), is_late: text("grete.late").is_some() })
     }
 
     /// Sends it at a time by the wall clock. The record's own time may be long past, and retention goes by it.
     pub fn send(&self, now: i64, out: &mut Outputs) -> Result<()> {
-        let Self { record, reason, origin } = *self;
+        let Self { record, reason, origin, is_late } = *self;
         let mut headers = HeaderList::default();
         headers.extend(record.headers);
         headers.push("grete.error", Some(&reason.as_bytes()[..reason.floor_char_boundary(LONGEST_REASON)]));
@@ -52,6 +55,9 @@ impl DeadLetter<'_> {
             headers.push("grete.stream", Some(origin.stream.as_bytes()));
             headers.push("grete.partition", Some(origin.partition.to_string().as_bytes()));
             headers.push("grete.offset", Some(record.offset.to_string().as_bytes()));
+        }
+        if is_late {
+            headers.push("grete.late", Some(b"true"));
         }
         headers.push("grete.timestamp", Some(record.timestamp.to_string().as_bytes()));
         out.send_dead_letter(&RawRecord { headers: headers.as_headers(), timestamp: now, ..record })
@@ -88,7 +94,7 @@ impl Context<'_> {
         let value = codec::encode::<V>(value, &mut value_bytes)?;
         let record = RawRecord { key, value, timestamp, ..RawRecord::default() };
         let reason = self.why_late(counter, timestamp, self.stream_time());
-        DeadLetter { record, reason: &reason, origin: None }.send(self.now(), self.out)
+        DeadLetter { record, reason: &reason, origin: None, is_late: true }.send(self.now(), self.out)
     }
 
     fn why_late(&self, counter: Counter, time: i64, stream_time: i64) -> String {

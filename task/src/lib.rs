@@ -16,9 +16,10 @@ mod state;
 mod task;
 mod topic;
 
-pub use context::{Context, Step};
 pub use grete_core::batch::{HeaderList, Headers, partition_for};
 pub use grete_core::{Config, Error, ErrorKind, Result, ResultExt};
+
+pub use context::{Context, Step};
 pub use job::{Definition, Job, KeyedBy, Stage, TaskStage};
 pub use metrics::{Counter, Gauge, Histogram};
 pub use outputs::{Output, Outputs};

@@ -36,7 +36,7 @@ pub const LOSSES: [Loss; 3] = [
         diagnosis: Diagnosis::RecordsLate,
         count: |load| load.records_late,
         what: "records are coming too late for their window or join",
-        remedy: "look at their times with `grete dead-letters`, and allow that much lateness",
+        remedy: "look at their times with `grete dead-letters`, and allow that much lateness; a rewind mends closed windows",
     },
     Loss {
         diagnosis: Diagnosis::RecordsDeadLettered,

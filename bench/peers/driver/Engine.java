@@ -21,7 +21,7 @@ final class Engine {
 
   Engine(ProcessBuilder builder, Options options) throws IOException {
     builder.environment().put("RACE_MEMORY_MB", "" + options.memoryMb);
-    builder.environment().put("RACE_PROMPT", "" + (options.rate > 0));
+    builder.environment().put("RACE_PROMPT", "" + options.prompt);
     root = builder.start();
   }
 

@@ -15,6 +15,7 @@ enum Figure {
   PEAK_RSS_MIB("RSS MiB", 0),
   RESTORE_S("restore s", 2),
   IDLE_CPU_PERCENT("idle %", 1),
+  BOTH_CPU_PERCENT("both %", 1),
   P50_MS("p50 ms", 0),
   P99_MS("p99 ms", 0),
   WALL_S("wall s", 2),

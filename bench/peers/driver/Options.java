@@ -24,7 +24,8 @@ final class Options {
         --patience N seconds without output before a run fails (60)
         --restore    after `count`, also time a restart that has lost its local state
         --idle       also measure the CPU that the engine takes once it has nothing to do
-        --rate N     instead feed `copy` N records a second, and time them; peers commit every 100 ms
+        --rate N     instead feed copy, words or stream-join N records a second, and measure their latency and cost
+        --prompt     have peers commit every 100 ms, not every second
         --json       one JSON object per run instead of the table
       KAFKA_PORT (9092) names the broker on 127.0.0.1; GRID_DIR holds builds, state and logs.""";
   private static final List<String> PEERS = List.of("samza", "streams", "flink", "flink-rocksdb");
@@ -47,6 +48,7 @@ final class Options {
   boolean singles;
   int memoryMb = 1024;
   int rate;
+  boolean prompt;
   boolean idle;
   int repeat = 1;
   int patienceSeconds = 60;
@@ -70,6 +72,7 @@ final class Options {
         case "--singles" -> singles = true;
         case "--memory" -> memoryMb = number(flag, rest, 64);
         case "--rate" -> rate = number(flag, rest, 1);
+        case "--prompt" -> prompt = true;
         case "--idle" -> idle = true;
         case "--repeat" -> repeat = number(flag, rest, 1);
         case "--patience" -> patienceSeconds = number(flag, rest, 1);
@@ -84,7 +87,7 @@ final class Options {
     workloads.forEach(workload -> oneOf(workload, known));
     if (sql && !guarantee.equals("exactly-once")) throw new Race.Failure("--sql needs --guarantee exactly-once");
     if (!sql && entrants.contains(GRETE)) throw new Race.Failure("the engine `grete` needs --sql, or a command");
-    if (rate > 0 && !workloads.equals(List.of("copy"))) throw new Race.Failure("--rate needs --workload copy");
+    if (rate > 0 && !Feed.WORKLOADS.containsAll(workloads)) throw new Race.Failure("--rate needs workloads among " + Feed.WORKLOADS);
     if (restore && !workloads.equals(List.of("count"))) throw new Race.Failure("--restore needs --workload count");
     if (keyBytes != Shape.USUAL_KEY_BYTES && (restore || !workloads.equals(List.of("count")))) {
       throw new Race.Failure("--key-bytes needs --workload count, without --restore");

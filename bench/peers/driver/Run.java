@@ -8,6 +8,7 @@ import java.util.EnumMap;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.SplittableRandom;
 import java.util.concurrent.ThreadLocalRandom;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.producer.ProducerRecord;
@@ -64,11 +65,11 @@ final class Run {
     try {
       Files.createDirectories(stateDir);
       broker.provide(input, workload.input());
-      if (workload.right() != null) broker.provide(workload.rightTopic(), workload.right());
+      if (workload.right() != null) broker.provide(options.rate > 0 ? input + "-right" : workload.rightTopic(), workload.right());
       broker.create(output);
       double brokerCpuBefore = broker.cpuSeconds();
       engine = new Engine(command, options, log);
-      if (options.rate > 0) return timeRecords();
+      if (options.rate > 0) return new Latency(broker, engine, new Feed(workload.name(), input, options, new SplittableRandom(Event.SEED))).measure(output);
       List<Sample> samples = watch();
       figures.put(Figure.BROKER_CPU_S, broker.cpuSeconds() - brokerCpuBefore);
       summarise(samples);
@@ -81,14 +82,6 @@ final class Run {
       cleanUp();
       Runtime.getRuntime().removeShutdownHook(onInterrupt);
     }
-  }
-
-  private Map<Figure, Double> timeRecords() throws Exception {
-    double[] millis = Latency.measure(broker, engine, options, input, output);
-    figures.put(Figure.P50_MS, millis[millis.length / 2]);
-    figures.put(Figure.P99_MS, millis[(int) (millis.length * 0.99)]);
-    figures.put(Figure.ENGINE_CPU_S, engine.usage().cpuSeconds());
-    return figures;
   }
 
   /** Samples until enough offsets are committed. Markers use offsets too, so a few records may still be due. */

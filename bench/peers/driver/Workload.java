@@ -67,13 +67,17 @@ record Workload(String name, String topic, Input input, Input right, Digest expe
     return expected.records < input.records() / 5;
   }
 
+  /** As in real text, a word's frequency falls with its rank. */
+  static String word(SplittableRandom random, int words) {
+    return "w" + (int) Math.pow(words, random.nextDouble());
+  }
+
   private static Workload words(Shape shape) {
     Input.Source lines = action -> {
       SplittableRandom random = new SplittableRandom(Event.SEED);
       for (long id = 0; id < shape.records(); id++) {
         StringBuilder line = new StringBuilder();
-        // As in real text, a word's frequency falls with its rank.
-        for (int word = 0; word < WORDS_PER_LINE; word++) line.append(" w").append((int) Math.pow(shape.keys(), random.nextDouble()));
+        for (int word = 0; word < WORDS_PER_LINE; word++) line.append(' ').append(word(random, shape.keys()));
         action.accept(new Input.Message(null, line.substring(1).getBytes(US_ASCII), Event.time(id)));
       }
     };

@@ -103,6 +103,11 @@ impl Shared {
                 if trouble.as_ref().is_some_and(|trouble| trouble.kind != HoldupKind::Throttled) {
                     (report.rate_in, report.rate_out) = (0.0, 0.0);
                 }
+                // A worker that waits does not fetch, and so knows neither where its inputs end nor that they are silent.
+                for input in report.tasks.iter_mut().flat_map(|task| &mut task.inputs).filter(|_| trouble.is_some()) {
+                    input.has_queue = true;
+                    input.silence = None;
+                }
                 std::mem::replace(&mut report.trouble, trouble.clone()) != trouble
             });
         }

@@ -5,8 +5,9 @@ use grete_task::{Context, Result, Step};
 
 use super::{Reading, Sorter};
 use crate::Stream;
+use crate::frame::Frame;
 use crate::keys::{KeyBytes, decode, pack, unpack};
-use crate::stream::{Frame, Outlet, Partitioning};
+use crate::stream::{Outlet, Partitioning};
 
 /// How many groups are reduced between two chances to commit.
 const STRIDE: usize = 1000;

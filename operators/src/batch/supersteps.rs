@@ -8,9 +8,10 @@ use grete_task::codec::{self, Codec, F64, Owned, Raw};
 use grete_task::{At, Clock, Context, Input, Output, Result, Stage, Store, Timers, Topic};
 
 use crate::Stream;
+use crate::frame::Frame;
 use crate::keys::{Bytes, KeyBytes, Tagged, decode, pack, unpack};
 use crate::list_state::ListState;
-use crate::stream::{Frame, Partitioning, shuffle_of};
+use crate::stream::{Partitioning, shuffle_of};
 
 /// What each vertex of a graph does in a superstep.
 pub trait VertexProgram: Sized + 'static {

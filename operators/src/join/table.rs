@@ -7,9 +7,10 @@ use grete_task::engine::TimeUse;
 use grete_task::{At, Clock, Context, KeyedBy, Result, Store, Timers};
 
 use super::{Lookup, Matches, together};
+use crate::frame::Frame;
 use crate::keys::{BY_KEY_AT, Bytes, KeyBytes, decode, key_at, pack, restore, split_key_at, unpack};
 use crate::list_state::ListState;
-use crate::stream::{Frame, Outlet};
+use crate::stream::Outlet;
 use crate::table::{Rows, row_of};
 use crate::{Stream, Table, millis};
 

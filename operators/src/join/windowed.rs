@@ -11,10 +11,10 @@ use grete_task::codec::{Codec, Unit};
 use grete_task::{Clock, Context, Counter, Error, KeyedBy, Result, Timers};
 
 use super::{Join, Matches, View, together};
+use crate::frame::Frame;
 use crate::keys::{KeyBytes, decode, pack, restore, unpack};
 use crate::list_state::{ListState, Numbered};
 use crate::relation::{self, partners};
-use crate::stream::Frame;
 use crate::{Stream, millis, span};
 
 /// A held record is one of these, its time, and its packed value.
@@ -141,7 +141,7 @@ impl Rule {
         stream: &Stream<K, V>,
         (own, other): (Side<K, V>, Side<K, W>),
         reach: RangeInclusive<i64>,
-        wanted: impl Fn() -> super::Alone + 'static,
+        wanted: impl Fn() -> crate::matches::Alone + 'static,
         emit: impl Fn(&View<K>, &View<V>, Option<&View<W>>, &Frame, &mut Context) -> Result<()> + Clone + 'static,
     ) {
         let (keys, emit_alone, scratch) = (KeyBytes::default(), emit.clone(), RefCell::new(Vec::new()));

@@ -13,7 +13,6 @@ mod interval_join;
 mod join;
 mod layout;
 mod ordered;
-mod sessions;
 mod temporal_join;
 mod timeline;
 mod top;
@@ -22,16 +21,17 @@ mod windowing;
 
 use std::time::Duration;
 
-pub use bag::{Index, settle};
-pub use exchange::{Change, Exchange, Sender, Side, Timing};
 use grete_task::codec::Codec;
 use grete_task::{Job, KeyedBy, Stage, Store};
+
+pub use bag::{Index, settle};
+pub use exchange::{Change, Exchange, Sender, Side, Timing};
+pub use group::sessions::{Sessions, group_in_sessions};
 pub use group::{Combiner, Fold, Groups, Members, group, group_in_windows};
 pub use interval_join::interval_join;
 pub(crate) use interval_join::partners;
 pub use join::{JoinKind, Pairing, join};
 pub use ordered::{Moment, Reach, in_sessions, in_time_order};
-pub use sessions::{Sessions, group_in_sessions};
 pub use temporal_join::temporal_join;
 pub use top::{Ranking, top};
 pub use upserts::{Coalescer, Materializer, latest, materialize};

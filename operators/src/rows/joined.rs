@@ -8,8 +8,8 @@ use grete_task::codec::{Codec, Raw};
 use grete_task::{Context, Result};
 
 use super::{Rows, bytes_of, upsert};
-use crate::join::View;
 use crate::keys::{Bytes, decode};
+use crate::matches::View;
 use crate::relation::{Change, Exchange, JoinKind, Operator, Pairing, Side, join, materialize};
 use crate::stream::Outlet;
 use crate::{Stream, Table};

@@ -7,13 +7,14 @@ mod ordered;
 
 use grete_task::codec::{self, Codec};
 use grete_task::{Context, Result, Stage};
-pub use grouped::GroupedTable;
-pub use joined::RowJoin;
 
+use crate::frame::Frame;
 use crate::keys::{Bytes, decode};
 use crate::relation::{Change, Operator, latest};
-use crate::stream::{Frame, Outlet, Partitioning};
+use crate::stream::{Outlet, Partitioning};
 use crate::{Stream, Table};
+pub use grouped::GroupedTable;
+pub use joined::RowJoin;
 
 /// A key's old and new row.
 type Rows<V> = (Option<V>, Option<V>);

@@ -6,9 +6,10 @@ use std::time::Duration;
 use grete_task::codec::Codec;
 use grete_task::{Clock, Context, Result};
 
+use crate::frame::Frame;
 use crate::keys::{KeyBytes, decode, pack, restore, unpack};
 use crate::relation::{Change, Moment, Operator, Reach, Timing, in_time_order};
-use crate::stream::{Frame, Outlet};
+use crate::stream::Outlet;
 use crate::{Stream, millis};
 
 impl<K: Codec, V: Codec> Stream<K, V> {

@@ -8,9 +8,9 @@ use grete_task::{At, Context, Result, Store};
 use super::{Operator, Window, Windowed};
 use crate::Stream;
 use crate::aggregate::{Merge, merged};
+use crate::frame::Frame;
 use crate::keys::{Bytes, KeyBytes, Tagged, decode};
 use crate::relation::{Shape, Windowing};
-use crate::stream::Frame;
 
 /// A partial result on its way through a repartition: the starts of its first and last windows, then how many records
 /// it stands for, and their sum.

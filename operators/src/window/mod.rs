@@ -12,8 +12,9 @@ use grete_task::{At, Clock, Context, Counter, Error, KeyedBy, Result, Store};
 
 use self::fixed::Grid;
 use crate::aggregate::Merge;
+use crate::frame::Frame;
 use crate::keys::{Bytes, decode};
-use crate::stream::{Frame, Outlet, Partitioning, shuffle_of};
+use crate::stream::{Outlet, Partitioning, shuffle_of};
 use crate::{Aggregate, Stream, millis, relation, span};
 
 /// The most windows that one record may fall into.

@@ -27,13 +27,20 @@ impl Work<'_> {
     }
 
     fn carry_stream(&mut self, id: &str, old: &StreamModel, partitions: u32) {
-        if partitions == old.partitions && !self.circumstances.is_import {
+        let mut inputs = self.plan.graph.stages.iter().flat_map(|stage| stage.inputs.iter().map(move |it| (stage, it)));
+        let (reader, input) = inputs.find(|(_, input)| input.stream.id == id).expect("a repartition stream is read");
+        let is_import = self.circumstances.is_import;
+        let delivered = reader.outputs.first().filter(|_| reader.delivers && !is_import).map(|output| &output.id);
+        let meant_for =
+            delivered.and_then(|id| self.old.model.outputs.get(id).filter(|it| **it != self.plan.streams[id]));
+        if partitions == old.partitions && !is_import && meant_for.is_none() {
             self.stream(id).name = old.name.clone();
             return;
         }
         self.renew_stream(id);
-        let mut inputs = self.plan.graph.stages.iter().flat_map(|stage| stage.inputs.iter().map(move |it| (stage, it)));
-        let (reader, input) = inputs.find(|(_, input)| input.stream.id == id).expect("a repartition stream is read");
+        if let Some(output) = meant_for {
+            return self.leave_unread(id, &format!("they are meant for {output}"));
+        }
         let route = match partitions == old.partitions {
             true => Route::Fold,
             false if reader.delivers => return self.leave_unread(id, "some of them may have been delivered"),

@@ -1,10 +1,10 @@
 //! GROUP BY.
 
-use super::select::Pending;
+use super::pending::Pending;
 use super::{AGGREGATES, GROUPINGS, OUTER, OVERS, Scalars, subquery};
-use crate::aggregates::Function;
 use crate::data::{Type, Value};
 use crate::expr::{Comparison, Expr};
+use crate::functions::aggregates::Function;
 use crate::plan::{Node, Plan, Site};
 use crate::problem::{Checked, problem, unsupported};
 use crate::syntax::ast::{self, ExprKind};

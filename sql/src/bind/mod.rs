@@ -1,22 +1,23 @@
 //! Turns a query into a plan: resolves its names, checks its types, and takes its clauses in SQL's order.
 
+pub mod catalog;
 mod from;
 mod grouping;
 mod over;
+mod pending;
 mod scalar;
 mod scope;
 mod select;
 mod sets;
 mod subquery;
 
-pub use scalar::Scalars;
-pub use scope::Scope;
-
-use crate::catalog::Catalog;
+use self::catalog::Catalog;
 use crate::expr::Expr;
 use crate::plan::{Order, Over, Plan, Rank, Site};
 use crate::problem::{Checked, problem};
 use crate::syntax::ast::{self, Alias, Body};
+pub use scalar::Scalars;
+pub use scope::Scope;
 
 /// Until their steps are in the plan, these kinds of value are columns with numbers from here on.
 const AGGREGATES: usize = 1 << 24;

@@ -2,26 +2,16 @@
 
 use grete_operators::relation::Reach;
 
+use super::pending::{OverCall, Pending};
 use super::scalar::Clause;
-use super::select::Pending;
 use super::{Binder, OVERS, SUBQUERIES, Scalars};
-use crate::aggregates::{Aggregate, Function};
 use crate::data::Type;
 use crate::data::calendar::MILLI;
 use crate::expr::Expr;
+use crate::functions::aggregates::Function;
 use crate::plan::{Order, Over, Plan, Rank, Role};
 use crate::problem::{Checked, problem, suggestion, unsupported};
 use crate::syntax::ast;
-
-pub(super) struct OverCall {
-    at: usize,
-    /// `None` for ROW_NUMBER.
-    call: Option<Aggregate>,
-    key: Vec<Expr>,
-    order: Vec<Order>,
-    reach: Option<Reach>,
-    by_rows: bool,
-}
 
 impl OverCall {
     pub fn change_exprs(&mut self, change: impl Fn(&mut Expr, usize) -> Checked<()>) -> Checked<()> {
@@ -52,7 +42,7 @@ impl Scalars<'_> {
     pub(super) fn over(&mut self, call: &ast::Call, over: &ast::Over, at: usize) -> Checked<Expr> {
         if self.clause != Clause::Select {
             return Err(problem(at, "OVER cannot stand here", "select it in a subquery, or use QUALIFY"));
-        } else if !crate::aggregates::names().any(|name| name == call.name) {
+        } else if !crate::functions::aggregates::names().any(|name| name == call.name) {
             return Err(problem(
                 at,
                 format!("{} cannot go with OVER", call.name),

@@ -2,10 +2,9 @@
 
 use super::scope::{self, Scope};
 use super::{AGGREGATES, Binder, Bound, GROUPINGS, OUTER, SUBQUERIES};
-use crate::aggregates::{self, Aggregate};
-use crate::data::calendar;
-use crate::data::{MOST_DIGITS, Type, Value, decimal, spelling};
+use crate::data::{MOST_DIGITS, Type, Value, calendar, decimal, spelling};
 use crate::expr::{Expr, Kind};
+use crate::functions::aggregates::{self, Aggregate};
 use crate::functions::{self, cast};
 use crate::problem::{At, Checked, problem, unsupported};
 use crate::syntax::ast::{self, ExprKind};
@@ -22,7 +21,7 @@ pub struct Scalars<'a> {
     pub(super) clause: Clause,
     pub(super) aggregates: Vec<Aggregate>,
     pub(super) groupings: Vec<Vec<Expr>>,
-    pub(super) overs: Vec<super::over::OverCall>,
+    pub(super) overs: Vec<super::pending::OverCall>,
     pub(super) subqueries: Vec<(usize, Bound)>,
     pub(super) named_windows: &'a [(ast::Name, ast::Over)],
     /// For `GROUP BY TUMBLE(…)`: the function, its arguments, and the columns of its start, end and time.

@@ -1,36 +1,12 @@
 //! One SELECT, clause by clause.
 
+use super::pending::Pending;
 use super::scalar::Clause;
 use super::{Binder, Bound, Correlation, OUTER, Scalars, Scope, from};
 use crate::expr::Expr;
 use crate::plan::{Node, Order, Plan, Site};
 use crate::problem::{Checked, problem, suggestion, unsupported};
 use crate::syntax::ast::{self, ExprKind, Item};
-
-/// The expressions that are evaluated after WHERE, while steps are put under them.
-#[derive(Default)]
-pub(super) struct Pending {
-    /// The select list, and then what only ORDER BY needs.
-    pub columns: Vec<(String, Expr)>,
-    /// Where each of those stands.
-    pub places: Vec<usize>,
-    pub having: Vec<Expr>,
-    pub qualify: Vec<Expr>,
-}
-
-impl Pending {
-    pub fn exprs(&mut self) -> impl Iterator<Item = &mut Expr> {
-        self.columns.iter_mut().map(|(_, expr)| expr).chain(&mut self.having).chain(&mut self.qualify)
-    }
-
-    /// Adds a column, with a number after its name if that is taken.
-    fn add(&mut self, name: &str, expr: Expr, at: usize) {
-        let mut names = [name.to_owned()].into_iter().chain((0..).map(|number| format!("{name}{number}")));
-        let free = names.find(|name| self.columns.iter().all(|(known, _)| known != name)).unwrap_or_default();
-        self.columns.push((free, expr));
-        self.places.push(at);
-    }
-}
 
 impl Binder<'_> {
     pub(super) fn select(&self, select: &ast::Select, order: &[ast::Order], outer: Option<&Scope>) -> Checked<Bound> {

@@ -1,9 +1,9 @@
 //! VALUES, UNION, INTERSECT and EXCEPT.
 
 use super::{Binder, Scalars, Scope};
-use crate::aggregates::{Aggregate, Function};
 use crate::data::{Type, Value, list};
 use crate::expr::Expr;
+use crate::functions::aggregates::{Aggregate, Function};
 use crate::functions::cast;
 use crate::plan::{Node, Plan};
 use crate::problem::{At, Checked, problem};

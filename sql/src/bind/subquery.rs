@@ -4,9 +4,9 @@ use grete_operators::relation::JoinKind;
 
 use super::scalar::Clause;
 use super::{Bound, GROUPINGS, OUTER, SUBQUERIES, Scalars};
-use crate::aggregates::{Aggregate, Function, Listed};
 use crate::data::{Type, Value};
 use crate::expr::{Comparison, Expr, Kind};
+use crate::functions::aggregates::{Aggregate, Function, Listed};
 use crate::plan::join::Join;
 use crate::plan::{Node, Op, Plan};
 use crate::problem::{Checked, problem, unsupported};

@@ -13,11 +13,11 @@ use super::Builder;
 use super::flow::{Delta, Flow, Outlet};
 use super::shown::Shown;
 use super::steps::{session_columns, window_columns};
-use crate::aggregates::{Aggregate, Function};
 use crate::data::calendar::MILLI;
 use crate::data::{Value, row};
 use crate::expr::Expr;
 use crate::formats::Sign;
+use crate::functions::aggregates::{Aggregate, Function};
 use crate::plan::{GroupWindows, Key, Plan, Spans};
 use crate::problem::Checked;
 

@@ -12,17 +12,18 @@ mod steps;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use flow::Flow;
-pub use flow::put_order;
 use grete_operators::relation::Operator;
 use grete_task::Job;
 
 use crate::connectors::Binding;
 use crate::expr::Expr;
+use crate::fingerprint::fingerprint;
 use crate::need::Need;
-use crate::plan::{Node, Op, Plan, fingerprint};
+use crate::plan::{Node, Op, Plan};
 use crate::problem::{Checked, unsupported};
 use crate::script::Insert;
+use flow::Flow;
+pub use flow::put_order;
 
 pub struct Builder<'a> {
     job: &'a Job,

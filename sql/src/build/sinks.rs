@@ -11,6 +11,7 @@ use grete_task::{Context, Stage, Topic};
 
 use super::Builder;
 use super::flow::{Consumer, Delta, Flow, Outlet, Packing, Route};
+use crate::bind::catalog::table::Sink;
 use crate::connectors::{Changes, PartitionCommit, Written};
 use crate::data::row;
 use crate::formats::Sign;
@@ -18,7 +19,6 @@ use crate::need::Need;
 use crate::plan::{Op, Plan};
 use crate::problem::{Checked, problem};
 use crate::script::Insert;
-use crate::table::Sink;
 
 fn check_nulls(sink: &Sink, delta: Delta<'_>) -> Result<()> {
     match sink.not_null.iter().find(|at| delta.row[**at].is_null()) {

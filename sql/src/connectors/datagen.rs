@@ -124,7 +124,7 @@ impl Maker {
             of: of.clone(),
             kind,
             null_rate: options.parsed(&key("null-rate"))?.unwrap_or(0.0),
-            seed: crate::plan::fingerprint(path),
+            seed: crate::fingerprint::fingerprint(path),
         })
     }
 

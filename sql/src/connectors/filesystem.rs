@@ -57,9 +57,7 @@ pub fn open(request: &Request) -> Checked<Connection> {
         binding.stream.push(("key.folders", "true".into()));
     }
     let partition_commit = PartitionCommit::of(request, &mut binding)?;
-    if layout.value.format.name() == "avro-confluent" {
-        return Err(unsupported(options.place(format), "avro-confluent in files", "use json or csv"));
-    } else if !request.is_read && layout.value.format.framing() == Framing::CsvRows {
+    if !request.is_read && layout.value.format.framing() == Framing::CsvRows {
         return Err(unsupported(options.place("csv.header"), "writing a header row", "remove 'csv.header'"));
     }
     let is_watched = options.duration("source.monitor-interval")?.is_some() && request.is_read;

@@ -80,6 +80,7 @@ pub fn open(request: &Request) -> Checked<Connection> {
 
     binding.stream.extend(most_rows.map(|rows| ("batch.rows", rows.to_string())));
     binding.stream.extend(wait.map(|wait| ("batch.ms", wait.as_millis().to_string())));
+    binding.stream.push(("json.as.text", "true".into()));
     binding.stream.push(("upsert.by", request.names(request.primary_key)));
     if request.primary_key.is_empty() {
         return Ok(Connection::new(Some(binding), layout));

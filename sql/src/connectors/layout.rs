@@ -10,8 +10,9 @@ use grete_task::codec::Field;
 
 use crate::data::calendar::MILLI;
 use crate::data::{Type, Value, list, row};
-use crate::formats::json::{Reading, Scanner};
+use crate::formats::json::Reading;
 use crate::formats::{Format, Rows, Sign};
+use crate::json::Scanner;
 use crate::need::Need;
 
 pub struct Part {

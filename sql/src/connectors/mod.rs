@@ -9,17 +9,17 @@ mod partition_commit;
 
 use std::rc::Rc;
 
+use crate::data::Type;
+use crate::expr::Expr;
+use crate::formats::json::{Json, Reading};
+use crate::formats::results::Results;
+use crate::json::Writing;
+use crate::options::Options;
+use crate::problem::{Checked, unsupported};
 pub use datagen::ONE_ROW;
 pub use jdbc::Caching;
 pub use layout::{Layout, Metadata, Part, Written};
 pub use partition_commit::PartitionCommit;
-
-use crate::data::Type;
-use crate::expr::Expr;
-use crate::formats::json::{Json, Reading, Writing};
-use crate::formats::results::Results;
-use crate::options::Options;
-use crate::problem::{Checked, unsupported};
 
 type Open = fn(&Request) -> Checked<Connection>;
 

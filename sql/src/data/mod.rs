@@ -1,7 +1,6 @@
 //! Types, their values, and how those are stored and spelt.
 
 pub mod calendar;
-pub mod decimal;
 pub mod pattern;
 pub mod row;
 pub mod spelling;
@@ -9,4 +8,4 @@ mod types;
 mod value;
 
 pub use types::{FINEST, MOST_DIGITS, Type};
-pub use value::{Value, concat, list, text};
+pub use value::{Value, concat, decimal, list, text};

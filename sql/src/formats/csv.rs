@@ -200,7 +200,15 @@ impl Csv {
             count += 1;
             if let Some(at) = place.filter(|at| *at < values.len() && need.of(*at).is_any()) {
                 let (name, of) = &self.columns[at];
-                values[at] = self.cell(cell, of, arena).map_err(|error| error.context(format!("column {name}")))?;
+                let is_header =
+                    || header.is_none() && self.columns.iter().any(|(name, _)| name.eq_ignore_ascii_case(cell.0));
+                values[at] = self.cell(cell, of, arena).map_err(|error| match is_header() {
+                    // It is no bad row to pass over, for the columns may stand in another order.
+                    true => {
+                        Error::config("the row looks like a header").remedy("add 'csv.header' = 'true' to the table")
+                    }
+                    false => error.context(format!("column {name}")),
+                })?;
             }
         }
         if header.is_none() && count != values.len() && !(self.ignores_errors && count < values.len()) {

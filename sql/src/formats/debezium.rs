@@ -7,9 +7,10 @@ use grete_core::format::Framing;
 use grete_core::{Error, Result};
 use grete_task::codec::Field;
 
-use super::json::{Json, Scanner};
+use super::json::Json;
 use super::{Format, FormatOptions, Rows, Sign};
 use crate::data::Value;
+use crate::json::Scanner;
 use crate::need::Need;
 use crate::problem::Checked;
 

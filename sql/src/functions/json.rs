@@ -5,7 +5,7 @@ use grete_core::{Error, Result};
 use super::{Builtin, Call};
 use crate::data::{Type, Value, spelling, text};
 use crate::expr::{Env, Expr};
-use crate::formats::json::{Scanner, Writing};
+use crate::json::{Scanner, Writing};
 
 pub const FUNCTIONS: &[Builtin] = &[
     ("IS JSON", |call| {
@@ -29,7 +29,7 @@ pub const FUNCTIONS: &[Builtin] = &[
         let path = call.prepared(1, Path::new)?;
         call.gives(Type::Text, move |a, env| {
             let found = path(a[1])?.find(a[0].text(), env).filter(|json| json.starts_with(['{', '[']));
-            Ok(found.map(|json| crate::formats::json::compact(json, env.arena)).into())
+            Ok(found.map(|json| crate::json::compact(json, env.arena)).into())
         })
     }),
     ("JSON_VALUE", value),

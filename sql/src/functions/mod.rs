@@ -1,5 +1,6 @@
 //! The built-in scalar functions and operators. Each checks its arguments' types, and picks the code for them.
 
+pub mod aggregates;
 mod arithmetic;
 pub mod cast;
 mod collections;
@@ -14,13 +15,13 @@ pub mod time;
 
 use std::rc::Rc;
 
-pub use custom::Function;
-pub(crate) use custom::bind_custom;
 use grete_core::{Error, Result};
 use jiff::tz::TimeZone;
 
 use crate::data::{FINEST, Type, Value};
 use crate::expr::{Env, Expr, Kind};
+pub use custom::Function;
+pub(crate) use custom::bind_custom;
 
 /// The names of a function, with commas between them, and how a call of it is bound.
 type Builtin = (&'static str, fn(Call<'_>) -> Result<Expr>);
@@ -49,7 +50,7 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 pub fn call(name: &str, args: Vec<Expr>, zone: &TimeZone) -> Result<Expr> {
     let Some((_, bind)) = all().find(|(known, _)| *known == name) else {
         return Err(Error::config(format!("the function {name} is not known, or not supported"))
-            .remedy(crate::problem::suggestion(name, names().chain(crate::aggregates::names()))));
+            .remedy(crate::problem::suggestion(name, names().chain(aggregates::names()))));
     };
     bind(Call { name: name.into(), args, zone })
 }

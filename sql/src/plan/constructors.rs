@@ -6,14 +6,13 @@ use grete_operators::relation::{Reach, Sessions, Shape, Windowing};
 use grete_task::Clock;
 use jiff::tz::TimeZone;
 
-use super::{
-    Closing, Field, GroupWindows, Key, Node, Op, Order, Over, Plan, Rank, Role, Site, Spans, Time, Unique, fingerprint,
-};
-use crate::aggregates::Aggregate;
+use super::{Closing, Field, GroupWindows, Key, Node, Op, Order, Over, Plan, Rank, Role, Site, Spans, Time, Unique};
 use crate::connectors::{Changes, Source};
 use crate::data::calendar::MILLI;
 use crate::data::{Type, Value};
 use crate::expr::Expr;
+use crate::fingerprint::fingerprint;
+use crate::functions::aggregates::Aggregate;
 use crate::functions::{cast, zone_name};
 use crate::problem::{At, Checked, unsupported};
 

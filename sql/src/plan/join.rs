@@ -7,10 +7,11 @@ use grete_operators::relation::{JoinKind, Side, Timing};
 use grete_task::Clock;
 use jiff::tz::TimeZone;
 
-use super::{Field, Node, Op, Plan, RankMethod, Role, Site, Time, fingerprint};
+use super::{Field, Node, Op, Plan, RankMethod, Role, Site, Time};
 use crate::data::Type;
 use crate::data::calendar::MILLI;
 use crate::expr::{Comparison, Expr, Kind};
+use crate::fingerprint::fingerprint;
 use crate::functions::cast;
 use crate::problem::{Checked, problem, unsupported};
 
@@ -37,6 +38,8 @@ pub struct JoinKey {
     /// Each over its own side's columns.
     pub sides: [Expr; 2],
     pub matches_null: bool,
+    /// The part of the join's condition that it stands for.
+    pub condition: Expr,
 }
 
 pub enum Method {
@@ -198,7 +201,11 @@ fn key_of(condition: &Expr, width: usize) -> Option<(JoinKey, Option<usize>)> {
         _ => cast::cast(side, &of, &TimeZone::UTC).ok(),
     };
     Some((
-        JoinKey { sides: [convert(left.clone())?, convert(right)?], matches_null: comparison == Comparison::Same },
+        JoinKey {
+            sides: [convert(left.clone())?, convert(right)?],
+            matches_null: comparison == Comparison::Same,
+            condition: condition.clone(),
+        },
         column,
     ))
 }

@@ -16,10 +16,10 @@ use grete_task::Clock;
 use jiff::tz::TimeZone;
 
 pub use self::constructors::RankMethod;
-use crate::aggregates::Aggregate;
 use crate::connectors::Source;
 use crate::data::Type;
 use crate::expr::Expr;
+use crate::functions::aggregates::Aggregate;
 
 pub type Plan = Rc<Node>;
 
@@ -253,9 +253,4 @@ impl Node {
         order.iter().for_each(|order| _ = write!(text, "{} {} ", order.descending, order.nulls_first));
         text
     }
-}
-
-/// Stores are named by this, so it must not change.
-pub fn fingerprint(text: impl std::fmt::Display) -> u64 {
-    xxhash_rust::xxh3::xxh3_64(text.to_string().as_bytes())
 }

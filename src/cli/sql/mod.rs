@@ -1,6 +1,5 @@
 //! `sql`: statements from the command line, a pipe or a shell.
 
-mod script;
 mod shell;
 mod show;
 
@@ -9,13 +8,13 @@ use std::io::{IsTerminal, Write};
 use grete_connector::block_on;
 use grete_core::settings::JOB_NAME;
 use grete_core::{Result, ResultExt};
-pub use script::{is_script, load, ship};
-use show::{Format, Show};
 
 use super::job::JobArguments;
 use super::printer::Printer;
+use super::script::{self, is_script};
 use super::stdout::Stdout;
 use crate::App;
+use show::{Format, Show};
 
 /// Runs SQL statements one after another; without any, starts a shell
 #[derive(clap::Args)]

@@ -96,7 +96,7 @@ impl Source for Console {
     }
 
     fn reader(&self) -> Box<dyn Reader> {
-        Box::new(FileReader::new(Rc::new(Stdin), self.csv.clone(), self.settings.clone()))
+        Box::new(FileReader::new(Rc::new(Stdin), self.csv.clone(), self.settings.clone(), Rc::default()))
     }
 }
 

@@ -1,9 +1,12 @@
 //! Folders that are named `COLUMN=VALUE`, as Hive writes them.
 
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use grete_core::{Error, Result};
+
+use crate::file_system::{FileSystem, Kind};
+use crate::listing::is_hidden;
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 const ESCAPED: &str = "\"#%'*/:=?\\{[]^";
@@ -45,4 +48,17 @@ pub fn columns_of(file: &Path) -> Vec<(String, Option<String>)> {
 pub fn column_and_value(name: &str) -> Option<(String, String)> {
     let decoded = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
     name.split_once('=').map(|(column, value)| (decoded(column), decoded(value)))
+}
+
+/// The columns that name the folders above one of a table's files, if it has a file.
+pub fn layout(disk: &dyn FileSystem, mut folder: PathBuf) -> Option<Vec<String>> {
+    let mut columns = Vec::new();
+    loop {
+        let entry = disk.list(&folder).ok()?.into_iter().find(|entry| !is_hidden(entry.name()))?;
+        if entry.kind != Kind::Folder {
+            return Some(columns);
+        }
+        columns.push(column_and_value(entry.name())?.0);
+        folder = entry.path;
+    }
 }

@@ -40,8 +40,8 @@ pub use crate::console::{is_closed_pipe, print};
 pub use crate::download::download;
 use crate::file_system::hdfs::{self, Hdfs};
 use crate::file_system::{Entry, FileSystem, Kind, LocalDisk, aside};
+use crate::read::{Awaited, CsvSettings, FileReader};
 pub use crate::read::{COLUMNS as CSV_COLUMNS, USED_COLUMNS};
-use crate::read::{CsvSettings, FileReader};
 use crate::write::{PartWriter, Rolling};
 
 /// Each task writes a partition of its own, in batches of any size.
@@ -115,6 +115,7 @@ struct Files {
     catalog: Rc<Catalog>,
     csv: CsvSettings,
     rolling: Rolling,
+    awaited: Rc<Awaited>,
 }
 
 impl Files {
@@ -124,6 +125,7 @@ impl Files {
         Ok(Rc::new(Self {
             disk,
             settings,
+            awaited: Rc::default(),
             catalog,
             csv: CsvSettings::of(name, config)?,
             rolling: Rolling::of(name, config)?,
@@ -166,7 +168,7 @@ impl System for Files {
     }
 
     fn trouble(&self) -> Option<Holdup> {
-        self.disk.trouble()
+        self.disk.trouble().or_else(|| self.awaited.trouble())
     }
 
     fn log_for_bounded_jobs(&self) -> Option<&'static str> {
@@ -214,7 +216,7 @@ impl Source for Files {
     }
 
     fn reader(&self) -> Box<dyn Reader> {
-        Box::new(FileReader::new(self.catalog.clone(), self.csv.clone(), self.settings.clone()))
+        Box::new(FileReader::new(self.catalog.clone(), self.csv.clone(), self.settings.clone(), self.awaited.clone()))
     }
 }
 

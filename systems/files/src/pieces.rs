@@ -7,10 +7,9 @@ use std::ops::Range;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
 
-use crate::Compression;
 use crate::file_system::Entry;
 use crate::hash::{hash, shortened};
-use crate::listing;
+use crate::{Compression, listing};
 
 /// Each partition costs a task, so beyond so many, small files share one.
 const MOST_ALONE: usize = 64;

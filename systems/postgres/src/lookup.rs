@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
+use futures_util::future::LocalBoxFuture;
 use grete_connector::lookup::{Finder, Found};
 use grete_connector::system::{Patience, async_trait};
 use grete_core::{Config, Error, ErrorKind, Result, StreamName};
@@ -56,7 +57,7 @@ struct Question {
     answer: oneshot::Sender<Result<Vec<String>>>,
 }
 
-impl<T: DeserializeOwned> Rows<T> {
+impl<T: DeserializeOwned + 'static> Rows<T> {
     /// The table at a URL. The config gives what the URL does not, such as the password. It does no I/O.
     pub fn of(url: &str, config: &Config) -> Result<Self> {
         let mut config = config.clone();
@@ -65,13 +66,10 @@ impl<T: DeserializeOwned> Rows<T> {
     }
 
     /// The row with a primary key, which is a tuple if it has several columns.
-    pub fn get<K: Serialize + ?Sized>(&self, key: &K) -> impl Future<Output = Result<Option<T>>> + use<T, K> {
-        self.find(serde_json::to_value(key))
-    }
-
-    fn find(&self, key: serde_json::Result<Value>) -> impl Future<Output = Result<Option<T>>> + use<T> {
+    pub fn get<K: Serialize + ?Sized>(&self, key: &K) -> LocalBoxFuture<'static, Result<Option<T>>> {
+        let key = serde_json::to_value(key);
         let shared = self.search.0.clone();
-        async move {
+        Box::pin(async move {
             let text = |part: Value| match part {
                 Value::Null => None,
                 Value::String(text) => Some(text),
@@ -83,7 +81,7 @@ impl<T: DeserializeOwned> Rows<T> {
             };
             let unfit = |cause| Error::permanent(cause).context(format!("a row of table {}", shared.name));
             shared.clone().ask(key).await?.pop().map(|row| serde_json::from_str(&row).map_err(unfit)).transpose()
-        }
+        })
     }
 }
 

@@ -14,20 +14,19 @@ use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-pub use cache::Cache;
-pub use disk::Disk;
-
-pub(crate) use expiry::EXPIRING;
-pub use expiry::{Sweeping, stored_prefix_bytes};
 use grete_core::batch::RawRecord;
 use grete_core::{Error, ErrorKind, Result};
-pub use scan::{Entry, Scan};
-pub use slice::Slice;
-pub use timers::{At, Clock, DueTimers, Timer, Timers};
 
 use crate::codec::{Codec, Field, Owned, encoded};
 use crate::outputs::check_size;
 use crate::record::undecodable;
+pub use cache::Cache;
+pub use disk::Disk;
+pub(crate) use expiry::EXPIRING;
+pub use expiry::{Sweeping, stored_prefix_bytes};
+pub use scan::{Entry, Scan};
+pub use slice::Slice;
+pub use timers::{At, Clock, DueTimers, Timer, Timers};
 
 /// The longest key that a store takes.
 const MAX_KEY_BYTES: usize = 65_000;

@@ -8,10 +8,9 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::*;
-use crate::Context;
-use crate::Outputs;
 use crate::codec::{Raw, U64, Unit};
 use crate::engine::{ContextControl, Firing, Scope};
+use crate::{Context, Outputs};
 
 type Map = BTreeMap<Vec<u8>, Vec<u8>>;
 

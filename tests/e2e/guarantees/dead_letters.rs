@@ -61,11 +61,15 @@ fn on_kafka() {
 }
 
 #[test]
-fn late_records_are_among_them() {
+fn late_records_are_among_them_and_are_not_processed_twice() {
     let sandbox = Sandbox::new(example("trials"));
-    let job = "minutes --input embedded:times --output embedded:counts";
+    let job = "minutes --name minutes --input embedded:times --output embedded:counts";
     sandbox.feed("produce embedded:times", "1700000000000\n1700000600000\n1700000001000\n");
     sandbox.run(&format!("run {job} --until-caught-up"));
     let late: serde_json::Value = serde_json::from_str(&sandbox.run(&format!("dead-letters {job} --json"))).unwrap();
     assert!(late["value"] == "1700000001000" && late["reason"].as_str().unwrap().contains("late for"), "{late}");
+    sandbox.run(&format!("dead-letters {job} --replay"));
+    sandbox.run(&format!("run {job} --until-caught-up"));
+    assert_eq!(sandbox.status("minutes")["records"]["records_in"], 0);
+    assert_eq!(sandbox.run(&format!("dead-letters {job} --all")).lines().count(), 1);
 }

@@ -152,3 +152,17 @@ fn bash_completes_commands_and_every_command_has_an_example() {
         assert!(grete.run(&format!("{command} --help")).contains("Example"), "{command}");
     }
 }
+
+#[test]
+fn a_watched_file_that_breaks_off_is_named_until_it_is_gone() {
+    let sandbox = Sandbox::new(crate::support::sandbox::GRETE);
+    sandbox.write("in/whole", "a\n");
+    let job = Local::launch(sandbox, "copy --input in --config streams.input.watch=true");
+    job.sandbox.write("cut.gz", b"\x1f\x8b\x08\0\0\0\0\0\0\x03\x4b");
+    let minute_ago = std::time::SystemTime::now() - std::time::Duration::from_secs(60);
+    std::fs::File::open(job.sandbox.path("cut.gz")).unwrap().set_modified(minute_ago).unwrap();
+    std::fs::rename(job.sandbox.path("cut.gz"), job.sandbox.path("in/cut.gz")).unwrap();
+    assert!(job.sandbox.await_diagnosis("seen", "unfinished-file")["trouble"].to_string().contains("cut.gz"));
+    std::fs::remove_file(job.sandbox.path("in/cut.gz")).unwrap();
+    job.sandbox.await_healthy("seen");
+}

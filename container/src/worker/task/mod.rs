@@ -23,13 +23,12 @@ use grete_plan::{JobModel, graph};
 use grete_task::engine::{ContextControl, Hook, OutputsControl, Scope, StageProgram, StateControl};
 use grete_task::{Context, Outputs, State};
 
-pub(super) use input::Input;
-pub(super) use step::Next;
-
 use super::activity::Places;
 use super::panic::catch_panic;
 use super::shared::Shared;
 use super::storage::Replica;
+pub(super) use input::Input;
+pub(super) use step::Next;
 
 /// Where a task is in its life on this worker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

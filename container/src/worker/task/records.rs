@@ -89,6 +89,7 @@ impl Task<'_> {
                     input,
                     first_record(input).expect("a late record is not consumed"),
                     &reason,
+                    true,
                 )?;
                 consume_first(input);
             }
@@ -143,7 +144,7 @@ impl Task<'_> {
     /// Skips a record that has left no effects, or keeps it as a dead letter.
     pub(super) fn reject(&self, out: &mut Outputs, input: &Input, record: RawRecord<'_>, reason: &Error) -> Result<()> {
         if input.on_error == OnError::DeadLetter {
-            self.send_dead_letter(out, input, record, reason.message())?;
+            self.send_dead_letter(out, input, record, reason.message(), false)?;
         }
         self.shared.meter.borrow_mut().skipped(input.on_error);
         Ok(())
@@ -155,13 +156,14 @@ impl Task<'_> {
         input: &Input,
         mut record: RawRecord<'_>,
         reason: &str,
+        is_late: bool,
     ) -> Result<()> {
         if input.declaration.stream.repartition
             && let Ok(Contents::Data { headers, .. }) = envelope::open(&record)
         {
             record.headers = headers;
         }
-        let letter = DeadLetter { record, reason, origin: Some(&input.split) };
+        let letter = DeadLetter { record, reason, origin: Some(&input.split), is_late };
         letter.send(self.shared.now(), out).map_err(|cause| cause.context(reason))
     }
 }

@@ -1,6 +1,7 @@
 //! Lookup joins that ask a database for each key. Rows keep their order.
 //!
-//! The database only narrows the rows down. The whole condition is checked here, so that it means what it does in any join.
+//! The database narrows the rows down, and the condition is checked here, so that it means what it does in any join. Only
+//! text is left for the database to compare, because there it may be a `char(n)`, a `uuid` or the like.
 
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
@@ -218,6 +219,11 @@ impl Builder<'_> {
             .map(|columns| Packing(need.picked(columns.clone()).columns(columns.len())));
         let stored = Need::Nothing.with(&view.filter).with(packings[1].0.iter().map(|at| &view.columns[*at]));
         let left = self.flow(&node.inputs[0], &need.picked(0..left_width))?;
+        let is_settled = |condition: &Expr| {
+            let is_text_key = |key: &&JoinKey| key.sides[1].of == Type::Text && view.column_for(key).is_some();
+            keys.iter().filter(is_text_key).any(|key| key.condition.same(condition))
+        };
+        let conditions = asked.conditions.iter().filter(|condition| !is_settled(condition)).cloned().collect();
         let remote = Rc::new(Remote {
             id,
             config: self.job.config().clone(),
@@ -228,7 +234,7 @@ impl Builder<'_> {
             key_bytes: RefCell::default(),
             cache: Cache::new(caching).into(),
             kind: asked.kind,
-            conditions: asked.conditions.clone(),
+            conditions,
             packings,
             left_width,
         });

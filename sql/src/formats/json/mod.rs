@@ -1,8 +1,6 @@
 //! Rows as JSON objects.
 
 mod read;
-mod scanner;
-mod write;
 
 use std::rc::Rc;
 
@@ -10,14 +8,13 @@ use bumpalo::Bump;
 use grete_core::Result;
 use grete_core::format::Framing;
 use grete_task::codec::Field;
-pub use read::Reading;
-pub use scanner::{Scanner, compact};
-pub use write::Writing;
 
 use super::{Format, FormatOptions, Rows, Sign};
 use crate::data::{Type, Value};
+use crate::json::{Scanner, Writing};
 use crate::need::Need;
 use crate::problem::Checked;
+pub use read::Reading;
 
 pub struct Json {
     pub row: Type,

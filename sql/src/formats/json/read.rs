@@ -6,9 +6,9 @@ use bumpalo::collections::Vec as ArenaVec;
 use grete_core::{Error, Result};
 use jiff::tz::TimeZone;
 
-use super::{Scanner, compact};
 use crate::data::{Type, Value, row, spelling};
 use crate::functions::cast;
+use crate::json::{Scanner, compact};
 use crate::need::Need;
 
 #[derive(Clone, Copy, Default)]

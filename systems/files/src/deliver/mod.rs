@@ -89,7 +89,23 @@ impl Destination for Files {
     }
 
     async fn check(&self, output: &DeliveredOutput) -> Result<()> {
-        self.encoding(output).map(drop)
+        self.encoding(output)?;
+        if !is_parquet(&self.settings, &output.stream)? || self.settings.of(&output.stream, &TIME_FOLDERS)?.is_some() {
+            return Ok(());
+        }
+        let wanted = self.settings.of(&output.stream, &PARTITION_BY)?.unwrap_or_default();
+        let folder = PathBuf::from(&output.stream);
+        // What is wrong with the folder itself is reported when it is written to.
+        let found = aside(&self.disk, move |disk| Ok(crate::hive::layout(disk, folder))).await?;
+        match found.filter(|found| !found.join("/").eq_ignore_ascii_case(&wanted.join("/"))) {
+            None => Ok(()),
+            Some(found) => Err(Error::config(format!(
+                "the files there are partitioned by ({}), not by ({}), and readers cannot mix the two",
+                found.join(", "),
+                wanted.join(", ")
+            ))
+            .remedy("keep those columns, or write to another folder")),
+        }
     }
 
     async fn open(&self, output: &DeliveredOutput, task: &DeliveryTask) -> Result<(Box<dyn Delivery>, Receipt)> {

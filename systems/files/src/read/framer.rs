@@ -1,8 +1,9 @@
 //! What cuts text into records, and what collects those.
 
+use std::io::Read;
+
 use grete_core::Result;
 use grete_core::batch::{BATCH_BYTES, Batch, BatchBuilder, Headers, OutBatch, RawRecord};
-use std::io::Read;
 
 /// The longest line or row.
 pub const LONGEST_RECORD: usize = 64 << 20;

@@ -30,6 +30,7 @@ use self::bookmark::Trail;
 pub use self::csv_layout::{COLUMNS, CsvSettings};
 use self::cursor::{Cursor, Cutting};
 pub use self::parquet::{ParquetInput, USED_COLUMNS};
+pub use self::unfinished::Awaited;
 pub use self::watch::Watch;
 use crate::StreamSettings;
 
@@ -75,10 +76,11 @@ pub struct FileReader {
     reading: VecDeque<(Subscription, Reading)>,
     paused: BTreeSet<Subscription>,
     trails: BTreeMap<Subscription, Trail>,
+    awaited: Rc<Awaited>,
 }
 
 impl FileReader {
-    pub fn new(inputs: Rc<dyn Inputs>, csv: CsvSettings, settings: StreamSettings) -> Self {
+    pub fn new(inputs: Rc<dyn Inputs>, csv: CsvSettings, settings: StreamSettings, awaited: Rc<Awaited>) -> Self {
         Self {
             inputs,
             csv,
@@ -88,6 +90,7 @@ impl FileReader {
             reading: VecDeque::new(),
             paused: BTreeSet::new(),
             trails: BTreeMap::new(),
+            awaited,
         }
     }
 
@@ -108,6 +111,7 @@ impl FileReader {
                 }),
                 Feed::Folder(mut watch) => {
                     self.trails.insert(subscription, watch.trail.clone());
+                    self.awaited.add(&watch.unfinished);
                     spawn_blocking(move || read_next(Box::new(move || watch.read(subscription, &cutting))))
                 }
             };

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::io::{self, Read};
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, UNIX_EPOCH};
 
+use grete_connector::system::{Holdup, HoldupKind};
 use grete_core::{Error, Result};
 
 use super::parquet::is_parquet;
@@ -18,11 +20,41 @@ const ENDINGS: [&str; 8] =
 const HOURS_OF_PATIENCE: u64 = 1;
 /// So many of the newest are looked at every second. The others wait for the next listing.
 const MOST_AWAITED: usize = 100;
+/// After so long without a write, the wait is worth a word.
+const NOTABLE_AGE: Duration = Duration::from_secs(30);
+
+/// Files as they were when they were found to break off.
+type BrokenOff = Mutex<HashMap<PathBuf, Entry>>;
+
+fn locked(files: &BrokenOff) -> MutexGuard<'_, HashMap<PathBuf, Entry>> {
+    files.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The files that all of a system's watched folders wait for.
+#[derive(Default)]
+pub struct Awaited(std::cell::RefCell<Vec<Weak<BrokenOff>>>);
+
+impl Awaited {
+    pub fn add(&self, folder: &Unfinished) {
+        let mut folders = self.0.borrow_mut();
+        folders.retain(|other| other.strong_count() > 0);
+        folders.push(Arc::downgrade(&folder.broken_off));
+    }
+
+    pub fn trouble(&self) -> Option<Holdup> {
+        self.0.borrow().iter().filter_map(Weak::upgrade).find_map(|files| {
+            let files = locked(&files);
+            let file = files.values().find(|file| age(file) > NOTABLE_AGE)?;
+            let facts =
+                format!("{} breaks off, and was last written {} s ago", file.path.display(), age(file).as_secs());
+            Some(HoldupKind::UnfinishedFile.because(facts))
+        })
+    }
+}
 
 #[derive(Default)]
 pub struct Unfinished {
-    /// As they were when they were found to break off.
-    broken_off: HashMap<PathBuf, Entry>,
+    broken_off: Arc<BrokenOff>,
 }
 
 impl Unfinished {
@@ -38,12 +70,12 @@ impl Unfinished {
             let name = file.name().to_ascii_lowercase();
             !ENDINGS.iter().any(|ending| name.ends_with(ending) && !stream.ends_with(ending))
         });
-        let is_awaited =
-            |file: &mut Entry| file.bytes == 0 && !was_read(file) || self.broken_off.get(&file.path) == Some(file);
+        let mut known = locked(&self.broken_off);
+        let is_awaited = |file: &mut Entry| file.bytes == 0 && !was_read(file) || known.get(&file.path) == Some(file);
         let mut awaited = Vec::from_iter(files.extract_if(.., is_awaited));
         let broken_off = awaited.iter().filter(|file| file.bytes > 0);
-        self.broken_off = broken_off.map(|file| (file.path.clone(), file.clone())).collect();
-        self.broken_off.values().try_for_each(refuse_abandoned)?;
+        *known = broken_off.map(|file| (file.path.clone(), file.clone())).collect();
+        known.values().try_for_each(refuse_abandoned)?;
         Ok(awaited.split_off(awaited.len().saturating_sub(MOST_AWAITED)))
     }
 
@@ -62,15 +94,18 @@ impl Unfinished {
         };
         if breaks_off {
             tracing::warn!("waiting for the rest of {}, which breaks off", file.path.display());
-            self.broken_off.insert(file.path.clone(), file.clone());
+            locked(&self.broken_off).insert(file.path.clone(), file.clone());
         }
         breaks_off
     }
 }
 
+fn age(file: &Entry) -> Duration {
+    UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(Duration::from_nanos(file.modified_ns as u64))
+}
+
 fn refuse_abandoned(file: &Entry) -> Result<()> {
-    let age_ns = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos().saturating_sub(file.modified_ns);
-    if age_ns < Duration::from_hours(HOURS_OF_PATIENCE).as_nanos() {
+    if age(file) < Duration::from_hours(HOURS_OF_PATIENCE) {
         return Ok(());
     }
     let path = file.path.display();

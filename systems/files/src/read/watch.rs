@@ -35,7 +35,7 @@ pub struct Watch {
     cursor: Option<Cursor>,
     /// The chunk that the cursor has given ahead of its turn.
     held: Option<Chunk>,
-    unfinished: Unfinished,
+    pub unfinished: Unfinished,
     /// The files to be read, oldest first.
     due: VecDeque<Entry>,
     last: Option<Look>,

@@ -17,8 +17,7 @@ use kafka_protocol::messages::{CreateTopicsRequest, IncrementalAlterConfigsReque
 
 use super::TOPIC_RESOURCE;
 use super::recipe::{self, Circumstances, Recipe};
-use crate::cluster::Cluster;
-use crate::cluster::metadata;
+use crate::cluster::{Cluster, metadata};
 use crate::net::{check, text};
 
 /// The brokers' own default is often one.

@@ -14,9 +14,8 @@ use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::{DeleteTopicsRequest, DescribeConfigsRequest};
 
 pub use self::create::Order;
-use crate::cluster::Cluster;
 use crate::cluster::limits::Limits;
-use crate::cluster::metadata;
+use crate::cluster::{Cluster, metadata};
 use crate::net::{check, text};
 
 const TOPIC_RESOURCE: i8 = 2;

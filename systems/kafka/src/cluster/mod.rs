@@ -76,7 +76,7 @@ impl Cluster {
             let client = &self.settings.client_id;
             Some(
                 HoldupKind::Throttled
-                    .because(format!("a Kafka quota holds the writes of client {client} to about {kilobytes:.0} KB/s")),
+                    .because(format!("a Kafka quota holds the writes of client {client} to about {kilobytes:.1} KB/s")),
             )
         })
     }

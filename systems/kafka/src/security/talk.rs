@@ -1,10 +1,11 @@
 //! Carries the tokens of a SASL mechanism to a broker and back.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use grete_core::{Error, Result};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::SaslAuthenticateRequest;
-use std::time::Duration;
 
 use crate::net::{Connection, check};
 

@@ -15,8 +15,7 @@ use grete_core::{Error, Result, ResultExt};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
 use self::calendar::Calendars;
-use self::column::Column;
-use self::column::Leaf;
+use self::column::{Column, Leaf};
 use self::tree::{Node, Tree};
 pub use self::window::Fetch;
 use self::window::Window;

@@ -15,6 +15,8 @@ const INTEGERS: [&str; 3] = ["int2out", "int4out", "int8out"];
 setting! {
     /// The columns by which rows are replaced and deleted, if not the primary key. With none, rows are appended.
     KEY: Vec<String> = ["streams.*.upsert.by"];
+    /// Whether a string for a JSON column holds that JSON, and is not itself the value.
+    JSON_AS_TEXT: bool = ["streams.*.json.as.text"], default "false";
 }
 
 pub struct Mapping {
@@ -54,6 +56,11 @@ impl Mapping {
             return refuse("has row-level security, under which COPY does not work", "give the user BYPASSRLS");
         }
         let schema = output.columns()?;
+        let json_as_text = config.get(&JSON_AS_TEXT.of(&output.id))?;
+        let cell_of = |column| match Cell::of(column) {
+            Cell::Json if json_as_text => Cell::Plain,
+            cell => cell,
+        };
         let mut names = Vec::new();
         let mut targets = Vec::<Target>::new();
         for field in schema.iter().flat_map(|schema| &schema.columns) {
@@ -68,12 +75,12 @@ impl Mapping {
                 return refuse(&problem, "change the type of the field or of the column");
             }
             names.push(field.name.clone());
-            targets.push(Target { column: place, cell: Cell::of(column), may_default: false });
+            targets.push(Target { column: place, cell: cell_of(column), may_default: false });
         }
         for (place, column) in table.columns.iter().enumerate().filter(|(_, column)| !column.is_generated) {
             if schema.is_none() {
                 names.push(column.name.clone());
-                targets.push(Target { column: place, cell: Cell::of(column), may_default: column.has_default });
+                targets.push(Target { column: place, cell: cell_of(column), may_default: column.has_default });
             } else if column.is_required && !column.has_default && targets.iter().all(|it| it.column != place) {
                 let problem = format!("needs a value in its column {}, which the output lacks", column.name);
                 return refuse(&problem, "add the field, or give the column a default");

@@ -228,9 +228,11 @@ fn a_change_of_the_job_keeps_its_receipts_and_moves_no_undelivered_record() {
     sandbox.fails(&run("second", 3, 1), 1, &["rows_n_check"]);
     database.sql("ALTER TABLE rows DROP CONSTRAINT rows_n_check");
     sandbox.fails(&run("second", 4, 2), 2, &["output-delivery has unread records"]);
+    database.own("CREATE TABLE others (n bigint)");
+    sandbox.fails(&run("second", 5, 1).replace("/rows", "/others"), 2, &["meant for", "--drain"]);
     sandbox.run(&run("second", 5, 1));
     sandbox.run(&run("second", 6, 2));
     sandbox.run(&run("second", 7, 1));
     sandbox.run("run copy --name changes --input embedded:second --output embedded:out --until-caught-up --config job.default.system=embedded");
-    assert_eq!(database.sql("SELECT string_agg(n::text, '' ORDER BY n) FROM rows"), "1234567");
+    assert_eq!(database.sql("SELECT string_agg(n::text, '' ORDER BY n) FROM rows"), "12345567");
 }

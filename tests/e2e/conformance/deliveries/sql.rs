@@ -54,6 +54,9 @@ fn a_table_goes_to_parquet_and_back_and_an_updating_query_is_upserted() {
         ),
         "s/1|123456789012345677.90|2024-01-01 10:00:00.000001|1704096000000|00FF|[a, NULL]"
     );
+    let other_folders = tables.replace("PARTITIONED BY (shop)", "PARTITIONED BY (shop, id)");
+    sandbox.write("job.sql", format!("{other_folders} INSERT INTO lake SELECT * FROM sales;"));
+    sandbox.fails("plan job.sql", 2, &["partitioned by (shop), not by (shop, id)"]);
     run("INSERT INTO again SELECT * FROM lake", "");
     assert_eq!(database.sql("SELECT count(*) FROM again"), "300");
     assert_eq!(database.sql("TABLE sales EXCEPT TABLE again"), "");
@@ -68,6 +71,28 @@ fn a_table_goes_to_parquet_and_back_and_an_updating_query_is_upserted() {
     sandbox.feed("produce embedded:orders", "a\nb\n");
     run(rare, "--until-caught-up");
     assert_eq!(database.sql("TABLE counts"), "b|2");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn types_that_are_strings_in_sql_mean_what_they_do_in_the_database() {
+    let database = Database::start();
+    let sandbox = Sandbox::new(GRETE);
+    database.own(
+        r#"CREATE TABLE carriers (code char(4), facts jsonb); INSERT INTO carriers VALUES ('UA', '{"a": "1\t"}');
+        CREATE TABLE found (facts jsonb)"#,
+    );
+    sandbox.feed("produce embedded:codes", "UA\n");
+    let script = format!(
+        "CREATE TABLE codes (code STRING, now AS PROCTIME()) WITH ('connector' = 'embedded', 'topic' = 'codes', 'format' = 'raw');
+        CREATE TABLE carriers (code STRING, facts STRING) {}; CREATE TABLE found (facts STRING) {};
+        INSERT INTO found SELECT facts FROM codes o JOIN carriers FOR SYSTEM_TIME AS OF o.now c ON o.code = c.code;",
+        jdbc(&database, "carriers"),
+        jdbc(&database, "found"),
+    );
+    sandbox.write("job.sql", script);
+    sandbox.run("run job.sql --bounded");
+    assert_eq!(database.sql("SELECT count(*) FROM found JOIN carriers USING (facts)"), "1");
 }
 
 /// Joins the topic `orders` with the table `customers`, which has these options.

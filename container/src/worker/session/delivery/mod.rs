@@ -190,7 +190,12 @@ fn catch_up(
             OnError::Stop => return Err(rejection.stop(&task.stage.outputs[0].id)),
             OnError::Skip => {}
             OnError::DeadLetter => batch.into_batch(rejection.offset).records().try_for_each(|record| {
-                let letter = DeadLetter { record: record?, reason: &rejection.reason, origin: Some(&input.split) };
+                let letter = DeadLetter {
+                    record: record?,
+                    reason: &rejection.reason,
+                    origin: Some(&input.split),
+                    is_late: false,
+                };
                 letter.send(shared.now(), out)
             })?,
         }

@@ -5,10 +5,10 @@ use std::cell::RefCell;
 use grete_task::codec::Unit;
 use grete_task::{At, Clock, Context, KeyedBy, Result, Store};
 
-use super::group::Spans;
-use super::layout::{Entries, Stored, put_number, take_number, take_sized};
-use super::timeline::key_at;
-use super::{Exchange, Fold, Groups, Members, Operator};
+use super::{Fold, Groups, Members, Spans};
+use crate::relation::layout::{Entries, Stored, put_number, take_number, take_sized};
+use crate::relation::timeline::key_at;
+use crate::relation::{Exchange, Operator};
 use crate::span;
 
 /// A run is at most a gap long, and sessions are more than a gap apart, so it is near no more than these.

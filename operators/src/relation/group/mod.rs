@@ -1,5 +1,7 @@
 //! Folds each key's rows into a sum, for ever or in windows. Rows are combined between commits, before they travel.
 
+pub mod sessions;
+
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
@@ -7,8 +9,8 @@ use std::time::Duration;
 use grete_task::codec::{Codec, I64, Raw};
 use grete_task::{At, Clock, Context, Counter, KeyedBy, Result, Stage, Store};
 
+use self::sessions::{Run, Sessions};
 use super::layout::{Entries, Stored, load, put_number, put_sized, start_key, take_number, take_sized};
-use super::sessions::{Run, Sessions};
 use super::{Change, Exchange, Operator, Sender, Side, Timing, Windowing};
 
 /// A group's members go in further records once one is this large.

@@ -1,18 +1,21 @@
 //! What a script has declared so far.
 
+pub mod table;
+
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use grete_core::Config;
 
+use self::table::Table;
+use crate::fingerprint::fingerprint;
 use crate::functions::Function;
 use crate::options::Given;
-use crate::plan::{Plan, Site, fingerprint};
+use crate::plan::{Plan, Site};
 use crate::problem::{At, Checked, problem, suggestion};
 use crate::settings::Settings;
 use crate::syntax::ast::{Definition, Name, Property, Statement, TableName};
-use crate::table::Table;
 
 pub enum Entry {
     Table(Rc<Table>),

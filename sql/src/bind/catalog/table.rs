@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
+use super::Catalog;
 use crate::bind::{Binder, Scalars, Scope};
-use crate::catalog::Catalog;
 use crate::connectors::{self, Changes, Connection, Request, Source};
 use crate::data::Type;
 use crate::data::calendar::MILLI;
@@ -207,7 +207,7 @@ impl Table {
         if hints.is_empty() {
             self.id.clone()
         } else {
-            format!("{}-{:08x}", self.id, crate::plan::fingerprint(text) as u32)
+            format!("{}-{:08x}", self.id, crate::fingerprint::fingerprint(text) as u32)
         }
     }
 

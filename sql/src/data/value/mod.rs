@@ -1,11 +1,11 @@
 //! A value, which borrows its text from the record at hand or from an arena that is emptied after each record.
 
+pub mod decimal;
+
 use std::cmp::Ordering;
 use std::fmt::{Display, Write};
 
 use bumpalo::Bump;
-
-use super::decimal;
 
 /// A value of some [`Type`](super::Type).
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
