@@ -273,6 +273,9 @@ impl Expr {
         match &self.kind {
             Kind::Column(index) => Ok(row[*index]),
             Kind::Constant(Constant::Plain(value)) => Ok(*value),
+            Kind::Field(field) if let Kind::Column(index) = self.args[0].kind => {
+                Ok(row[index].list().get(*field).copied().unwrap_or_default())
+            }
             _ => self.compute(row, env),
         }
     }

@@ -35,7 +35,6 @@ use grete_task::{Definition, Job};
 
 use crate::bind::catalog::{Catalog, reference_key};
 use crate::connectors::Binding;
-use crate::plan::{Node, Op};
 use crate::problem::{Checked, Problem};
 use crate::script::Script;
 use crate::syntax::token::{Kind, tokenize};
@@ -105,7 +104,7 @@ pub fn prepare(config: &mut Config, functions: &[Function]) -> Result<Prepared> 
         config.insert(key, value);
         note_origin(config, key, own.origins().get(key).is_some_and(|origin| origin.is_secret));
     }
-    let extents = extents(&script);
+    let extents = Vec::from_iter(connections(&script));
     if extents.iter().any(|extent| extent.stops_at_end) {
         if !extents.iter().all(|extent| extent.is_bounded || extent.stops_at_end) {
             return Err(Error::config(
@@ -191,28 +190,12 @@ fn located(problem: Problem, config: &Config) -> Error {
     problem.after(config.get(&EARLIER_BYTES).unwrap_or(0), &config.get(&SCRIPT_NAME).unwrap_or_default(), &text)
 }
 
-struct Extent {
-    is_bounded: bool,
-    stops_at_end: bool,
-}
-
-fn extents(script: &Script) -> Vec<Extent> {
-    let mut extents = Vec::new();
-    let mut open: Vec<&Node> = script.inserts.iter().map(|insert| &*insert.plan).collect();
-    while let Some(node) = open.pop() {
-        if let Op::Scan(source) = &node.op {
-            extents.push(Extent {
-                is_bounded: source.connection.is_bounded,
-                stops_at_end: source.connection.stops_at_end,
-            });
-        }
-        open.extend(node.inputs.iter().map(|input| &**input));
-    }
-    extents
+fn connections(script: &Script) -> impl Iterator<Item = &connectors::Connection> {
+    script.inserts.iter().flat_map(|insert| insert.plan.sources()).map(|source| &source.connection)
 }
 
 fn is_bounded(script: &Script, config: &Config) -> Result<bool> {
-    Ok(config.get(&READ_UNTIL)? == ReadUntil::Bounded || extents(script).iter().all(|extent| extent.is_bounded))
+    Ok(config.get(&READ_UNTIL)? == ReadUntil::Bounded || connections(script).all(|it| it.is_bounded))
 }
 
 /// `given` is the config before the script added to it.

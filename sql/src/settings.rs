@@ -30,6 +30,7 @@ const IDLE: [&str; 10] = [
 pub struct Settings {
     pub zone: TimeZone,
     pub time_to_live: Option<Duration>,
+    pub is_batch: bool,
     /// Whether a source of changes may repeat them.
     pub has_duplicate_changes: bool,
     /// What they mean for the job as a whole.
@@ -44,6 +45,7 @@ impl Default for Settings {
         Self {
             zone: TimeZone::UTC,
             time_to_live: None,
+            is_batch: false,
             has_duplicate_changes: false,
             config: Config::default(),
             idle: Vec::new(),
@@ -71,9 +73,11 @@ impl Settings {
             "pipeline.name" => self.config.set(&JOB_NAME, crate::identifier(value)),
             "parallelism.default" => self.config.set(&REPARTITION_PARTITIONS, value),
             "execution.runtime-mode" if value.eq_ignore_ascii_case("batch") => {
+                self.is_batch = true;
                 self.config.set(&READ_UNTIL, ReadUntil::Bounded)
             }
             "execution.runtime-mode" if value.eq_ignore_ascii_case("streaming") => {
+                self.is_batch = false;
                 _ = self.config.remove(&READ_UNTIL.key())
             }
             "execution.runtime-mode" => return Err(wrong("streaming or batch")),

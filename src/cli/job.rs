@@ -242,6 +242,8 @@ impl Configured {
             }
         }
         delivery::check(&plan, &config, &systems).await?;
+        #[cfg(feature = "sql")]
+        super::script::refuse_second_start(&plan, &systems).await?;
         let (restore, migration) = match Restore::prepare(&plan, &config, &systems).await? {
             Some((restore, migration)) => (Some(restore), migration),
             None => (None, grete_am::preview(&plan, &config, &systems).await?),

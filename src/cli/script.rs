@@ -1,11 +1,14 @@
 //! A script as the job of `run`, `plan` or `submit`.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::Path;
 
+use grete_connector::Systems;
 use grete_core::batch::partition_for;
 use grete_core::settings::{JOB_CLASS, JOB_NAME};
-use grete_core::{Config, Error, Result};
+use grete_core::{Config, Error, Result, StreamName};
+use grete_plan::Plan;
 use grete_sql::Prepared;
 
 use crate::App;
@@ -92,4 +95,35 @@ pub fn ship(config: &mut Config) -> Result<Option<tempfile::TempDir>> {
     crate::cli::package::package_self(&path)?;
     config.set(&PACKAGE_PATH, path.display());
     Ok(Some(folder))
+}
+
+/// Refuses a new job that is named after its outputs, if the same script has written one of them as another job.
+pub async fn refuse_second_start(plan: &Plan, systems: &Systems) -> Result<()> {
+    let is_script = systems.config().optional(&JOB_CLASS)?.as_deref() == Some(grete_sql::JOB);
+    let stem = stem_of(&plan.job.name).filter(|_| is_script && !plan.bounded);
+    if stem.is_none() || grete_am::recorded_model(plan, systems).await?.is_some() {
+        return Ok(());
+    }
+    // Not every principal may list streams.
+    let streams = systems.log(&plan.log_system)?.list().await.unwrap_or_default();
+    let names = streams.iter().filter_map(|stream| stream.split('.').nth(1)).filter(|name| stem_of(name) == stem);
+    for name in BTreeSet::from_iter(names) {
+        let mut earlier = plan.clone();
+        earlier.job.name = name.into();
+        let written = grete_am::recorded_model(&earlier, systems).await?.unwrap_or_default().outputs;
+        let is_shared = |output: &&StreamName| plan.graph.outputs().iter().any(|it| plan.streams[&it.id] == **output);
+        if let Some(output) = written.values().find(is_shared) {
+            return Err(Error::config(format!(
+                "job {name} has written {output}, and this job would write it all again"
+            ))
+            .remedy(format!("to go on as that job, pass --name {name}; to start afresh, pass any other name")));
+        }
+    }
+    Ok(())
+}
+
+/// The script's part of a name that [`name_after_outputs`] has made.
+fn stem_of(name: &str) -> Option<&str> {
+    let (stem, hash) = name.rsplit_once('-')?;
+    (hash.len() == 8 && u32::from_str_radix(hash, 16).is_ok()).then_some(stem)
 }

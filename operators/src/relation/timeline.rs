@@ -46,7 +46,12 @@ impl Timeline {
             rows: stage.keyed_by(KeyedBy::FirstOfPair, stage.store(&name)),
             arrivals: stage.keyed_by(
                 KeyedBy::Key,
-                stage.timed_store(&format!("{name}-due"), clock, wait, &format!("arrivals after {wait:?}")),
+                stage.timed_store(
+                    &format!("{name}-due"),
+                    clock,
+                    wait,
+                    &format!("rows that wait {wait:?} for the watermark"),
+                ),
             ),
             scratch: RefCell::default(),
         })

@@ -1,10 +1,12 @@
 //! GROUP BY.
 
+use grete_operators::relation::JoinKind;
+
 use super::pending::Pending;
 use super::{AGGREGATES, GROUPINGS, OUTER, OVERS, Scalars, subquery};
 use crate::data::{Type, Value};
-use crate::expr::{Comparison, Expr};
-use crate::functions::aggregates::Function;
+use crate::expr::{Comparison, Expr, Kind};
+use crate::functions::aggregates::{Aggregate, Function};
 use crate::plan::{Node, Plan, Site};
 use crate::problem::{Checked, problem, unsupported};
 use crate::syntax::ast::{self, ExprKind};
@@ -109,7 +111,9 @@ impl Scalars<'_> {
             let key = Expr::column(sets.add_to_all(inner.clone()), inner.of);
             *condition = Expr::compare(Comparison::Equal, key, outer);
         }
-        let plan = if sets.sets.len() == 1 {
+        let plan = if sets.keys.is_empty() && sets.sets.len() == 1 && self.binder.catalog.is_batch(input) {
+            self.totals(input, site)?
+        } else if sets.sets.len() == 1 {
             input.group(sets.keys.clone(), self.aggregates.clone(), site)?
         } else {
             self.group_in_sets(input, &sets, site)?
@@ -148,6 +152,20 @@ impl Scalars<'_> {
             bound.correlation.conditions.iter_mut().try_for_each(|condition| regroup(condition, *at, OUTER))?;
         }
         Ok(plan)
+    }
+
+    /// Aggregates without keys, as one row even if there is no input.
+    fn totals(&self, input: &Plan, site: &Site) -> Checked<Plan> {
+        let totals = input.group(Vec::new(), self.aggregates.clone(), site)?;
+        let joined = self.join([Node::values(vec![Vec::new()], site), totals], JoinKind::Left, &[], site.at)?;
+        let first = joined.fields.len() - self.aggregates.len();
+        let result = |(at, call): (usize, &Aggregate)| match call.function {
+            Function::Count => {
+                Expr::new(Kind::Coalesce, vec![joined.column(first + at), Expr::bigint(0)], Type::BIGINT)
+            }
+            _ => joined.column(first + at),
+        };
+        Ok(joined.project(joined.named(self.aggregates.iter().enumerate().map(result).collect())))
     }
 
     /// Each row goes in once for each set, with the keys that the set lacks as nulls, and the set's number last.

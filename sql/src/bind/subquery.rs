@@ -66,7 +66,7 @@ impl Scalars<'_> {
         Ok((plan, conditions))
     }
 
-    fn join(&self, sides: [Plan; 2], kind: JoinKind, conditions: &[Expr], at: usize) -> Checked<Plan> {
+    pub(super) fn join(&self, sides: [Plan; 2], kind: JoinKind, conditions: &[Expr], at: usize) -> Checked<Plan> {
         let width = sides[0].fields.len();
         let conditions =
             conditions.iter().map(|it| it.moved(|index| index.checked_sub(OUTER).unwrap_or(width + index))).collect();

@@ -38,6 +38,8 @@ pub struct Reading {
 struct Decoder {
     source: Rc<Source>,
     needs: [Need; 3],
+    /// What is needed of its rows once their time is known.
+    need: Need,
     /// The event time, if it is needed.
     time: Option<Expr>,
 }
@@ -86,7 +88,9 @@ impl Decoder {
                 time => newest = newest.max((!time.is_null()).then(|| time.int().div_euclid(MILLI))),
             }
             row::put_all(&[Value::Int(sign.weight), Value::Bool(sign.is_update)], decoded);
-            row::put_all(row, decoded);
+            // What only the time was made of is of no use to the query.
+            let is_used = |at: usize| self.need.of(at).is_any();
+            row.iter().enumerate().for_each(|(at, it)| row::put(if is_used(at) { *it } else { Value::Null }, decoded));
         }
         // A record without rows moves nothing.
         Ok(newest.unwrap_or(0))
@@ -107,8 +111,12 @@ impl Reading {
                 .map(|at| Expr::column(*at, source.columns[*at].1.clone())),
         );
         let layout = &source.connection.layout;
-        let decoder =
-            Rc::new(Decoder { needs: layout.needs(&need.with(&time).with(&key)), time, source: source.clone() });
+        let decoder = Rc::new(Decoder {
+            needs: layout.needs(&need.clone().with(&time).with(&key)),
+            need: need.with(&key),
+            time,
+            source: source.clone(),
+        });
         // Of a Parquet file, only the columns in the schema are read.
         let mut format = layout.describe(&source.columns);
         let mut is_used = (0..).map(|at| decoder.needs[1].of(at).is_any());

@@ -172,10 +172,32 @@ impl<'a> Scanner<'a> {
     /// Takes an object. `member` is given each name, and must take its value.
     #[inline(always)]
     pub fn members(&mut self, arena: &'a Bump, mut member: impl FnMut(&mut Self, &'a str) -> Result<()>) -> Result<()> {
-        self.enclosed(*b"{}", "an object", |scanner| {
-            let name = scanner.string(arena)?;
-            if scanner.eat(b':') { member(scanner, name) } else { Err(scanner.expected("a colon")) }
-        })
+        self.object(|scanner| scanner.name(arena).and_then(|name| member(scanner, name)))
+    }
+
+    /// Takes an object. `member` must take each name and value.
+    #[inline(always)]
+    pub fn object(&mut self, member: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        self.enclosed(*b"{}", "an object", member)
+    }
+
+    /// Takes a member's name and its colon.
+    #[inline(always)]
+    pub fn name(&mut self, arena: &'a Bump) -> Result<&'a str> {
+        let name = self.string(arena)?;
+        if self.eat(b':') { Ok(name) } else { Err(self.expected("a colon")) }
+    }
+
+    /// Takes them if the name is this one, without escapes or space.
+    #[inline(always)]
+    pub fn known_name(&mut self, name: &str) -> bool {
+        let end = self.at + name.len() + 3;
+        let is_next = matches!(self.text.as_bytes().get(self.at..end), Some([b'"', found @ .., b'"', b':'])
+            if found.iter().zip(name.bytes()).all(|(found, byte)| *found == byte && byte != b'\\' && byte != b'"'));
+        if is_next {
+            self.at = end;
+        }
+        is_next
     }
 
     /// Takes an array. `element` must take each value.

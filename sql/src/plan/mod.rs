@@ -254,3 +254,18 @@ impl Node {
         text
     }
 }
+
+impl Node {
+    /// The tables that it reads, as often as it does.
+    pub fn sources(&self) -> Vec<&Source> {
+        let mut sources = Vec::new();
+        let mut open = vec![self];
+        while let Some(node) = open.pop() {
+            if let Op::Scan(source) = &node.op {
+                sources.push(&**source);
+            }
+            open.extend(node.inputs.iter().map(|input| &**input));
+        }
+        sources
+    }
+}

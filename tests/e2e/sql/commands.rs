@@ -254,3 +254,32 @@ fn the_manuals_scripts_run() {
     }
     assert!(printed.contains("+I[ada, 1]\n") && printed.contains("+I[bob, 3]\n"), "{printed}");
 }
+
+#[test]
+fn a_total_of_no_rows_in_a_file_is_a_row() {
+    let grete = Sandbox::new(GRETE);
+    grete.write("a.csv", "n,name\n1,a\n");
+    assert_eq!(sql(&grete, "", "SELECT COUNT(*) AS c, SUM(n) AS s FROM 'a.csv' WHERE n > 1"), "c,s\n0,\n");
+    assert_eq!(sql(&grete, "", "SELECT COUNT(*) AS c, SUM(n) AS s FROM 'a.csv'"), "c,s\n1,1\n");
+    let none = "(SELECT COUNT(*) FROM 'a.csv' WHERE n > 1) = 0";
+    assert_eq!(sql(&grete, "", &format!("SELECT name FROM 'a.csv' WHERE {none}")), "name\na\n");
+}
+
+#[test]
+fn another_insert_does_not_start_the_others_again() {
+    let grete = Sandbox::new(GRETE);
+    let insert = |name: &str| {
+        format!(
+            "CREATE TABLE {name} (page STRING) WITH ('connector' = 'embedded', 'topic' = '{name}', 'format' = 'raw');
+            INSERT INTO {name} SELECT page FROM clicks;"
+        )
+    };
+    grete.feed("produce embedded:clicks", "a,1,2024-01-01 00:00:00\n");
+    grete.write("job.sql", [CLICKS, &insert("pages")].concat());
+    grete.run("run job.sql --until-caught-up");
+    grete.write("job.sql", [CLICKS, &insert("pages"), &insert("more")].concat());
+    let said = String::from_utf8(grete.output("run job.sql --until-caught-up", "").stderr).unwrap();
+    let (name, _) = said.split_once("pass --name ").unwrap().1.split_once(';').unwrap();
+    grete.run(&format!("run job.sql --until-caught-up --name {name}"));
+    assert_eq!(grete.run("consume embedded:pages"), "a\n");
+}

@@ -31,6 +31,8 @@ pub struct Catalog {
     pub config: RefCell<Config>,
     /// The options that have no effect.
     pub idle: RefCell<BTreeSet<String>>,
+    /// The ids of the tables that are read without DDL.
+    undeclared: RefCell<BTreeSet<String>>,
     /// The ids of streams, each with the name or URL that it was made for.
     ids: RefCell<Vec<(String, String)>>,
 }
@@ -41,6 +43,13 @@ pub fn reference_key(text: &str) -> Option<String> {
 }
 
 impl Catalog {
+    /// Whether a plan gives what a database would, not what a stream that happens to end does.
+    pub fn is_batch(&self, plan: &Plan) -> bool {
+        let sources = plan.sources();
+        let has_undeclared = sources.iter().any(|source| self.undeclared.borrow().contains(&source.id));
+        self.settings.is_batch || has_undeclared && sources.iter().all(|source| source.connection.is_bounded)
+    }
+
     pub fn new(functions: &[Function], config: &Config) -> Self {
         Self { functions: functions.into(), config: config.clone().into(), ..Self::default() }
     }
@@ -132,7 +141,9 @@ impl Catalog {
     pub fn read(&self, TableName { name, is_url }: &TableName, hints: &[Property]) -> Checked<Plan> {
         let site = Site { at: name.at, time_to_live: self.settings.time_to_live };
         match is_url {
-            true => self.inferred(name)?.read(hints, self, &site),
+            true => self.inferred(name)?.read(hints, self, &site).inspect(|plan| {
+                self.undeclared.borrow_mut().extend(plan.sources().iter().map(|source| source.id.clone()));
+            }),
             false => match self.entry(name)? {
                 Entry::View(plan) if hints.is_empty() => Ok(plan.clone()),
                 _ => self.table(name)?.read(hints, self, &site),

@@ -33,12 +33,14 @@ impl Reading {
         let mut found = self.needs_all_fields.then(|| arena.alloc_slice_fill_copy(fields.len(), false));
         // Fields mostly come in the table's order.
         let mut next = 0;
-        scanner.members(arena, |scanner, name| {
-            let is_next = fields.get(next).is_some_and(|(known, _)| known == name);
-            let Some(at) = (if is_next { Some(next) } else { fields.iter().position(|(known, _)| known == name) })
-            else {
-                return scanner.pass();
-            };
+        scanner.object(|scanner| {
+            let mut at = next;
+            if !fields.get(next).is_some_and(|(name, _)| scanner.known_name(name)) {
+                let name = scanner.name(arena)?;
+                let mut places = (next..fields.len()).chain(0..next);
+                let Some(place) = places.find(|at| fields[*at].0 == name) else { return scanner.pass() };
+                at = place;
+            }
             next = at + 1;
             found.iter_mut().for_each(|found| found[at] = true);
             if !need.of(at).is_any() {
@@ -46,7 +48,7 @@ impl Reading {
             }
             values[at] = self
                 .value(scanner, &fields[at].1, need.of(at), arena)
-                .map_err(|error| error.context(format!("column {name}")))?;
+                .map_err(|error| error.context(format!("column {}", fields[at].0)))?;
             Ok(())
         })?;
         match found.and_then(|found| found.iter().position(|found| !found)) {

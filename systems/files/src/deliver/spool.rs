@@ -50,7 +50,9 @@ impl Spool {
     /// Has records go to a folder, if it has any yet.
     #[inline]
     pub fn turn_to(&mut self, name: &str) -> bool {
-        self.folders.get(self.current).is_some_and(|folder| folder.name == name)
+        // The C library is slow to compare empty strings, whose addresses lie in no page.
+        let is_it = |folder: &Folder| if name.is_empty() { folder.name.is_empty() } else { folder.name == name };
+        self.folders.get(self.current).is_some_and(is_it)
             || self.places.get(name).map(|place| self.current = *place).is_some()
     }
 
