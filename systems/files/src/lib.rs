@@ -11,8 +11,8 @@ mod deliver;
 mod download;
 mod file_system;
 mod folders;
-#[cfg_attr(not(feature = "parquet"), expect(dead_code))]
 mod hash;
+#[cfg_attr(not(feature = "parquet"), expect(dead_code))]
 mod hive;
 mod listing;
 mod log;
