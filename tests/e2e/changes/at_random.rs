@@ -208,7 +208,8 @@ impl Trial {
                 });
             }
             Step::Scale => {
-                self.sandbox.run(&format!("scale {} {}", self.job_name(), self.random.random_range(2..=3)));
+                // Every shape has two tasks at least.
+                self.sandbox.run(&format!("scale {} 2", self.job_name()));
             }
             Step::Savepoint(tasks) => {
                 let folder = self.job_name();

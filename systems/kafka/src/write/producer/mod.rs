@@ -90,6 +90,10 @@ impl Producer {
                 }
                 let known = last.and_then(|last| last.outcome).filter(|_| !described.is_open);
                 last = Some(Ended { outcome: described.ended.outcome.or(known), ..described.ended });
+                if described.is_ending && !written.is_empty() {
+                    // It could end before the request arrives, and the id be handed over without that wait.
+                    return Err(Error::transient(format!("the last transaction of {id} is still ending")));
+                }
             }
             let response = connection.call(&request).await?;
             // Whoever overtook this request is overtaken by the next.
