@@ -1,7 +1,4 @@
-//! How a record waits in the spool, and how a folder's records become a file.
-
-use std::borrow::Cow;
-use std::io::{self, Write};
+//! How a record waits in the spool, and what kind of file it is for.
 
 use grete_connector::delivery::DeliveredOutput;
 use grete_connector::system::Framing;
@@ -105,32 +102,6 @@ impl Encoding {
                 let row = grete_connector::delivery::json::utf8(row)?;
                 let folder = |name: &str, value: Option<&str>| crate::hive::push_folder(&mut into.folder, name, value);
                 layout.record(row, &mut into.spans, &mut into.bytes, folder)
-            }
-        }
-    }
-
-    /// Writes a file from pieces of the spool, each of whole records.
-    pub fn write<'a>(
-        &self,
-        pieces: impl Iterator<Item = io::Result<Cow<'a, [u8]>>>,
-        file: &mut (impl Write + Send),
-    ) -> Result<()> {
-        match self {
-            Self::Text { compression, .. } => {
-                for piece in pieces {
-                    let piece = piece?;
-                    let packed = compression.map(|compression| compression.compress(&piece)).transpose()?;
-                    file.write_all(packed.as_deref().unwrap_or(&piece))?;
-                }
-                Ok(())
-            }
-            #[cfg(feature = "parquet")]
-            Self::Parquet(layout, codec) => {
-                let mut file = grete_parquet::FileWriter::new(layout, *codec, file)?;
-                for piece in pieces {
-                    file.append(&piece?)?;
-                }
-                file.finish()
             }
         }
     }

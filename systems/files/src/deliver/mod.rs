@@ -2,15 +2,16 @@
 //! that never end.
 //!
 //! Records wait in a spool until the roll settings say. Then each folder's become one hidden file, a manifest names
-//! them all together with the receipt, and they are renamed into sight.
+//! them all together with the receipt, and they are renamed into sight. A folder that gets most of the records has its
+//! hidden file begun early, so that they need not be set aside first.
 
+mod draft;
 mod encoding;
 mod manifests;
 mod markers;
 mod spool;
 mod success;
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +21,7 @@ use grete_connector::system::async_trait;
 use grete_core::batch::RawRecord;
 use grete_core::{Error, Result, ResultExt, setting};
 
+use self::draft::Draft;
 use self::encoding::{Encoding, Scratch};
 use self::manifests::{Manifest, Manifests};
 pub use self::markers::mark_all;
@@ -27,7 +29,7 @@ use self::markers::{Marked, Markers};
 use self::spool::Spool;
 pub use self::success::Success;
 use self::success::Trigger;
-use crate::file_system::{FileSystem, aside, failed};
+use crate::file_system::{FileSystem, aside};
 use crate::write::format::is_parquet;
 use crate::write::key_folders::KEY_FOLDERS;
 use crate::write::{Rolling, TIME_FOLDERS, TimeFolders};
@@ -127,6 +129,7 @@ impl Destination for Files {
             markers: Markers::new(marked, manifest.watermark, manifest.unmarked),
             time_folders,
             spool: Spool::default(),
+            early: None,
             scratch: Scratch::default(),
             minute: None,
         };
@@ -144,6 +147,8 @@ struct FileDelivery {
     time_folders: Option<Arc<TimeFolders>>,
     markers: Markers,
     spool: Spool,
+    /// The file of the spool's busiest folder.
+    early: Option<Draft>,
     scratch: Scratch,
     /// The minute of the last record, and its folder.
     minute: Option<(i64, String)>,
@@ -175,6 +180,21 @@ impl Delivery for FileDelivery {
     }
 
     async fn make_room(&mut self) -> Result<()> {
+        if let Some((place, mut records)) = self.spool.take_busiest() {
+            let early = self.early.take();
+            let encoding = self.encoding.clone();
+            let manifests = self.manifests.clone();
+            let path = manifests.hidden(&manifests.new_part(place, "", ""));
+            let append = move |disk: &dyn FileSystem| {
+                let draft = early.map_or_else(|| Draft::begin(disk, path, &encoding), Ok);
+                let draft = draft.and_then(|mut draft| draft.append(&records).map(|()| draft));
+                records.clear();
+                Ok((draft.map_err(|error| manifests.unless_superseded(disk, error))?, records))
+            };
+            let (draft, room) = aside(&self.disk, append).await?;
+            self.early = Some(draft);
+            self.spool.give_back(room);
+        }
         self.spool.make_room().context(|| "cannot set records aside in a temporary file")
     }
 
@@ -199,12 +219,13 @@ impl Delivery for FileDelivery {
     async fn publish(&mut self, receipt: Receipt) -> Result<Receipt> {
         let was_full = self.is_full();
         let spool = std::mem::take(&mut self.spool);
+        let early = self.early.take();
         let encoding = self.encoding.clone();
         let mut manifests = self.manifests.clone();
         let mut markers = self.markers.clone();
         let manifest = markers.record_in(Manifest { receipt: receipt.clone(), ..Manifest::default() });
         let publish = move |disk: &dyn FileSystem| {
-            let written = write_parts(disk, &spool, &encoding, &manifests, manifest);
+            let written = write_parts(disk, &spool, early, &encoding, &manifests, manifest);
             let (manifest, shrinking) = written.map_err(|error| manifests.unless_superseded(disk, error))?;
             manifests.append(disk, manifest)?;
             markers.mark(disk, &manifests)?;
@@ -222,43 +243,24 @@ impl Delivery for FileDelivery {
 fn write_parts(
     disk: &dyn FileSystem,
     spool: &Spool,
+    mut early: Option<Draft>,
     encoding: &Encoding,
     manifests: &Manifests,
     mut manifest: Manifest,
 ) -> Result<(Manifest, Option<f64>)> {
     let mut shrinking = None;
-    for folder in spool.folders() {
-        let part = manifests.new_part(manifest.parts.len(), &folder.name, encoding.suffix());
-        let path = manifests.hidden(&part);
-        let unwritten = |error| failed("write", &path, error);
-        let mut file = Counted { file: disk.create(&path).map_err(unwritten)?, bytes: 0, failure: None };
-        let encoded = encoding.write(spool.read(folder), &mut file);
-        file.failure.map_or(encoded, |error| Err(unwritten(error)))?;
-        file.file.finish().map_err(unwritten)?;
+    for (place, folder) in spool.folders().iter().enumerate() {
+        let part = manifests.new_part(place, &folder.name, encoding.suffix());
+        let begun = early.take_if(|_| spool.busiest() == Some(place));
+        let mut draft = begun.map_or_else(|| Draft::begin(disk, manifests.hidden(&part), encoding), Ok)?;
+        for piece in spool.read(folder) {
+            draft.append(&piece?)?;
+        }
+        let bytes = draft.finish()?;
         if folder.bytes == spool.largest() {
-            shrinking = Some(file.bytes as f64 / folder.bytes as f64);
+            shrinking = Some(bytes as f64 / folder.bytes as f64);
         }
         manifest.parts.push(part);
     }
     Ok((manifest, shrinking))
-}
-
-/// Counts what is written, and keeps a failure's kind, which an encoder would hide.
-struct Counted<W> {
-    file: W,
-    bytes: usize,
-    failure: Option<std::io::Error>,
-}
-
-impl<W: Write> Write for Counted<W> {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        let written = self.file.write(bytes).map_err(|error| self.failure.get_or_insert(error).kind())?;
-        self.bytes += written;
-        Ok(written)
-    }
-
-    /// Finishing the file does that.
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
 }

@@ -11,6 +11,8 @@ use std::path::PathBuf;
 use foldhash::HashMap;
 
 const MEMORY_BYTES: usize = 8 << 20;
+/// The busiest folder's records are taken in pieces of at least this size.
+const PIECE_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Spool {
@@ -18,6 +20,8 @@ pub struct Spool {
     places: HashMap<String, usize>,
     /// The place of the folder that records go to.
     current: usize,
+    /// The place of the first folder to fill half of the memory by itself. Its records are taken out as they come.
+    busiest: Option<usize>,
     /// It has no name, so a crash leaves nothing.
     file: Option<File>,
     spilled: u64,
@@ -72,6 +76,27 @@ impl Spool {
         self.largest = self.largest.max(folder.bytes);
     }
 
+    pub fn busiest(&self) -> Option<usize> {
+        self.busiest
+    }
+
+    /// The place of the busiest folder and its records, once they are worth writing.
+    pub fn take_busiest(&mut self) -> Option<(usize, Vec<u8>)> {
+        let folder = self.folders.get(self.current)?;
+        if folder.on_disk.is_empty() && folder.newest.len() >= MEMORY_BYTES / 2 {
+            self.busiest.get_or_insert(self.current);
+        }
+        let place = self.busiest.filter(|place| self.folders[*place].newest.len() >= PIECE_BYTES)?;
+        let records = std::mem::take(&mut self.folders[place].newest);
+        self.in_memory -= records.len();
+        Some((place, records))
+    }
+
+    /// Takes back the memory in which they were.
+    pub fn give_back(&mut self, room: Vec<u8>) {
+        self.folders[self.busiest.expect("its records were taken")].newest = room;
+    }
+
     pub fn make_room(&mut self) -> io::Result<()> {
         if self.in_memory < MEMORY_BYTES {
             return Ok(());
@@ -80,7 +105,7 @@ impl Spool {
             Some(file) => file,
             none => none.insert(tempfile::tempfile_in(scratch_folder())?),
         };
-        for (place, folder) in self.folders.iter_mut().enumerate() {
+        for (place, folder) in self.folders.iter_mut().enumerate().filter(|(place, _)| Some(*place) != self.busiest) {
             let bytes = folder.newest.len() as u64;
             file.write_all(&folder.newest)?;
             folder.on_disk.extend((bytes > 0).then_some(self.spilled..self.spilled + bytes));
@@ -91,7 +116,7 @@ impl Spool {
                 folder.newest.shrink_to_fit();
             }
         }
-        self.in_memory = 0;
+        self.in_memory = self.busiest.map_or(0, |place| self.folders[place].newest.len());
         Ok(())
     }
 

@@ -10,7 +10,7 @@ mod scalar;
 use std::io::Write;
 use std::sync::Arc;
 
-use bytes::{Buf, Bytes};
+use bytes::{Buf, Bytes, BytesMut};
 use grete_core::{Error, Result};
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::column::writer::{ColumnWriter, ColumnWriterImpl};
@@ -38,7 +38,7 @@ pub enum Codec {
 pub struct FileWriter<W: Write + Send> {
     file: SerializedFileWriter<W>,
     /// Each leaf's entries, without its number.
-    columns: Vec<(Leaf, Vec<u8>)>,
+    columns: Vec<(Leaf, BytesMut)>,
     bytes: usize,
 }
 
@@ -51,7 +51,7 @@ impl<W: Write + Send> FileWriter<W> {
         };
         let properties = Arc::new(WriterProperties::builder().set_compression(compression).build());
         let file = SerializedFileWriter::new(into, layout.schema.clone(), properties)?;
-        Ok(Self { file, columns: layout.leaves.iter().map(|leaf| (*leaf, Vec::new())).collect(), bytes: 0 })
+        Ok(Self { file, columns: layout.leaves.iter().map(|leaf| (*leaf, BytesMut::new())).collect(), bytes: 0 })
     }
 
     /// Adds whole rows that its layout has [put on a tape](Layout::record).
@@ -72,18 +72,23 @@ impl<W: Write + Send> FileWriter<W> {
     }
 
     /// Ends the file.
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(&mut self) -> Result<()> {
         if self.bytes > 0 {
             self.write_group()?;
         }
-        Ok(self.file.into_inner()?.flush()?)
+        Ok(self.file.finish().map(drop)?)
+    }
+
+    /// What it writes into.
+    pub fn inner_mut(&mut self) -> &mut W {
+        self.file.inner_mut()
     }
 
     fn write_group(&mut self) -> Result<()> {
         let mut group = self.file.next_row_group()?;
         for (leaf, entries) in &mut self.columns {
             let mut column = group.next_column()?.expect("the schema has a column for each leaf");
-            let entries = Bytes::from(std::mem::take(entries));
+            let entries = entries.split().freeze();
             let text = |rest: &mut Bytes| {
                 let length = rest.get_u32_le() as usize;
                 ByteArray::from(rest.split_to(length))
