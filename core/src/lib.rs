@@ -12,10 +12,12 @@ pub mod format;
 mod http;
 mod ids;
 pub mod java_hash;
+pub mod json;
 pub mod metrics;
 pub mod query;
 pub mod schema;
 pub mod settings;
+mod short;
 pub mod stored;
 pub mod stream;
 
@@ -28,3 +30,4 @@ pub use http::http_client;
 pub use ids::{JobId, Owner, Split, StreamName, TaskId};
 #[doc(hidden)]
 pub use inventory;
+pub use short::same;

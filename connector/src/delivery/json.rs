@@ -6,17 +6,14 @@ use std::ops::Range;
 
 use base64::Engine;
 use foldhash::HashMap;
-use grete_core::{Error, Result};
+use grete_core::json::{Scan, find_special};
+use grete_core::{Error, Result, same};
 use serde::de::{self, Deserializer as _, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
-
-use super::scan::Scan;
 
 /// The fields that rows are expected to have.
 pub struct Fields {
     names: Vec<String>,
-    /// Each name as JSON.
-    quoted: Vec<String>,
     places: HashMap<String, usize>,
     ignores_others: bool,
 }
@@ -25,8 +22,7 @@ impl Fields {
     /// Fields with these names. Unless others are ignored, they are an error.
     pub fn new(names: Vec<String>, ignores_others: bool) -> Self {
         let places = names.iter().cloned().zip(0..).collect();
-        let quoted = names.iter().map(|name| serde_json::Value::from(name.as_str()).to_string()).collect();
-        Self { names, quoted, places, ignores_others }
+        Self { names, places, ignores_others }
     }
 
     /// The name of the field in a place.
@@ -46,15 +42,16 @@ impl Fields {
     #[inline]
     fn scan(&self, object: &str, spans: &mut [Range<usize>]) -> Option<()> {
         let mut scan = Scan::new(object);
-        scan.mark(b'{')?;
+        scan.eat(b'{').then_some(())?;
         let mut expected = 0;
         loop {
-            let place = match self.quoted.get(expected).and_then(|quoted| scan.known(quoted)) {
-                Some(()) => Some(expected),
-                None => self.places.get(scan.plain_string()?).copied(),
-            };
-            scan.mark(b':')?;
-            let span = scan.value()?;
+            let name = scan.plain_string()?;
+            let is_expected = self.names.get(expected).is_some_and(|known| same(known.as_bytes(), name.as_bytes()));
+            let place = if is_expected { Some(expected) } else { self.places.get(name).copied() };
+            scan.eat(b':').then(|| scan.peek())?;
+            let start = scan.at;
+            scan.pass().ok()?;
+            let span = start..scan.at;
             match place {
                 Some(place) => {
                     spans[place] = span;
@@ -63,8 +60,8 @@ impl Fields {
                 None if self.ignores_others => {}
                 None => return None,
             }
-            if scan.mark(b',').is_none() {
-                return scan.mark(b'}').and_then(|()| scan.end());
+            if !scan.eat(b',') {
+                return (scan.eat(b'}') && scan.peek().is_none()).then_some(());
             }
         }
     }
@@ -100,7 +97,7 @@ pub fn is_null(value: &str) -> bool {
 #[inline]
 pub fn text(value: &str) -> Result<Cow<'_, str>> {
     match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(inner) if inner.contains('\\') => Ok(Cow::Owned(serde_json::from_str(value)?)),
+        Some(inner) if find_special(inner.as_bytes(), 0) < inner.len() => Ok(Cow::Owned(serde_json::from_str(value)?)),
         inner => Ok(Cow::Borrowed(inner.unwrap_or(value))),
     }
 }

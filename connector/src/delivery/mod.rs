@@ -6,7 +6,6 @@
 
 mod column_list;
 pub mod json;
-mod scan;
 
 use std::num::NonZeroU32;
 use std::time::Duration;

@@ -1,5 +1,7 @@
 //! JSON through serde.
 
+mod quick;
+
 use std::marker::PhantomData;
 
 use grete_core::{Error, Result};
@@ -101,6 +103,11 @@ fn format_of<'a, T: Deserialize<'a>>() -> Format {
 #[inline]
 fn parse<'a, T: Deserialize<'a>>(field: Field<'a>) -> Result<T> {
     let text = field.text()?;
+    quick::read(text).map_or_else(|| parse_fully(text), Ok)
+}
+
+#[cold]
+fn parse_fully<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
     serde_json::from_str(text).or_else(|error| parse_leniently(error, text))
 }
 
