@@ -382,13 +382,17 @@ pub impl Outputs {
 
     /// Finishes all open batches if together they are larger than `bytes`.
     fn finish_over(&mut self, bytes: usize) {
-        let Batches { lanes, full, .. } = &mut self.batches;
+        let lanes = &self.batches.lanes;
         if lanes.iter().flat_map(|(_, builders)| builders).map(BatchBuilder::bytes).sum::<usize>() > bytes {
-            for (lane, (_, builders)) in lanes.iter_mut().enumerate() {
-                for (open, partition) in builders.iter_mut().zip(0..) {
-                    open.finish().into_iter().for_each(|batch| full.push_in_memory((lane, partition), batch));
-                }
-            }
+            (0..lanes.len()).for_each(|lane| self.finish_lane(lane));
+        }
+    }
+
+    /// Finishes the open batches of one lane.
+    fn finish_lane(&mut self, lane: usize) {
+        let Batches { lanes, full, .. } = &mut self.batches;
+        for (open, partition) in lanes[lane].1.iter_mut().zip(0..) {
+            open.finish().into_iter().for_each(|batch| full.push_in_memory((lane, partition), batch));
         }
     }
 

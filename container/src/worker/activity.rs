@@ -62,7 +62,8 @@ impl Activity {
     pub(super) fn describe(&self, places: &[String]) -> String {
         let place = places.get(self.0.place.load(Ordering::Relaxed)).map_or("", String::as_str);
         match self.0.offset.load(Ordering::Relaxed) {
-            NO_RECORD => place.to_owned(),
+            // Nor has a record that has taken a shortcut any.
+            ..=NO_RECORD => place.to_owned(),
             offset => format!("{place}, offset {offset}"),
         }
     }

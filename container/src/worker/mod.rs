@@ -8,6 +8,7 @@ mod readers;
 mod recovery;
 mod session;
 mod shared;
+mod shortcuts;
 mod stepper;
 mod storage;
 mod task;

@@ -3,12 +3,13 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use grete_core::settings::COMMIT_INTERVAL;
+use grete_core::settings::{COMMIT_INTERVAL, Guarantee};
 use grete_core::{Config, Error, Result, setting};
 use grete_plan::Plan;
 
 setting! {
     WINDOW_INTERVAL: i64 = ["task.window.ms"], default "-1";
+    SHORTCUTS: bool = ["task.shortcuts"], default "true";
     CALL_CONCURRENCY: NonZeroU32 = ["task.max.concurrency"], default "64";
     CALL_TIMEOUT: i64 = ["task.callback.timeout.ms"], default "-1";
 }
@@ -22,13 +23,15 @@ pub(super) struct Tuning {
     pub window_interval: Option<i64>,
     /// Whether partitions are ever moved without records.
     pub needs_front: bool,
+    /// Without transactions, a sender's checkpoint could be stored and its receiver's not.
+    pub takes_shortcuts: bool,
     pub call_concurrency: usize,
     pub call_timeout: Duration,
     /// For all stores' caches together.
     pub cache_bytes: usize,
     /// For blocks of the disk copies.
     pub block_bytes: usize,
-    /// For output batches that are not yet full.
+    /// For output batches that are not yet full, and as much again for those that wait at shortcuts.
     pub open_batch_bytes: usize,
 }
 
@@ -50,6 +53,7 @@ impl Tuning {
             commit_interval,
             window_interval: Some(config.get(&WINDOW_INTERVAL)?).filter(|interval| *interval > 0),
             needs_front: plan.needs_front(),
+            takes_shortcuts: config.get(&SHORTCUTS)? && plan.guarantee == Guarantee::ExactlyOnce,
             call_concurrency: config.get(&CALL_CONCURRENCY)?.get() as usize,
             call_timeout,
             cache_bytes: (memory_bytes / 2).saturating_sub(BASE_BYTES).max(LEAST_CACHE_BYTES),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use grete_connector::system::{Target, Writer};
 use grete_control::coordinator::SamzaOutputs;
-use grete_core::batch::OutBatch;
+use grete_core::batch::{BATCH_BYTES, BatchBuilder, OutBatch};
 use grete_core::settings::STREAM_TEXT;
 use grete_core::{Error, Owner, Result, Split, StreamName};
 use grete_plan::{JobModel, Plan};
@@ -14,13 +14,15 @@ use grete_task::engine::{Lane, OutputsControl, Route};
 
 use super::manner::Manner;
 use super::shared::Shared;
+use super::shortcuts::{Place, Shortcuts};
 
 pub(super) struct Writers {
     /// The log's comes first.
     writers: Vec<(String, Box<dyn Writer>)>,
     lanes: Vec<Destination>,
     /// The lanes and partitions that were written since the last commit.
-    written: BTreeSet<(usize, u32)>,
+    written: BTreeSet<Place>,
+    pub shortcuts: Shortcuts,
     /// What tasks send through.
     pub out: Outputs,
 }
@@ -31,6 +33,7 @@ struct Destination {
     writer: usize,
     stream: Arc<str>,
     route: Route,
+    max_batch_bytes: usize,
     manner: Option<Manner>,
 }
 
@@ -89,6 +92,7 @@ impl Writers {
                 writer,
                 stream: name.name.as_str().into(),
                 route,
+                max_batch_bytes,
                 manner: None,
             });
         }
@@ -96,6 +100,7 @@ impl Writers {
             writers,
             lanes: destinations,
             written: BTreeSet::new(),
+            shortcuts: Shortcuts::new(shared.tuning.open_batch_bytes),
             out: Outputs::new(lanes).spilling_to(&shared.scratch),
         })
     }
@@ -118,7 +123,12 @@ impl Writers {
     /// Hands the finished batches to their systems. A slow system holds this up, and with it the reading.
     pub async fn write_full(&mut self) -> Result<()> {
         while let Some(((lane, partition), batch)) = self.out.take_full()? {
+            if !self.written.contains(&(lane, partition)) && self.shortcuts.has_room((lane, partition)) {
+                self.shortcuts.push((lane, partition), batch);
+                continue;
+            }
             let Destination { manner: Some(manner), route, .. } = &self.lanes[lane] else {
+                self.log_waiting((lane, partition)).await?;
                 self.write(lane, partition, batch).await?;
                 continue;
             };
@@ -128,6 +138,27 @@ impl Writers {
             }
         }
         Ok(())
+    }
+
+    /// Sends what waits at a partition's shortcut through the log after all.
+    pub async fn log_waiting(&mut self, (lane, partition): Place) -> Result<()> {
+        let limit = BATCH_BYTES.min(self.lanes[lane].max_batch_bytes);
+        let mut open = BatchBuilder::default();
+        while let Some(batch) = self.shortcuts.pop((lane, partition)) {
+            for record in batch.records() {
+                if let Some(full) = open.push(&record?, limit) {
+                    self.write(lane, partition, full).await?;
+                }
+            }
+        }
+        match open.finish() {
+            Some(last) => self.write(lane, partition, last).await,
+            None => Ok(()),
+        }
+    }
+
+    pub fn lane_of(&self, id: &str) -> Option<usize> {
+        self.lanes.iter().position(|lane| *lane.id == *id)
     }
 
     async fn write(&mut self, lane: usize, partition: u32, batch: OutBatch) -> Result<()> {
@@ -143,12 +174,15 @@ impl Writers {
 
     /// After a flush: the id, number and end of each of those that belongs to a repartition stream.
     pub fn repartition_ends(&self) -> Vec<(Arc<str>, u32, i64)> {
-        let written = self.written.iter().map(|(lane, partition)| (&self.lanes[*lane], *partition));
-        let end = |(lane, partition): (&Destination, u32)| {
-            let end = self.writers[lane.writer].1.end_offset(&Split::new(lane.stream.clone(), partition));
-            (lane.id.clone(), partition, end.expect("a log knows where its flushed records end"))
-        };
-        written.filter(|(lane, _)| lane.repartition).map(end).collect()
+        self.ends().map(|((lane, partition), end)| (self.lanes[lane].id.clone(), partition, end)).collect()
+    }
+
+    fn ends(&self) -> impl Iterator<Item = (Place, i64)> {
+        self.written.iter().filter(|(lane, _)| self.lanes[*lane].repartition).map(|&(lane, partition)| {
+            let Destination { writer, stream, .. } = &self.lanes[lane];
+            let end = self.writers[*writer].1.end_offset(&Split::new(stream.clone(), partition));
+            ((lane, partition), end.expect("a log knows where its flushed records end"))
+        })
     }
 
     /// The writer and partition of an output in which each task has a partition of its own.
@@ -175,6 +209,8 @@ impl Writers {
 
     /// The log goes first: the others only publish what its checkpoints have promised.
     pub async fn commit(&mut self) -> Result<()> {
+        assert_eq!(self.shortcuts.bytes(), 0, "what has not been taken is logged before the commit");
+        Vec::from_iter(self.ends()).into_iter().for_each(|(place, end)| self.shortcuts.note_end(place, end));
         self.written.clear();
         for (_, writer) in &mut self.writers {
             writer.commit().await?;

@@ -70,6 +70,7 @@ impl Session<'_> {
         for task_key in task_keys {
             let Some(mut task) = self.tasks.remove(&task_key) else { continue };
             self.readers.unsubscribe_all(task_key);
+            self.close_shortcuts(task_key);
             if task.life == TaskState::Running {
                 task.hook(&mut grete_task::Outputs::default(), Hook::Close)?;
             }
@@ -149,6 +150,7 @@ impl Session<'_> {
         }
         if !active.is_empty() {
             self.relay.start_anew();
+            self.lay_shortcuts().await?;
             self.pace.touch();
         }
         self.count_cache_bytes();

@@ -55,20 +55,25 @@ impl Session<'_> {
     /// Readies the tasks for a commit, and names those that need a checkpoint. One in which only time has passed does not.
     async fn settle_tasks(&mut self, closing: &[TaskKey]) -> Result<Vec<TaskKey>> {
         let mut changed = Vec::new();
-        let is_active = |task: &Task| matches!(task.life, TaskState::Running | TaskState::Finishing);
-        for (key, task) in self.tasks.iter_mut().filter(|(_, task)| is_active(task)) {
-            let last = task.life == TaskState::Finishing || closing.binary_search(key).is_ok();
-            if task.touched || last && !task.promises.is_empty() {
-                settle(task, &mut self.writers, last).await?;
-                for (index, input) in task.inputs.iter_mut().enumerate() {
-                    self.readers.bookmark(*key, Feeds::Input(index), &mut input.position)?;
+        let deadline = Instant::now() + self.shared.tuning.commit_interval / 2;
+        // Stages come after those that write to them.
+        for stage in &self.shared.plan.graph.stages {
+            self.empty_shortcuts(stage, deadline).await?;
+            let is_active = |task: &Task| matches!(task.life, TaskState::Running | TaskState::Finishing);
+            for (key, task) in self.tasks.iter_mut().filter(|(_, it)| std::ptr::eq(it.stage, stage) && is_active(it)) {
+                let last = task.life == TaskState::Finishing || closing.binary_search(key).is_ok();
+                if task.touched || last && !task.promises.is_empty() {
+                    settle(task, &mut self.writers, last).await?;
+                    for (index, input) in task.inputs.iter_mut().enumerate() {
+                        self.readers.bookmark(*key, Feeds::Input(index), &mut input.position)?;
+                    }
+                    // What its flush did may have set timers.
+                    self.ready.insert(*key);
+                    changed.push(*key);
+                    task.update_progress()?;
+                } else if task.time_has_moved {
+                    task.update_progress()?;
                 }
-                // What its flush did may have set timers.
-                self.ready.insert(*key);
-                changed.push(*key);
-                task.update_progress()?;
-            } else if task.time_has_moved {
-                task.update_progress()?;
             }
         }
         Ok(changed)

@@ -5,6 +5,7 @@ mod commit;
 mod delivery;
 mod maintenance;
 mod pace;
+mod receivers;
 mod relay;
 mod silence;
 
@@ -27,6 +28,7 @@ use self::delivery::Deliveries;
 pub use self::delivery::last_receipt;
 use self::maintenance::Maintenance;
 use self::pace::Pace;
+use self::receivers::Receivers;
 use self::relay::{PROGRESS, Relay};
 use self::silence::Silence;
 use crate::worker::readers::{Feeds, Readers, TaskKey};
@@ -39,6 +41,8 @@ const INTAKE_BYTES: usize = 1 << 20;
 const INTAKE_CHUNKS: usize = 1024;
 /// An input that holds more than this is not fetched until its task has caught up.
 const QUEUE_BYTES: usize = 2 << 20;
+/// A task that is held back for the sake of the next stage asks again after so long.
+const HELD_BACK_MS: i64 = 5;
 
 pub struct Session<'w> {
     pub shared: &'w Shared,
@@ -48,6 +52,7 @@ pub struct Session<'w> {
     pub checkpoints: Compacted,
     pub readers: Readers,
     pub writers: Writers,
+    pub receivers: Receivers,
     pub relay: Relay,
     pub silence: Silence,
     pub deliveries: Deliveries,
@@ -77,6 +82,7 @@ impl<'w> Session<'w> {
             coordinator: Compacted::new(shared.log.clone(), &shared.plan.coordinator_stream()),
             checkpoints: Compacted::new(shared.log.clone(), &shared.plan.checkpoint_stream()),
             relay: Relay::open(shared, &orders.model, &orders.owner.run, &mut readers).await?,
+            receivers: Receivers::default(),
             silence: Silence::new(shared),
             deliveries: Deliveries::default(),
             readers,
@@ -136,8 +142,15 @@ impl<'w> Session<'w> {
         if self.wake_at.take_if(|time| *time <= self.shared.now()).is_some() {
             self.ready.extend(self.tasks.keys());
         }
+        self.take_shortcuts().await?;
         for task_key in self.ready.clone() {
+            if self.tasks.get(&task_key).is_some_and(|task| self.receivers.hold_back(task.stage)) {
+                self.ready.remove(&task_key);
+                self.wake_at = self.wake_at.into_iter().chain([self.shared.now() + HELD_BACK_MS]).min();
+                continue;
+            }
             self.give_turn(task_key).await?;
+            self.take_shortcuts().await?;
             if self.must_commit() {
                 self.commit().await?;
             }
@@ -148,10 +161,10 @@ impl<'w> Session<'w> {
         self.keep_up().await
     }
 
-    async fn give_turn(&mut self, task_key: TaskKey) -> Result<()> {
+    async fn give_turn(&mut self, task_key: TaskKey) -> Result<Next> {
         let Some(task) = self.tasks.get_mut(&task_key) else {
             self.ready.remove(&task_key);
-            return Ok(());
+            return Ok(Next::Wait(None));
         };
         if self.draining {
             // A bootstrap goes on, because what is left in the repartition streams needs all of it.
@@ -161,10 +174,11 @@ impl<'w> Session<'w> {
             task.inputs.iter_mut().filter(stoppable).for_each(|input| input.stop(Over::Drained));
         }
         let (started, cache_before) = (tick(), task.cache_bytes());
+        let waiting = self.writers.shortcuts.bytes();
         let next = loop {
             let next = task.work(&mut self.writers.out)?;
             self.writers.write_full().await?;
-            let grown = task.cache_bytes() > cache_before + INTAKE_BYTES;
+            let grown = task.cache_bytes() > cache_before + INTAKE_BYTES || self.writers.shortcuts.bytes() > waiting;
             if next != Next::Again || grown || task.scope.wants_commit || self.writers.is_full() || tick() != started {
                 break next;
             }
@@ -185,7 +199,7 @@ impl<'w> Session<'w> {
                 self.readers.pause(task_key, Feeds::Input(index), hold);
             }
         }
-        Ok(())
+        Ok(next)
     }
 
     /// Takes what the readers have. With nothing to do it first waits for input, a deadline or the `interruption`.

@@ -74,8 +74,13 @@ impl Pace {
 impl Session<'_> {
     /// Whether a commit cannot wait for the other tasks to have their turn.
     pub fn must_commit(&self) -> bool {
-        let overdue = self.pace.touched_at.is_some_and(|since| since.elapsed() >= self.shared.tuning.commit_interval);
+        let overdue = self.commit_overdue_at() < Instant::now();
         self.pace.asked || overdue || self.writers.is_full() || self.is_over_budget()
+    }
+
+    /// When work must give way to a commit.
+    pub fn commit_overdue_at(&self) -> Instant {
+        self.pace.touched_at.unwrap_or_else(Instant::now) + self.shared.tuning.commit_interval
     }
 
     /// When the next commit is due, if there is anything to commit.

@@ -142,14 +142,20 @@ impl Session<'_> {
     async fn find_ends(&mut self) -> Result<()> {
         let inputs = Vec::from_iter(self.tasks.values().flat_map(|task| &task.inputs).filter(|it| is_relayed(it)));
         let splits = Vec::from_iter(inputs.iter().map(|input| input.split.clone()));
-        let log = &self.shared.log;
-        let ends = match log.needs_barriers() {
-            true => write_barriers(&mut *log.writer().await?, &splits).await?,
-            false => log.locate(&splits, At::Newest).await?.into_iter().map(|end| end.offset).collect(),
-        };
+        let ends = self.ends_of(&splits).await?;
         let names = inputs.iter().map(|input| (input.declaration.stream.id.as_str(), input.split.partition));
         self.relay.board.found_ends(names.zip(ends).map(|((id, partition), end)| (id, partition, end)));
         Ok(())
+    }
+
+    /// Where partitions of repartition streams end, beyond doubt.
+    pub async fn ends_of(&self, splits: &[Split]) -> Result<Vec<i64>> {
+        let log = &self.shared.log;
+        match log.needs_barriers() {
+            _ if splits.is_empty() => Ok(Vec::new()),
+            true => write_barriers(&mut *log.writer().await?, splits).await,
+            false => Ok(log.locate(splits, At::Newest).await?.into_iter().map(|end| end.offset).collect()),
+        }
     }
 }
 

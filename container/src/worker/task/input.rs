@@ -10,6 +10,8 @@ use grete_plan::checkpoint::InputMark;
 use grete_plan::graph;
 use grete_plan::time::{Over, PartitionClock, Progress};
 
+use crate::worker::shortcuts;
+
 pub struct Input {
     /// Which of the stage's inputs it belongs to.
     pub number: usize,
@@ -88,7 +90,10 @@ impl Input {
         let Some(batch) = flow.queue.front_mut() else { return };
         self.timestamp = self.timestamp.max(Some(batch.max_timestamp()));
         flow.queued_bytes -= batch.bytes() - remaining;
-        if remaining == 0 {
+        if shortcuts::is_taken(batch) {
+            batch.keep(remaining);
+            flow.queue.pop_front_if(|_| remaining == 0);
+        } else if remaining == 0 {
             (position.offset, position.epoch) = (batch.next_offset(), batch.epoch());
             flow.queue.pop_front();
         } else if next > position.offset {
@@ -96,6 +101,20 @@ impl Input {
             batch.keep(remaining);
         }
         self.settle();
+    }
+
+    /// Puts a batch that has taken a shortcut before all that came through the log.
+    pub fn lend(&mut self, batch: Batch) {
+        self.flow.queued_bytes += batch.bytes();
+        self.flow.queue.push_front(batch);
+    }
+
+    /// What is left of that batch.
+    pub fn take_back(&mut self) -> Option<Batch> {
+        let rest = self.flow.queue.pop_front_if(|batch| shortcuts::is_taken(batch))?;
+        self.flow.queued_bytes -= rest.bytes();
+        self.settle();
+        Some(rest)
     }
 
     /// Moves past markers and gaps once all records are consumed, and notices the end.

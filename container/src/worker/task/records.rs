@@ -163,7 +163,9 @@ impl Task<'_> {
         {
             record.headers = headers;
         }
-        let letter = DeadLetter { record, reason, origin: Some(&input.split), is_late };
+        // A record that has taken a shortcut is at no place in the log.
+        let origin = Some(&input.split).filter(|_| record.offset >= 0);
+        let letter = DeadLetter { record, reason, origin, is_late };
         letter.send(self.shared.now(), out).map_err(|cause| cause.context(reason))
     }
 }
