@@ -1,23 +1,18 @@
 //! A store's write-back cache: a hash table with a dirty list, in front of the disk copy.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hasher};
-use std::ops::Bound;
+use std::iter::Peekable;
 use std::rc::Rc;
 
-use grete_connector::store::{DiskEntry, KeyRange};
+use grete_connector::store::DiskEntry;
 use grete_core::Result;
 use hashbrown::HashTable;
 
+use super::index::{Index, Keys, Span};
 use super::slot::{ABSENT, DIRTY, NOT_IN_LOG, NOT_ON_DISK, Slot, UNSAVED};
 use super::timer_queue::TimerQueue;
 use super::{Disk, Slice};
-
-/// What a key in the ordered index costs beyond its bytes.
-const INDEX_OVERHEAD: usize = 56;
-
-pub(super) type Entries<'a> = Box<dyn Iterator<Item = Result<(Cow<'a, [u8]>, Cow<'a, [u8]>)>> + 'a>;
 
 /// The entries of one store that are in memory.
 #[derive(Default)]
@@ -27,7 +22,7 @@ pub struct Cache {
     /// The buckets of the dirty slots, and of some that have gone since. Growing the table renumbers them.
     dirty: Vec<usize>,
     /// The cached keys in order. Only stores that are scanned pay for it.
-    index: Option<BTreeSet<Box<[u8]>>>,
+    index: Option<Index>,
     /// Set once the cache no longer holds everything.
     disk: Option<Rc<dyn Disk>>,
     /// For a timed store, once its soonest entry has been asked for.
@@ -59,7 +54,7 @@ impl Cache {
             (None, Some(disk)) => {
                 let value = disk.get(key)?;
                 let flags = if value.is_none() { NOT_IN_LOG | NOT_ON_DISK } else { 0 };
-                Ok(Some(self.insert(Slot::new(key, value.as_deref(), flags))))
+                Ok(Some(self.insert(key, value.as_deref(), flags)))
             }
             (found, _) => Ok(found),
         }
@@ -83,7 +78,7 @@ impl Cache {
             if let Some(timer_queue) = self.timer_queue.as_mut().filter(|_| value.is_some() && slot.is(ABSENT)) {
                 timer_queue.push(key);
             }
-            let new = Slot::new(key, value, slot.flags());
+            let new = Slot::new(key, value, slot.flags(), || slot.hash(|key| hash(&self.hasher, key)));
             self.heap_bytes = self.heap_bytes + new.heap_bytes() - slot.heap_bytes();
             *slot = new;
         }
@@ -99,13 +94,13 @@ impl Cache {
             timer_queue.push(key);
         }
         if value.is_some() || self.disk.is_some() {
-            let bucket = self.insert(Slot::new(key, value, DIRTY | UNSAVED | known_absent));
+            let bucket = self.insert(key, value, DIRTY | UNSAVED | known_absent);
             self.dirty.push(bucket);
         }
     }
 
-    fn insert(&mut self, slot: Slot) -> usize {
-        let rehash = |slot: &Slot| hash(&self.hasher, slot.key());
+    fn insert(&mut self, key: &[u8], value: Option<&[u8]>, flags: u8) -> usize {
+        let rehash = |slot: &Slot| slot.hash(|key| hash(&self.hasher, key));
         if self.table.len() == self.table.capacity() {
             self.table.reserve(1, rehash);
             self.pass = 0;
@@ -113,54 +108,33 @@ impl Cache {
             self.dirty = self.table.iter_buckets().filter(is_dirty).collect();
         }
         if let Some(index) = &mut self.index {
-            index.insert(slot.key().into());
-            self.heap_bytes += slot.key().len() + INDEX_OVERHEAD;
+            index.insert(key);
         }
+        let hash = hash(&self.hasher, key);
+        let slot = Slot::new(key, value, flags, || hash);
         self.heap_bytes += slot.heap_bytes();
-        self.table.insert_unique(rehash(&slot), slot, rehash).bucket_index()
+        self.table.insert_unique(hash, slot, rehash).bucket_index()
     }
 
     fn remove(&mut self, bucket: usize) {
         let Ok(entry) = self.table.get_bucket_entry(bucket) else { return };
         let (slot, _) = entry.remove();
         self.heap_bytes -= slot.heap_bytes();
-        if self.index.as_mut().is_some_and(|index| index.remove(slot.key())) {
-            self.heap_bytes -= slot.key().len() + INDEX_OVERHEAD;
+        if let Some(index) = &mut self.index {
+            index.remove(slot.key());
         }
     }
 
     /// The entries in a range, in key order: the cache's laid over the disk's.
-    pub(super) fn range(&mut self, range: &KeyRange) -> Entries<'_> {
-        let bounds = (range.0.as_ref().map(Vec::as_slice), range.1.as_ref().map(Vec::as_slice));
-        if let (Bound::Included(from) | Bound::Excluded(from), Bound::Included(to) | Bound::Excluded(to)) = bounds
-            && (from > to || from == to && !matches!(bounds, (Bound::Included(_), Bound::Included(_))))
-        {
-            return Box::new(std::iter::empty());
+    #[inline]
+    pub(super) fn range(&mut self, range: Span) -> Entries<'_> {
+        self.index.get_or_insert_with(|| self.table.iter().map(Slot::key).collect());
+        let disk = self.disk.as_ref().filter(|_| !range.is_empty());
+        Entries {
+            saved: disk.map(|disk| disk.range(&range.to_owned()).peekable()),
+            cached: self.index.as_ref().expect("it was just made").range(range).peekable(),
+            cache: self,
         }
-        let index = self.index.take().unwrap_or_else(|| {
-            self.heap_bytes += self.table.iter().map(|slot| slot.key().len() + INDEX_OVERHEAD).sum::<usize>();
-            self.table.iter().map(|slot| slot.key().into()).collect()
-        });
-        let mut cached = self.index.insert(index).range::<[u8], _>(bounds).peekable();
-        let mut saved = self.disk.as_ref().map(|disk| disk.range(range)).into_iter().flatten().peekable();
-        let (table, hasher) = (&self.table, &self.hasher);
-        Box::new(std::iter::from_fn(move || {
-            loop {
-                let next_cached = cached.peek().map(|key| &key[..]);
-                let comes_first = |entry: &Result<DiskEntry>| match (entry, next_cached) {
-                    (Ok((key, _)), Some(cached)) => key[..] < *cached,
-                    _ => true,
-                };
-                if let Some(entry) = saved.next_if(comes_first) {
-                    return Some(entry.map(|(key, value)| (key.into(), value.into())));
-                }
-                let key = &cached.next()?[..];
-                saved.next_if(|entry| entry.as_ref().is_ok_and(|(shadowed, _)| shadowed == key));
-                if let Some(value) = table.find(hash(hasher, key), |slot| slot.has_key(key)).and_then(Slot::value) {
-                    return Some(Ok((key.into(), value.into())));
-                }
-            }
-        }))
     }
 
     /// The cached entries, in no order.
@@ -181,7 +155,12 @@ impl Cache {
     /// The memory that it takes.
     pub fn bytes(&self) -> usize {
         let timer_queue = self.timer_queue.as_ref().map_or(0, TimerQueue::bytes);
-        self.table.allocation_size() + self.dirty.capacity() * size_of::<usize>() + self.heap_bytes + timer_queue
+        let index = self.index.as_ref().map_or(0, Index::bytes);
+        index
+            + self.table.allocation_size()
+            + self.dirty.capacity() * size_of::<usize>()
+            + self.heap_bytes
+            + timer_queue
     }
 
     /// What it will need on top if its table, being nearly full, doubles.
@@ -226,7 +205,7 @@ impl Cache {
     /// Takes in a committed change from the changelog or, if `saved`, an entry of the disk copy.
     pub fn restore(&mut self, key: &[u8], value: Option<&[u8]>, saved: bool) {
         if saved {
-            self.insert(Slot::new(key, value, 0));
+            self.insert(key, value, 0);
         } else {
             self.write(self.find(key), key, value);
             // It is in the changelog already.
@@ -292,5 +271,39 @@ impl Cache {
     pub fn evict(&mut self, disk: Rc<dyn Disk>) {
         *self =
             Self { disk: Some(disk), timer_floor: self.timer_queue.as_ref().map(TimerQueue::floor), ..Self::default() };
+    }
+}
+
+/// Part of a store, in key order.
+pub(super) struct Entries<'a> {
+    cache: &'a Cache,
+    cached: Peekable<Keys<'a>>,
+    saved: Option<Peekable<Saved<'a>>>,
+}
+
+type Saved<'a> = Box<dyn Iterator<Item = Result<DiskEntry>> + 'a>;
+
+impl<'a> Iterator for Entries<'a> {
+    type Item = Result<(Cow<'a, [u8]>, Cow<'a, [u8]>)>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            if let Some(saved) = &mut self.saved {
+                let cached = self.cached.peek().copied();
+                let comes_first = |entry: &Result<DiskEntry>| match (entry, cached) {
+                    (Ok((key, _)), Some(cached)) => key[..] < *cached,
+                    _ => true,
+                };
+                if let Some(entry) = saved.next_if(comes_first) {
+                    return Some(entry.map(|(key, value)| (key.into(), value.into())));
+                }
+                saved.next_if(|entry| entry.as_ref().is_ok_and(|(shadowed, _)| Some(&shadowed[..]) == cached));
+            }
+            let key = self.cached.next()?;
+            if let Some(value) = self.cache.value(self.cache.find(key)) {
+                return Some(Ok((key.into(), value.into())));
+            }
+        }
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use grete_core::Result;
 use grete_plan::graph;
 
+use super::index::Span;
 use super::{Kind, State, not_null};
 use crate::codec::{Codec, encoded};
 
@@ -71,7 +72,7 @@ pub impl State {
             let Kind::Expiring(time_to_live) = shelf.kind else { continue };
             let (mut expired, mut next) = (Vec::new(), None);
             let range = (Bound::Included(std::mem::take(&mut shelf.sweep.from)), Bound::Unbounded);
-            for (seen, entry) in shelf.cache.range(&range).enumerate() {
+            for (seen, entry) in shelf.cache.range(Span::of(&range)).enumerate() {
                 let (key, value) = entry?;
                 if seen == SWEEP_STRIDE {
                     next = Some(key.into_owned());

@@ -3,6 +3,7 @@
 mod cache;
 mod disk;
 mod expiry;
+mod index;
 pub(crate) mod query;
 mod scan;
 mod slice;
@@ -70,6 +71,7 @@ pub struct State {
     shelves: Vec<Option<Shelf>>,
     key: Vec<u8>,
     value: Vec<u8>,
+    rewritten: Vec<u8>,
     /// The key and value of the timer that is firing.
     pub(crate) firing: Vec<u8>,
     pub(crate) now: i64,
@@ -219,6 +221,29 @@ impl State {
 
     pub(crate) fn name_of<K, V>(&mut self, store: Store<K, V>) -> Result<String> {
         Ok(shelf_at(&mut self.shelves, store.index)?.name.clone())
+    }
+}
+
+/// For operators whose values are bytes.
+#[easy_ext::ext(Rewriting)]
+pub impl State {
+    /// Replaces a key's value, or its lack of one, in one lookup. `new` appends the new one to an empty vector.
+    #[inline(always)]
+    fn rewrite<K: Codec, V: for<'a> Codec<View<'a> = &'a [u8]>>(
+        &mut self,
+        store: Store<K, V>,
+        key: K::View<'_>,
+        new: impl FnOnce(Option<&[u8]>, &mut Vec<u8>) -> Result<()>,
+    ) -> Result<()> {
+        let shelf = shelf_at(&mut self.shelves, store.index)?;
+        let key = not_null::<K>(encoded::<K>(&key, false, &mut self.key)?)?;
+        let bucket = shelf.load(key, &mut self.effects)?;
+        let old = expiry::live(shelf.kind, shelf.cache.value(bucket), self.now);
+        self.rewritten.clear();
+        new(old.map(|old| decode::<V>(old, "stored value")).transpose()?, &mut self.rewritten)?;
+        let new = &self.rewritten[..];
+        let value = Some(expiry::stamped::<V>(shelf.kind, &new, self.now, &mut self.value)?);
+        shelf.write(Write { store: store.index, bucket, key, value }, &mut self.effects)
     }
 }
 

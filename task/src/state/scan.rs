@@ -8,6 +8,7 @@ use grete_connector::store::KeyRange;
 use grete_core::Result;
 
 use super::cache::Entries;
+use super::index::{Key, Span};
 use super::{Kind, State, Store, decode, expiry, shelf_at};
 use crate::codec::Codec;
 
@@ -18,14 +19,15 @@ impl State {
         store: Store<K, V>,
         range: impl RangeBounds<K::View<'k>>,
     ) -> Result<Scan<'_, K, V>> {
-        let encode = |bound: Bound<&K::View<'k>>| {
-            let mut bytes = Vec::new();
+        let mut encode = |bound: Bound<&K::View<'k>>| {
+            self.key.clear();
             if let Bound::Included(key) | Bound::Excluded(key) = bound {
-                K::encode(key, &mut bytes)?;
+                K::encode(key, &mut self.key)?;
             }
-            Result::<_>::Ok(bound.map(|_| bytes))
+            Result::<_>::Ok(bound.map(|_| Key::new(&self.key)))
         };
-        self.scan(store, (encode(range.start_bound())?, encode(range.end_bound())?))
+        let span = Span(encode(range.start_bound())?, encode(range.end_bound())?);
+        self.scan_span(store, span)
     }
 
     /// The entries whose encoded keys start with these bytes, in order.
@@ -35,21 +37,25 @@ impl State {
         prefix: impl AsRef<[u8]>,
     ) -> Result<Scan<'_, K, V>> {
         let prefix = prefix.as_ref();
-        let end =
-            prefix.iter().rposition(|&byte| byte < u8::MAX).map(|last| [&prefix[..last], &[prefix[last] + 1]].concat());
-        self.scan(store, (Bound::Included(prefix.to_vec()), end.map_or(Bound::Unbounded, Bound::Excluded)))
+        let end = Key::after_all(prefix).map_or(Bound::Unbounded, Bound::Excluded);
+        self.scan_span(store, Span(Bound::Included(Key::new(prefix)), end))
     }
 
     pub(crate) fn scan<K, V>(&mut self, store: Store<K, V>, range: KeyRange) -> Result<Scan<'_, K, V>> {
+        self.scan_span(store, Span::of(&range))
+    }
+
+    #[inline]
+    fn scan_span<K, V>(&mut self, store: Store<K, V>, span: Span) -> Result<Scan<'_, K, V>> {
         let shelf = shelf_at(&mut self.shelves, store.index)?;
-        if let Bound::Included(key) | Bound::Excluded(key) = &range.0 {
+        if let Bound::Included(key) | Bound::Excluded(key) = &span.0 {
             // One byte more, for the key just after the longest.
-            shelf.check_key(key.get(1..).unwrap_or_default())?;
+            shelf.check_key(key.bytes().get(1..).unwrap_or_default())?;
         }
-        if let Bound::Included(key) | Bound::Excluded(key) = &range.1 {
-            shelf.check_key(key)?;
+        if let Bound::Included(key) | Bound::Excluded(key) = &span.1 {
+            shelf.check_key(key.bytes())?;
         }
-        Ok(Scan { kind: shelf.kind, now: self.now, entries: shelf.cache.range(&range), codecs: PhantomData })
+        Ok(Scan { kind: shelf.kind, now: self.now, entries: shelf.cache.range(span), codecs: PhantomData })
     }
 }
 
@@ -64,6 +70,7 @@ pub struct Scan<'a, K, V> {
 impl<'a, K, V> Iterator for Scan<'a, K, V> {
     type Item = Result<Entry<'a, K, V>>;
 
+    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         self.entries.find_map(|entry| {
             let live = entry.map(|(key, stored)| {

@@ -1,5 +1,7 @@
 //! One cached key and value in 32 bytes. Short pairs lie inline, so that a hit touches one cache line.
 
+use grete_core::same;
+
 const INLINE_BYTES: usize = 28;
 
 /// Changed since the last commit.
@@ -14,20 +16,31 @@ pub(super) const NOT_IN_LOG: u8 = 8;
 pub(super) const NOT_ON_DISK: u8 = 16;
 
 pub(super) enum Slot {
-    Inline { flags: u8, key_end: u8, end: u8, bytes: [u8; INLINE_BYTES] },
-    Boxed { flags: u8, key_end: u32, bytes: Box<[u8]> },
+    Inline {
+        flags: u8,
+        key_end: u8,
+        end: u8,
+        bytes: [u8; INLINE_BYTES],
+    },
+    /// It has its key's hash, so that a table can grow without fetching the key.
+    Boxed {
+        flags: u8,
+        key_end: u32,
+        hash: u64,
+        bytes: Box<[u8]>,
+    },
 }
 
 const _: () = assert!(size_of::<Slot>() == 32);
 
 impl Slot {
     #[inline]
-    pub fn new(key: &[u8], value: Option<&[u8]>, flags: u8) -> Self {
+    pub fn new(key: &[u8], value: Option<&[u8]>, flags: u8, hash: impl FnOnce() -> u64) -> Self {
         let flags = if value.is_some() { flags & !ABSENT } else { flags | ABSENT };
         let value = value.unwrap_or_default();
         let end = key.len() + value.len();
         if end > INLINE_BYTES {
-            return Self::Boxed { flags, key_end: key.len() as u32, bytes: [key, value].concat().into() };
+            return Self::Boxed { flags, key_end: key.len() as u32, hash: hash(), bytes: [key, value].concat().into() };
         }
         let mut bytes = [0; INLINE_BYTES];
         bytes[..key.len()].copy_from_slice(key);
@@ -43,20 +56,14 @@ impl Slot {
         }
     }
 
-    /// Whether this is its key. For short keys, a call of `memcmp` would cost more than the comparison.
     #[inline(always)]
     pub fn has_key(&self, key: &[u8]) -> bool {
-        fn ends<const N: usize>(bytes: &[u8]) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
-            (bytes.first_chunk(), bytes.last_chunk())
-        }
-        let own = self.key();
-        own.len() == key.len()
-            && match key.len() {
-                4..8 => ends::<4>(own) == ends(key),
-                8..16 => ends::<8>(own) == ends(key),
-                16..=32 => ends::<16>(own) == ends(key),
-                _ => own == key,
-            }
+        same(self.key(), key)
+    }
+
+    #[inline(always)]
+    pub fn hash(&self, of: impl FnOnce(&[u8]) -> u64) -> u64 {
+        if let Self::Boxed { hash, .. } = self { *hash } else { of(self.key()) }
     }
 
     #[inline(always)]
