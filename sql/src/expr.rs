@@ -138,7 +138,7 @@ impl Expr {
             Value::Text(text) => Constant::Text(text.into()),
             Value::Bytes(_) | Value::List(_) => {
                 let mut bytes = Vec::new();
-                row::put(value, &mut bytes);
+                row::put(&value, &mut bytes);
                 Constant::Encoded(bytes.into())
             }
         };
@@ -241,7 +241,7 @@ impl Expr {
                 let mut bytes = Vec::new();
                 match constant {
                     Constant::Encoded(encoded) => bytes.extend_from_slice(encoded),
-                    _ => row::put(self.value().unwrap_or_default(), &mut bytes),
+                    _ => row::put(&self.value().unwrap_or_default(), &mut bytes),
                 }
                 write!(into, "'{}'", hex::encode(bytes))
             }
@@ -270,75 +270,131 @@ impl Expr {
 
     #[inline(always)]
     pub fn eval<'a>(&'a self, row: &[Value<'a>], env: Env<'a>) -> Result<Value<'a>> {
-        match &self.kind {
-            Kind::Column(index) => Ok(row[*index]),
-            Kind::Constant(Constant::Plain(value)) => Ok(*value),
-            Kind::Field(field) if let Kind::Column(index) = self.args[0].kind => {
-                Ok(row[index].list().get(*field).copied().unwrap_or_default())
-            }
-            _ => self.compute(row, env),
+        self.lend(row, env, &mut Value::Null).copied()
+    }
+
+    /// Its value where that lies already, or else in `spare`. Moving a value that has just been written stalls the processor.
+    #[inline(always)]
+    pub fn lend<'a: 'r, 'r>(
+        &'a self,
+        row: &'r [Value<'a>],
+        env: Env<'a>,
+        spare: &'r mut Value<'a>,
+    ) -> Result<&'r Value<'a>> {
+        match self.pick(row) {
+            Some(value) => Ok(value),
+            None => self.compute(row, env, spare).map(|()| &*spare),
         }
     }
 
-    fn compute<'a>(&'a self, row: &[Value<'a>], env: Env<'a>) -> Result<Value<'a>> {
+    #[inline(always)]
+    pub fn eval_into<'a>(&'a self, row: &[Value<'a>], env: Env<'a>, into: &mut Value<'a>) -> Result<()> {
+        match self.pick(row) {
+            Some(value) => into.set(value),
+            None => self.compute(row, env, into)?,
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn pick<'a: 'r, 'r>(&'a self, row: &'r [Value<'a>]) -> Option<&'r Value<'a>> {
+        match &self.kind {
+            Kind::Column(index) => Some(&row[*index]),
+            Kind::Constant(Constant::Plain(value)) => Some(value),
+            Kind::Field(field) if let Kind::Column(index) = self.args[0].kind => {
+                Some(row[index].list().get(*field).unwrap_or(&Value::Null))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether a condition is true or false, unless it is null.
+    #[inline(always)]
+    fn test<'a>(&'a self, row: &[Value<'a>], env: Env<'a>) -> Result<Option<bool>> {
+        if let (Kind::Compare(comparison), [left, right]) = (&self.kind, &self.args[..])
+            && let Some((Value::Int(left), Value::Int(right))) = left.pick(row).zip(right.pick(row))
+        {
+            return Ok(Some(comparison.holds(left.cmp(right))));
+        }
+        let spare = &mut Value::Null;
+        self.lend(row, env, spare).map(|value| (!value.is_null()).then(|| value.is_true()))
+    }
+
+    fn compute<'a>(&'a self, row: &[Value<'a>], env: Env<'a>, into: &mut Value<'a>) -> Result<()> {
         let args = &self.args[..];
         match &self.kind {
-            Kind::Column(_) | Kind::Constant(Constant::Plain(_)) => self.eval(row, env),
-            Kind::Constant(Constant::Text(text)) => Ok(Value::Text(text)),
-            Kind::Constant(Constant::Encoded(bytes)) => row::take(&mut &bytes[..], env.arena),
-            Kind::Field(index) => Ok(args[0].eval(row, env)?.list().get(*index).copied().unwrap_or_default()),
+            Kind::Column(index) => *into = row[*index],
+            Kind::Constant(Constant::Plain(value)) => *into = *value,
+            Kind::Constant(Constant::Text(text)) => *into = Value::Text(text),
+            Kind::Constant(Constant::Encoded(bytes)) => row::take_to(&mut &bytes[..], env.arena, into)?,
+            Kind::Field(index) => *into = args[0].eval(row, env)?.list().get(*index).copied().unwrap_or_default(),
             Kind::And | Kind::Or => {
                 let decisive = matches!(self.kind, Kind::Or);
-                let mut result = Value::Bool(!decisive);
+                *into = Value::Bool(!decisive);
                 for arg in args {
-                    match arg.eval(row, env)? {
-                        Value::Bool(value) if value == decisive => return Ok(Value::Bool(decisive)),
-                        Value::Null => result = Value::Null,
-                        _ => {}
+                    match arg.test(row, env)? {
+                        Some(value) if value == decisive => {
+                            *into = Value::Bool(decisive);
+                            break;
+                        }
+                        Some(_) => {}
+                        None => *into = Value::Null,
                     }
                 }
-                Ok(result)
             }
             Kind::Case => {
                 for branch in args.chunks_exact(2) {
-                    if branch[0].eval(row, env)?.is_true() {
-                        return branch[1].eval(row, env);
+                    if branch[0].test(row, env)? == Some(true) {
+                        return branch[1].eval_into(row, env, into);
                     }
                 }
-                args[args.len() - 1].eval(row, env)
+                args[args.len() - 1].eval_into(row, env, into)?;
             }
             Kind::Coalesce => {
-                let mut values = args.iter().map(|arg| arg.eval(row, env));
-                values.find(|value| !matches!(value, Ok(Value::Null))).unwrap_or(Ok(Value::Null))
-            }
-            Kind::Try => Ok(args[0].eval(row, env).unwrap_or_default()),
-            Kind::Compare(comparison) => Ok(match (args[0].eval(row, env)?, args[1].eval(row, env)?) {
-                (Value::Null, _) | (_, Value::Null) if *comparison != Comparison::Same => Value::Null,
-                (Value::Float(a), Value::Float(b)) if a.is_nan() || b.is_nan() => {
-                    Value::Bool(*comparison == Comparison::Unequal)
+                *into = Value::Null;
+                for arg in args {
+                    arg.eval_into(row, env, into)?;
+                    if !into.is_null() {
+                        break;
+                    }
                 }
-                (a, b) => Value::Bool(comparison.holds(a.compare(b))),
-            }),
+            }
+            Kind::Try => *into = args[0].eval(row, env).unwrap_or_default(),
+            Kind::Compare(comparison) => {
+                let [left, right] = &mut [Value::Null; 2];
+                *into = match (args[0].lend(row, env, left)?, args[1].lend(row, env, right)?) {
+                    (Value::Null, _) | (_, Value::Null) if *comparison != Comparison::Same => Value::Null,
+                    (Value::Float(a), Value::Float(b)) if a.is_nan() || b.is_nan() => {
+                        Value::Bool(*comparison == Comparison::Unequal)
+                    }
+                    (a, b) => Value::Bool(comparison.holds(a.compare(*b))),
+                };
+            }
             Kind::Call { is_strict, body, .. } => {
                 let mut few = [Value::Null; 3];
                 let values = few.get_mut(..args.len()).unwrap_or_else(|| row::blank(args.len(), env.arena));
                 for (value, arg) in values.iter_mut().zip(args) {
-                    *value = arg.eval(row, env)?;
+                    arg.eval_into(row, env, value)?;
                     if *is_strict && value.is_null() {
-                        return Ok(Value::Null);
+                        *into = Value::Null;
+                        return Ok(());
                     }
                 }
-                body(values, env)
+                match &body(values, env) {
+                    Ok(value) => into.set(value),
+                    Err(error) => return Err(error.clone()),
+                }
             }
         }
+        Ok(())
     }
 }
 
 /// Whether all the conditions are true.
-#[inline]
+#[inline(always)]
 pub fn holds<'a>(conditions: &'a [Expr], row: &[Value<'a>], env: Env<'a>) -> Result<bool> {
     for condition in conditions {
-        if !condition.eval(row, env)?.is_true() {
+        if condition.test(row, env)? != Some(true) {
             return Ok(false);
         }
     }

@@ -78,6 +78,6 @@ impl ResultTable {
     /// Appends a row as a JSON object.
     pub fn json(&self, row: ResultRow<'_>, into: &mut Vec<u8>) -> Result<()> {
         let writing = Writing { plain_decimals: true, null_key: Some("null".into()), ..Writing::default() };
-        writing.write(Value::List(row::take_all(row.0, &Bump::new())?), &Type::Row(self.columns().into()), into)
+        writing.write(&Value::List(row::take_all(row.0, &Bump::new())?), &Type::Row(self.columns().into()), into)
     }
 }

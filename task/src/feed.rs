@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use grete_core::batch::{Batch, HeaderList};
 use grete_core::format::{CSV_COLUMNS, Framing};
-use grete_core::{ErrorKind, Result};
+use grete_core::{Error, ErrorKind, Result};
 use grete_plan::envelope::{self, Announcement, Contents};
 use grete_plan::time::Screen;
 
@@ -75,6 +75,28 @@ impl<K: Codec, V: Codec> Decoding<K, V> {
         cx: &mut Context,
         mut process: impl FnMut(Record<'_, K, V>, &mut Context) -> Result<()>,
     ) -> Result<Halt> {
+        self.run_self_timed(
+            batch,
+            cursor,
+            cx,
+            #[inline(always)]
+            |mut record, admission, cx| {
+                if let Some(event_time) = self.event_time.as_ref().filter(|_| admission.cursor.time.is_some()) {
+                    record.timestamp = event_time(&record).map_err(Admission::no_time)?;
+                }
+                if admission.admit(record.timestamp, cx)? { process(record, cx) } else { Ok(()) }
+            },
+        )
+    }
+
+    #[inline(always)]
+    pub(crate) fn run_self_timed(
+        &self,
+        batch: &Batch,
+        cursor: &mut Cursor,
+        cx: &mut Context,
+        mut process: impl FnMut(Record<'_, K, V>, &mut Admission, &mut Context) -> Result<()>,
+    ) -> Result<Halt> {
         let mut records = batch.records();
         // Where the watermark counts rounds, or is only the end of the input, it makes nothing late.
         let watermark = cx.watermark().filter(|_| cursor.can_be_late).unwrap_or(i64::MIN);
@@ -116,29 +138,13 @@ impl<K: Codec, V: Codec> Decoding<K, V> {
                 others.for_each(|(name, value)| other_headers.push(name, value));
                 headers = other_headers.as_headers();
             }
-            let mut record = Record { headers, ..Record::decode(&raw)? };
-            if let Some(time) = &mut cursor.time {
-                if let Some(event_time) = &self.event_time {
-                    let unreadable =
-                        |error: grete_core::Error| error.with_kind(ErrorKind::Permanent).context("no event time");
-                    record.timestamp = event_time(&record).map_err(unreadable)?;
-                }
-                cursor.screen.check(record.timestamp, *time)?;
-                if record.timestamp > *time {
-                    if cursor.screen.is_wild(record.timestamp, raw.timestamp) {
-                        count_wild(cx);
-                    } else {
-                        // The time moves on although the record waits, so that what is due before it goes first.
-                        *time = record.timestamp;
-                        if *time > cursor.time_limit || *time >= cx.state.effects.soonest_set {
-                            return Ok(Halt::Yield);
-                        }
-                    }
-                }
-                source_time = *time;
+            let record = Record { headers, ..Record::decode(&raw)? };
+            let mut admission =
+                Admission { cursor, timestamp: raw.timestamp, source_time, watermark, latest, is_admitted: false };
+            process(record, &mut admission, cx)?;
+            if !admission.is_admitted {
+                return Ok(Halt::Yield);
             }
-            (cx.out.timestamp, cx.out.source_time) = (record.timestamp, source_time.min(latest).max(watermark));
-            process(record, cx)?;
             cursor.records += 1;
             if cx.scope.late.is_some() {
                 return Ok(Halt::Yield);
@@ -149,6 +155,51 @@ impl<K: Codec, V: Codec> Decoding<K, V> {
             }
         }
         Ok(Halt::BatchEnd)
+    }
+}
+
+/// Stands between a record and its effects, until its time is known.
+pub struct Admission<'a, 'c> {
+    cursor: &'a mut Cursor<'c>,
+    /// The record's own.
+    timestamp: i64,
+    /// The time by which it is judged late or not, where that comes with it, and the bounds on that time.
+    source_time: i64,
+    watermark: i64,
+    latest: i64,
+    is_admitted: bool,
+}
+
+impl Admission<'_, '_> {
+    /// Takes the record's event time, and says whether it may be processed now. If not, it comes again.
+    #[inline(always)]
+    pub fn admit(&mut self, event_time: i64, cx: &mut Context) -> Result<bool> {
+        let cursor = &mut *self.cursor;
+        if let Some(time) = &mut cursor.time {
+            cursor.screen.check(event_time, *time)?;
+            if event_time > *time {
+                if cursor.screen.is_wild(event_time, self.timestamp) {
+                    count_wild(cx);
+                } else {
+                    // The time moves on although the record waits, so that what is due before it goes first.
+                    *time = event_time;
+                    if *time > cursor.time_limit || *time >= cx.state.effects.soonest_set {
+                        return Ok(false);
+                    }
+                }
+            }
+            self.source_time = *time;
+        }
+        cx.out.timestamp = event_time;
+        cx.out.source_time = self.source_time.min(self.latest).max(self.watermark);
+        self.is_admitted = true;
+        Ok(true)
+    }
+
+    /// Makes the error for a record whose time cannot be told.
+    #[cold]
+    pub fn no_time(cause: Error) -> Error {
+        cause.with_kind(ErrorKind::Permanent).context("no event time")
     }
 }
 

@@ -97,9 +97,14 @@ impl<K: Codec, V: Codec> Input<K, V> {
     /// Takes each record's event time, in epoch milliseconds, from its content instead of its timestamp.
     #[must_use]
     pub fn event_time(mut self, time: impl Fn(&Record<'_, K, V>) -> Result<i64> + 'static) -> Self {
-        (self.declaration.timed, self.declaration.has_event_time) = (true, true);
+        self.declare_event_time();
         self.event_time = Some(Box::new(time));
         self
+    }
+
+    pub(crate) fn declare_event_time(&mut self) {
+        self.declaration.timed = true;
+        self.declaration.has_event_time = true;
     }
 
     /// Gives every task all of its records.

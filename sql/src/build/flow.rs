@@ -11,7 +11,7 @@ use grete_task::{Context, Stage};
 use crate::data::calendar::MILLI;
 use crate::data::{Value, row};
 use crate::expr::{Env, Expr};
-use crate::formats::Sign;
+use crate::formats::{Rows, Sign};
 use crate::plan::{Order, Role, Time};
 
 /// A change, with the arena that is emptied once all steps have seen it.
@@ -42,6 +42,11 @@ impl Outlet {
     #[inline]
     pub fn emit<'a>(&self, row: &'a [Value<'a>], sign: Sign, arena: &'a Bump, cx: &mut Context) -> Result<()> {
         self.consumers.borrow().iter().try_for_each(|consumer| consumer(Delta { row, sign, arena }, cx))
+    }
+
+    #[inline]
+    pub fn emit_all<'a>(&self, rows: &Rows<'a>, arena: &'a Bump, cx: &mut Context) -> Result<()> {
+        rows.iter().try_for_each(|(row, sign)| self.emit(row, *sign, arena, cx))
     }
 
     /// Lends an empty arena, where rows begin.
@@ -109,7 +114,7 @@ pub struct Packing(pub Vec<usize>);
 impl Packing {
     #[inline]
     pub fn unpack<'a>(&self, mut bytes: &'a [u8], into: &mut [Value<'a>], arena: &'a Bump) -> Result<()> {
-        self.0.iter().try_for_each(|at| row::take(&mut bytes, arena).map(|value| into[*at] = value))
+        self.0.iter().try_for_each(|at| row::take_to(&mut bytes, arena, &mut into[*at]))
     }
 
     /// A row of so many columns.
@@ -148,7 +153,8 @@ pub struct Route {
 /// Appends bytes that sort as a row does.
 pub fn put_order<'a>(order: &'a [Order], row: &[Value<'a>], env: Env<'a>, into: &mut Vec<u8>) -> Result<()> {
     for Order { expr, descending, nulls_first } in order {
-        let value = expr.eval(row, env)?;
+        let spare = &mut Value::Null;
+        let value = expr.lend(row, env, spare)?;
         into.push((value.is_null() != *nulls_first).into());
         let start = into.len();
         row::put(value, into);
@@ -179,7 +185,8 @@ impl Route {
         let bytes = &mut *self.bytes.borrow_mut();
         bytes.clear();
         for (at, part) in self.key.iter().enumerate() {
-            let value = part.eval(delta.row, env)?;
+            let spare = &mut Value::Null;
+            let value = part.lend(delta.row, env, spare)?;
             match self.nulls.get(at).filter(|_| value.is_null()) {
                 Some(NullKeys::Dropped) => return Ok(()),
                 Some(NullKeys::Apart) => bytes.push(u8::MAX - self.side as u8),
@@ -189,7 +196,7 @@ impl Route {
         let key_end = bytes.len();
         put_order(&self.order, delta.row, env, bytes)?;
         let order_end = bytes.len();
-        self.packing.0.iter().for_each(|at| row::put(delta.row[*at], bytes));
+        self.packing.0.iter().for_each(|at| row::put(&delta.row[*at], bytes));
         let time = match &self.time {
             None | Some(Time { role: Role::Processing, .. }) => 0,
             // Only a deletion can lack its time.

@@ -69,13 +69,16 @@ impl Sums {
         let weight = delta.sign.weight;
         let bytes = &mut *self.bytes.borrow_mut();
         bytes.clear();
-        self.values().try_for_each(|key| key.eval(delta.row, env).map(|value| row::put(value, bytes)))?;
-        let time = self.time.as_ref().map_or(Ok(Value::Null), |time| time.eval(delta.row, env))?;
-        let counts = combiner.add(bytes, time.int().div_euclid(MILLI), cx, |part, into| {
+        let spare = &mut Value::Null;
+        for key in self.values() {
+            row::put(key.lend(delta.row, env, spare)?, bytes);
+        }
+        let time = self.time.as_ref().map_or(Ok(0), |time| time.lend(delta.row, env, spare).map(|time| time.int()))?;
+        let counts = combiner.add(bytes, time.div_euclid(MILLI), cx, |part, into| {
             let cells = self.cells(part, env.arena)?;
             cells[0] = Value::Int(cells[0].int() + weight);
             for Call { aggregate, cells: place, .. } in self.calls.iter().filter(|call| !call.is_counted) {
-                if let Some(value) = aggregate.value_in(delta.row, env)? {
+                if let Some(value) = aggregate.value_in(delta.row, env, spare)? {
                     aggregate.add(&mut cells[place.clone()], value, weight, env.arena)?;
                 }
             }
@@ -83,7 +86,7 @@ impl Sums {
             Ok(())
         })?;
         for (number, call) in self.calls.iter().enumerate().filter(|(_, call)| counts && call.is_counted) {
-            let Some(value) = call.aggregate.value_in(delta.row, env)? else { continue };
+            let Some(value) = call.aggregate.value_in(delta.row, env, spare)? else { continue };
             bytes.clear();
             bytes.extend_from_slice(&(number as u16).to_be_bytes());
             row::put(value, bytes);
@@ -116,7 +119,10 @@ impl Sums {
     ) -> Result<&'a [Value<'a>]> {
         let row = row::blank(self.keys.len() + self.calls.len(), arena);
         for (value, kind) in row.iter_mut().zip(&self.keys) {
-            *value = if let Key::Window(part) = kind { window[*part] } else { row::take(&mut key, arena)? };
+            match kind {
+                Key::Window(part) => *value = window[*part],
+                Key::Value(_) => row::take_to(&mut key, arena, value)?,
+            }
         }
         let cells = self.cells(sum, arena)?;
         for (value, call) in row[self.keys.len()..].iter_mut().zip(&self.calls) {
@@ -146,7 +152,7 @@ impl Fold for Folder {
             let (call, value) = sums.member(member, arena)?;
             let cells = &mut cells[call.cells.clone()];
             if weight > 0 || !is_extreme(&call.aggregate) {
-                call.aggregate.add(cells, value, weight, arena)?;
+                call.aggregate.add(cells, &value, weight, arena)?;
             } else if value.compare(cells[0]).is_eq() {
                 cells[0] = members
                     .first(&member[..2], cx)?

@@ -29,9 +29,12 @@ impl Frame {
     fn add<'a>(&'a self, mut cells: &mut [Value<'a>], row: &[Value<'a>], env: Env<'a>) -> Result<()> {
         for call in &self.0 {
             let Some((seen, own)) = cells.split_off_mut(..=call.width()).and_then(<[_]>::split_last_mut) else { break };
-            let Some(value) = call.value_in(row, env)?.filter(|value| !seen.list().contains(value)) else { continue };
+            let spare = &mut Value::Null;
+            let Some(value) = call.value_in(row, env, spare)?.filter(|value| !seen.list().contains(value)) else {
+                continue;
+            };
             if call.distinct {
-                *seen = list(env.arena, seen.list().iter().copied().chain([value]));
+                *seen = list(env.arena, seen.list().iter().copied().chain([*value]));
             }
             call.add(own, value, 1, env.arena)?;
         }

@@ -73,7 +73,7 @@ impl Codec for Shown {
 
     fn encode_from_text(text: &str, into: &mut Vec<u8>) -> Result<()> {
         Cells::usual(text, &Bump::new()).try_for_each(|cell| {
-            cell.map(|(text, is_quoted)| row::put(if is_quoted { Value::Text(text) } else { guess(text) }, into))
+            cell.map(|(text, is_quoted)| row::put(&if is_quoted { Value::Text(text) } else { guess(text) }, into))
         })
     }
 }

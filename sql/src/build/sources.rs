@@ -1,13 +1,12 @@
 //! Reads each table once, and of its records only what any query needs.
 
-use std::cell::RefCell;
 use std::rc::Rc;
 
-use bumpalo::Bump;
 use grete_core::batch::RawRecord;
 use grete_core::{Error, Result};
 use grete_operators::relation::latest;
 use grete_task::codec::Raw;
+use grete_task::engine::{Admission, SelfTimed};
 use grete_task::{Input, Record, Stage, Topic};
 
 use super::Builder;
@@ -38,15 +37,13 @@ pub struct Reading {
 struct Decoder {
     source: Rc<Source>,
     needs: [Need; 3],
-    /// What is needed of its rows once their time is known.
-    need: Need,
     /// The event time, if it is needed.
     time: Option<Expr>,
 }
 
 impl Decoder {
-    #[inline]
-    fn rows<'a>(&'a self, record: &Record<'a, Bytes, Bytes>, env: Env<'a>) -> Result<Rows<'a>> {
+    #[inline(always)]
+    fn rows<'a, 'r: 'a>(&'a self, record: &Record<'r, Bytes, Bytes>, env: Env<'a>) -> Result<Rows<'a>> {
         let raw = RawRecord {
             offset: 0,
             timestamp: record.timestamp,
@@ -60,41 +57,29 @@ impl Decoder {
             let row = row::blank(values.len() + 1, env.arena);
             row[..values.len()].copy_from_slice(values);
             if let Some(time) = &self.time {
-                row[values.len()] = time.eval(values, env)?;
+                time.eval_into(values, env, &mut row[values.len()])?;
             }
             *values = row;
         }
         Ok(rows)
     }
+}
 
-    /// A record's event time. Its rows are left in `decoded`, so that it is parsed only once.
-    fn event_time(&self, record: &Record<'_, Bytes, Bytes>, arena: &Bump, decoded: &mut Vec<u8>) -> Result<i64> {
-        let now = if self.time.as_ref().is_some_and(|time| time.is_volatile) { grete_core::now_ms() } else { 0 };
-        let record = Record::<Bytes, Bytes> {
-            key: record.key,
-            value: record.value,
-            timestamp: record.timestamp,
-            headers: record.headers,
-        };
-        let mut newest = None;
-        decoded.clear();
-        for (row, sign) in self.rows(&record, Env { arena, now })? {
-            match row[row.len() - 1] {
-                Value::Null if sign.weight > 0 => {
-                    return Err(
-                        Error::permanent("it is null").remedy("give it a default with COALESCE, in a computed column")
-                    );
-                }
-                time => newest = newest.max((!time.is_null()).then(|| time.int().div_euclid(MILLI))),
+/// The newest time in a record's rows. A record without rows moves nothing.
+#[inline(always)]
+fn event_time(rows: &Rows<'_>) -> Result<i64> {
+    let mut newest = None;
+    for (row, sign) in rows {
+        match &row[row.len() - 1] {
+            Value::Null if sign.weight > 0 => {
+                let remedy = "give it a default with COALESCE, in a computed column";
+                return Err(Admission::no_time(Error::permanent("it is null").remedy(remedy)));
             }
-            row::put_all(&[Value::Int(sign.weight), Value::Bool(sign.is_update)], decoded);
-            // What only the time was made of is of no use to the query.
-            let is_used = |at: usize| self.need.of(at).is_any();
-            row.iter().enumerate().for_each(|(at, it)| row::put(if is_used(at) { *it } else { Value::Null }, decoded));
+            Value::Null => {}
+            time => newest = newest.max(Some(time.int().div_euclid(MILLI))),
         }
-        // A record without rows moves nothing.
-        Ok(newest.unwrap_or(0))
     }
+    Ok(newest.unwrap_or(0))
 }
 
 impl Reading {
@@ -111,52 +96,23 @@ impl Reading {
                 .map(|at| Expr::column(*at, source.columns[*at].1.clone())),
         );
         let layout = &source.connection.layout;
-        let decoder = Rc::new(Decoder {
-            needs: layout.needs(&need.clone().with(&time).with(&key)),
-            need: need.with(&key),
-            time,
-            source: source.clone(),
-        });
+        let decoder =
+            Rc::new(Decoder { needs: layout.needs(&need.with(&time).with(&key)), time, source: source.clone() });
         // Of a Parquet file, only the columns in the schema are read.
         let mut format = layout.describe(&source.columns);
         let mut is_used = (0..).map(|at| decoder.needs[1].of(at).is_any());
         format.value.schema.iter_mut().for_each(|schema| schema.columns.retain(|_| is_used.next() == Some(true)));
-        let mut input = Input::new(Topic::<Bytes, Bytes>::named(id).with_format(format));
-        let decoded = Rc::new(RefCell::new(Vec::new()));
-        if is_looked_up {
-            input = input.broadcast().bootstrap();
-        } else if is_timed {
-            let (decoder, decoded, outlet) = (decoder.clone(), decoded.clone(), outlet.clone());
-            input = input.event_time(move |record| {
-                outlet.with_arena(|arena| decoder.event_time(record, arena, &mut decoded.borrow_mut()))
+        let input = Input::new(Topic::<Bytes, Bytes>::named(id).with_format(format));
+        if is_timed {
+            return stage.on_timed_record(input, move |record, admission, cx| {
+                outlet.with_arena(|arena| {
+                    let rows = decoder.rows(&record, Env { arena, now: cx.now() })?;
+                    if admission.admit(event_time(&rows)?, cx)? { outlet.emit_all(&rows, arena, cx) } else { Ok(()) }
+                })
             });
         }
-        stage.on_record(input, move |record, cx| {
-            outlet.with_arena(|arena| {
-                if !is_timed {
-                    let record = Record::<Bytes, Bytes> {
-                        key: record.key,
-                        value: record.value,
-                        timestamp: record.timestamp,
-                        headers: record.headers,
-                    };
-                    let rows = decoder.rows(&record, Env { arena, now: cx.now() })?;
-                    return rows.into_iter().try_for_each(|(row, sign)| outlet.emit(row, sign, arena, cx));
-                }
-                let decoded = decoded.borrow();
-                let mut rest = &decoded[..];
-                while !rest.is_empty() {
-                    let values = row::blank(width + 3, arena);
-                    values.iter_mut().try_for_each(|value| row::take(&mut rest, arena).map(|taken| *value = taken))?;
-                    outlet.emit(
-                        &values[2..],
-                        Sign { weight: values[0].int(), is_update: values[1].is_true() },
-                        arena,
-                        cx,
-                    )?;
-                }
-                Ok(())
-            })
+        stage.on_record(if is_looked_up { input.broadcast().bootstrap() } else { input }, move |record, cx| {
+            outlet.with_arena(|arena| outlet.emit_all(&decoder.rows(&record, Env { arena, now: cx.now() })?, arena, cx))
         });
     }
 }

@@ -43,7 +43,7 @@ pub fn calc(node: &Plan, need: &Need, input: impl FnOnce(&Need) -> Checked<Flow>
         }
         let row = row::blank(width, delta.arena);
         for (at, expr) in &columns {
-            row[*at] = expr.eval(delta.row, env)?;
+            expr.eval_into(delta.row, env, &mut row[*at])?;
         }
         next.emit(row, sign, delta.arena, cx)
     }))

@@ -80,7 +80,7 @@ impl Metadata {
                     json = found;
                 }
                 let of = if self.of() == Type::Instant(3) { Type::BIGINT } else { self.of() };
-                match Reading::default().value(&mut Scanner::new(json), &of, &Need::All, arena)? {
+                match Reading::default().converted(&mut Scanner::new(json), &of, &Need::All, arena)? {
                     Value::Int(millis) => Value::Timestamp(millis.saturating_mul(MILLI)),
                     other => other,
                 }
@@ -97,10 +97,13 @@ impl Part {
         arena: &Bump,
         into: &'a mut Vec<u8>,
     ) -> Result<Option<&'a [u8]>> {
-        let values = arena.alloc_slice_fill_iter(self.columns.iter().map(|at| row[*at]));
+        let values = match self.columns.iter().copied().eq(0..self.columns.len()) {
+            true => &row[..self.columns.len()],
+            false => arena.alloc_slice_fill_iter(self.columns.iter().map(|at| row[*at])),
+        };
         into.clear();
         self.format.write(values, sign, into)?;
-        Ok(Some(&into[..]).filter(|_| self.format.name() != "raw" || !values[0].is_null()))
+        Ok(Some(&into[..]).filter(|_| !matches!(values, [Value::Null]) || self.format.name() != "raw"))
     }
 
     fn describe(&self, columns: &[(String, Type)]) -> format::Format {
@@ -137,7 +140,7 @@ impl Layout {
         ]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read<'a>(
         &'a self,
         record: &RawRecord<'a>,

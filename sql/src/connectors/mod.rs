@@ -157,7 +157,7 @@ impl Request<'_> {
         let row = Type::Row(Vec::from_iter(columns.iter().map(|at| self.columns[*at].clone())).into());
         let reading = Reading { needs_all_fields, is_exact: true, ..Reading::default() };
         let writing = Writing { is_iso: true, plain_decimals: true, ..Writing::default() };
-        Part { format: Rc::new(Json { row, reading, writing }), columns }
+        Part { format: Rc::new(Json::of(row, reading, writing)), columns }
     }
 
     /// The names of some columns, as a setting lists them.

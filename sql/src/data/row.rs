@@ -48,16 +48,16 @@ fn put_bytes(tag: u8, mut bytes: &[u8], into: &mut Vec<u8>) {
 }
 
 #[inline(always)]
-pub fn put(value: Value<'_>, into: &mut Vec<u8>) {
+pub fn put(value: &Value<'_>, into: &mut Vec<u8>) {
     match value {
         Value::Null => into.push(NULL),
-        Value::Int(number) => put_int(number, into),
+        Value::Int(number) => put_int(*number, into),
         _ => put_any(value, into),
     }
 }
 
-fn put_any(value: Value<'_>, into: &mut Vec<u8>) {
-    match value {
+fn put_any(value: &Value<'_>, into: &mut Vec<u8>) {
+    match *value {
         Value::Null => into.push(NULL),
         Value::Bool(is_true) => into.push(if is_true { TRUE } else { FALSE }),
         Value::Int(number) => put_int(number, into),
@@ -88,7 +88,7 @@ fn put_any(value: Value<'_>, into: &mut Vec<u8>) {
 }
 
 pub fn put_all(values: &[Value<'_>], into: &mut Vec<u8>) {
-    values.iter().for_each(|value| put(*value, into));
+    values.iter().for_each(|value| put(value, into));
 }
 
 /// Turns round the order of what was written from some place on. It reads as before once that is done again.
@@ -99,7 +99,13 @@ pub fn invert(bytes: &mut [u8]) {
 #[inline]
 fn take_int(tag: u8, bytes: &mut &[u8]) -> Option<i64> {
     let (length, start) = if tag < ZERO { (ZERO - 1 - tag, -1) } else { (tag - ZERO, 0) };
-    Some(bytes.split_off(..length as usize)?.iter().fold(start, |number, byte| number << 8 | i64::from(*byte)))
+    let word = bytes.first_chunk().map(|word| u64::from_be_bytes(*word));
+    let digits = bytes.split_off(..usize::from(length)).filter(|_| length <= 8)?;
+    let bits = 8 * u32::from(length);
+    Some(match word {
+        Some(word) => i64::unbounded_shl(start, bits) | word.unbounded_shr(64 - bits).cast_signed(),
+        None => digits.iter().fold(start, |number, byte| number << 8 | i64::from(*byte)),
+    })
 }
 
 #[inline(always)]
@@ -123,45 +129,54 @@ fn take_bytes<'a>(bytes: &mut &'a [u8], arena: &'a Bump) -> Option<&'a [u8]> {
     Some(content)
 }
 
-#[inline]
-fn take_value<'a>(bytes: &mut &'a [u8], arena: &'a Bump) -> Option<Value<'a>> {
-    Some(match *bytes.split_off_first()? {
-        NULL => Value::Null,
-        tag @ (FALSE | TRUE) => Value::Bool(tag == TRUE),
+/// Each kind of value is written to its place by itself, since moving it there afterwards would stall the processor.
+#[inline(always)]
+fn take_value<'a>(bytes: &mut &'a [u8], arena: &'a Bump, into: &mut Value<'a>) -> Option<()> {
+    match *bytes.split_off_first()? {
+        NULL => *into = Value::Null,
+        tag if tag > LIST => *into = Value::Int(take_int(tag, bytes)?),
+        tag => take_other(tag, bytes, arena, into)?,
+    }
+    Some(())
+}
+
+fn take_other<'a>(tag: u8, bytes: &mut &'a [u8], arena: &'a Bump, into: &mut Value<'a>) -> Option<()> {
+    match tag {
+        FALSE | TRUE => *into = Value::Bool(tag == TRUE),
         FLOAT => {
             let bits = u64::from_be_bytes(bytes.split_off(..8)?.try_into().ok()?);
-            Value::Float(f64::from_bits(if bits >> 63 == 1 { bits ^ 1 << 63 } else { !bits }))
+            *into = Value::Float(f64::from_bits(if bits >> 63 == 1 { bits ^ 1 << 63 } else { !bits }));
         }
         DECIMAL => {
             let scale = *bytes.split_off_first().filter(|scale| **scale <= super::MOST_DIGITS)?;
             let high = i128::from(take_tagged_int(bytes)?) << 64;
-            Value::Decimal(high.wrapping_add(take_tagged_int(bytes)?.into()), scale)
+            *into = Value::Decimal(high.wrapping_add(take_tagged_int(bytes)?.into()), scale);
         }
-        TEXT => Value::Text(simdutf8::basic::from_utf8(take_bytes(bytes, arena)?).ok()?),
-        BYTES => Value::Bytes(take_bytes(bytes, arena)?),
-        TIMESTAMP => Value::Timestamp(take_tagged_int(bytes)?),
-        LIST => take_list(bytes, arena)?,
-        tag => Value::Int(take_int(tag, bytes)?),
-    })
-}
-
-fn take_list<'a>(bytes: &mut &'a [u8], arena: &'a Bump) -> Option<Value<'a>> {
-    let mut values = ArenaVec::new_in(arena);
-    while *bytes.first()? != END {
-        values.push(take_value(bytes, arena)?);
+        TEXT => *into = Value::Text(simdutf8::basic::from_utf8(take_bytes(bytes, arena)?).ok()?),
+        BYTES => *into = Value::Bytes(take_bytes(bytes, arena)?),
+        TIMESTAMP => *into = Value::Timestamp(take_tagged_int(bytes)?),
+        LIST => {
+            let mut values = ArenaVec::new_in(arena);
+            while *bytes.first()? != END {
+                values.push(Value::Null);
+                take_value(bytes, arena, values.last_mut()?)?;
+            }
+            *bytes = &bytes[1..];
+            *into = Value::List(values.into_bump_slice());
+        }
+        _ => return None,
     }
-    *bytes = &bytes[1..];
-    Some(Value::List(values.into_bump_slice()))
+    Some(())
 }
 
 #[inline(always)]
+pub fn take_to<'a>(bytes: &mut &'a [u8], arena: &'a Bump, into: &mut Value<'a>) -> Result<()> {
+    take_value(bytes, arena, into).ok_or_else(|| Error::permanent("these bytes are no row that a query has written"))
+}
+
 pub fn take<'a>(bytes: &mut &'a [u8], arena: &'a Bump) -> Result<Value<'a>> {
-    let value = match bytes.first() {
-        Some(&NULL) => bytes.split_off_first().map(|_| Value::Null),
-        Some(tag) if *tag > LIST => take_tagged_int(bytes).map(Value::Int),
-        _ => take_value(bytes, arena),
-    };
-    value.ok_or_else(|| Error::permanent("these bytes are no row that a query has written"))
+    let mut value = Value::Null;
+    take_to(bytes, arena, &mut value).map(|()| value)
 }
 
 /// Fills places with values, as far as there are any.
@@ -171,15 +186,17 @@ pub fn take_into<'a>(mut bytes: &'a [u8], into: &mut [Value<'a>], arena: &'a Bum
         if bytes.is_empty() {
             break;
         }
-        *place = take(&mut bytes, arena)?;
+        take_to(&mut bytes, arena, place)?;
     }
     Ok(())
 }
 
 pub fn take_all<'a>(mut bytes: &'a [u8], arena: &'a Bump) -> Result<&'a [Value<'a>]> {
-    let mut values = ArenaVec::new_in(arena);
+    let mut values = ArenaVec::with_capacity_in(16, arena);
     while !bytes.is_empty() {
-        values.push(take(&mut bytes, arena)?);
+        let place = values.len();
+        values.push(Value::Null);
+        take_to(&mut bytes, arena, &mut values[place])?;
     }
     Ok(values.into_bump_slice())
 }
@@ -208,7 +225,7 @@ mod tests {
         for values in series {
             let encode = |value: &Value| {
                 let mut bytes = Vec::new();
-                put(*value, &mut bytes);
+                put(value, &mut bytes);
                 bytes
             };
             let encoded = Vec::from_iter(values.iter().map(encode));

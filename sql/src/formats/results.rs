@@ -35,7 +35,7 @@ impl Format for Results {
 
     fn write(&self, row: &[Value<'_>], sign: Sign, into: &mut Vec<u8>) -> Result<()> {
         let Self::Printed { prefix, types } = self else {
-            row::put(Value::Int(sign.weight.signum()), into);
+            row::put(&Value::Int(sign.weight.signum()), into);
             row::put_all(row, into);
             return Ok(());
         };

@@ -172,19 +172,44 @@ impl Aggregate {
     }
 
     /// The value that a row adds, if it adds one.
-    #[inline]
-    pub fn value_in<'a>(&'a self, row: &[Value<'a>], env: crate::expr::Env<'a>) -> Result<Option<Value<'a>>> {
+    #[inline(always)]
+    pub fn value_in<'a: 'r, 'r>(
+        &'a self,
+        row: &'r [Value<'a>],
+        env: crate::expr::Env<'a>,
+        spare: &'r mut Value<'a>,
+    ) -> Result<Option<&'r Value<'a>>> {
         if !crate::expr::holds(self.filter.as_slice(), row, env)? {
             return Ok(None);
         }
-        Ok(Some(self.arg.eval(row, env)?).filter(|value| self.takes_nulls || !value.is_null()))
+        Ok(Some(self.arg.lend(row, env, spare)?).filter(|value| self.takes_nulls || !value.is_null()))
     }
 
-    #[inline]
-    pub fn add<'a>(&self, cells: &mut [Value<'a>], value: Value<'a>, weight: i64, arena: &'a Bump) -> Result<()> {
+    /// Counts and integers are so common that they are added in place.
+    #[inline(always)]
+    pub fn add<'a>(&self, cells: &mut [Value<'a>], value: &Value<'a>, weight: i64, arena: &'a Bump) -> Result<()> {
+        match (&self.function, &mut *cells, value) {
+            (Function::Count, [count], _) => *count = Value::Int(count.int().wrapping_add(weight)),
+            (Function::Min, [Value::Int(least)], Value::Int(number)) => *least = *number.min(least),
+            (Function::Max, [Value::Int(greatest)], Value::Int(number)) => *greatest = *number.max(greatest),
+            (Function::Sum | Function::Average, [Value::Int(count), Value::Int(sum)], Value::Int(number)) => {
+                *count = count.wrapping_add(weight);
+                *sum = sum.wrapping_add(number.wrapping_mul(weight));
+            }
+            _ => self.add_by_merging(cells, *value, weight, arena)?,
+        }
+        Ok(())
+    }
+
+    fn add_by_merging<'a>(
+        &self,
+        cells: &mut [Value<'a>],
+        value: Value<'a>,
+        weight: i64,
+        arena: &'a Bump,
+    ) -> Result<()> {
         let count = Value::Int(weight);
         match self.function {
-            Function::Count => self.merge(cells, &[count], arena),
             Function::Sum | Function::Average => self.merge(cells, &[count, times(value, weight)?], arena),
             Function::Spread { .. } => {
                 let number = value.float();

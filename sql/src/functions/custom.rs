@@ -46,7 +46,7 @@ pub fn bind_custom(function: &Function, args: Vec<Expr>, zone: &TimeZone) -> Res
     call.sees_nulls(result.clone(), move |a, env| {
         let bytes = &mut *bytes.borrow_mut();
         bytes.clear();
-        (function.body)(a, &mut |value| row::put(value, bytes))?;
+        (function.body)(a, &mut |value| row::put(&value, bytes))?;
         let value = if bytes.is_empty() {
             Value::Null
         } else {

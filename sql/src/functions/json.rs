@@ -86,7 +86,7 @@ fn writer(call: &Call) -> impl Fn(usize, Value<'_>, &mut Vec<u8>) -> Result<()> 
             into.extend_from_slice(value.bytes());
             Ok(())
         }
-        arg => writing.write(value, &arg.of, into),
+        arg => writing.write(&value, &arg.of, into),
     }
 }
 

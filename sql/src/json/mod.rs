@@ -4,4 +4,4 @@ mod scanner;
 mod write;
 
 pub use scanner::{Scanner, compact};
-pub use write::Writing;
+pub use write::{Writing, label};

@@ -1,47 +1,35 @@
 //! Walks through JSON text without building it, so that what a query does not use costs only a search for its end.
 
+use std::ops::{Deref, DerefMut};
+
 use bumpalo::Bump;
+use grete_core::json::{Scan, find_special};
 use grete_core::{Error, Result};
 
 use crate::data::{Value, concat};
 
-#[derive(Clone)]
-pub struct Scanner<'a> {
-    text: &'a str,
-    at: usize,
+/// It is as lenient as Flink where the shared scan gives up.
+pub struct Scanner<'a>(Scan<'a>);
+
+impl<'a> Deref for Scanner<'a> {
+    type Target = Scan<'a>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Scan<'a> {
+        &self.0
+    }
 }
 
-/// Where the first quote or backslash is. Most strings end within a few words, sooner than a vector search has begun.
-#[inline(always)]
-fn find_quote_or_escape(bytes: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    let zero_bytes = |word: u64| word.wrapping_sub(ONES) & !word & ONES << 7;
-    let mut passed = 0;
-    for word in bytes.as_chunks().0.iter().take(3).map(|word| u64::from_le_bytes(*word)) {
-        let found = zero_bytes(word ^ (ONES * u64::from(b'"'))) | zero_bytes(word ^ (ONES * u64::from(b'\\')));
-        if found != 0 {
-            return Some(passed + found.trailing_zeros() as usize / 8);
-        }
-        passed += 8;
+impl DerefMut for Scanner<'_> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
     }
-    memchr::memchr2(b'"', b'\\', &bytes[passed..]).map(|at| passed + at)
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, at: 0 }
-    }
-
-    /// The next byte that is not space.
-    #[inline(always)]
-    pub fn peek(&mut self) -> Option<u8> {
-        loop {
-            match self.text.as_bytes().get(self.at) {
-                Some(byte @ b'!'..) => return Some(*byte),
-                Some(b' ' | b'\t' | b'\n' | b'\r') => self.at += 1,
-                byte => return byte.copied(),
-            }
-        }
+        Self(Scan::new(text))
     }
 
     #[cold]
@@ -49,71 +37,40 @@ impl<'a> Scanner<'a> {
         Error::permanent(format!("the JSON lacks {what} at byte {}", self.at + 1))
     }
 
-    #[inline(always)]
-    fn eat(&mut self, byte: u8) -> bool {
-        let is_next = self.peek() == Some(byte);
-        self.at += usize::from(is_next);
-        is_next
-    }
-
     pub fn end(&mut self) -> Result<()> {
         self.peek().map_or(Ok(()), |_| Err(self.expected("its end")))
     }
 
-    /// Takes a number, if the next value is one of at most 18 digits and nothing else.
-    #[inline(always)]
-    pub fn natural(&mut self) -> Option<i64> {
-        let mut number = 0;
-        for (length, byte) in self.text.as_bytes().get(self.at..)?.iter().enumerate() {
-            match byte {
-                b'0'..=b'9' if length < 18 => number = number * 10 + i64::from(byte - b'0'),
-                b',' | b'}' | b']' if length > 0 => {
-                    self.at += length;
-                    return Some(number);
-                }
-                _ => break,
-            }
-        }
-        None
-    }
-
-    /// Takes a null, if that is next and has no space around it.
-    #[inline(always)]
-    pub fn null(&mut self) -> bool {
-        let is_next = matches!(self.text.as_bytes().get(self.at..), Some([b'n', b'u', b'l', b'l', b',' | b'}', ..]));
-        self.at += 4 * usize::from(is_next);
-        is_next
-    }
-
-    /// Takes a string with its quotes, and says whether it has escapes.
-    #[inline(always)]
-    fn quoted(&mut self) -> Result<(&'a str, bool)> {
+    /// Takes a string, and gives it with its quotes.
+    fn quoted(&mut self) -> Result<&'a str> {
         if !self.eat(b'"') {
             return Err(self.expected("a string"));
         }
+        let text = self.text;
         let start = self.at - 1;
-        let mut has_escapes = false;
+        let mut end = self.at;
         loop {
-            let rest = self.text.as_bytes().get(self.at..).unwrap_or_default();
-            let found = find_quote_or_escape(rest).ok_or_else(|| self.expected("the end of a string"))?;
-            self.at += found + 1;
-            if rest[found] == b'"' {
-                return Ok((&self.text[start..self.at], has_escapes));
+            end = find_special(text.as_bytes(), end);
+            match text.as_bytes().get(end) {
+                Some(b'"') => break,
+                Some(byte) => end += if *byte == b'\\' { 2 } else { 1 },
+                None => return Err(self.expected("the end of a string")),
             }
-            has_escapes = true;
-            self.at += 1;
         }
+        self.at = end + 1;
+        Ok(&text[start..=end])
     }
 
     #[inline(always)]
     pub fn string(&mut self, arena: &'a Bump) -> Result<&'a str> {
-        match self.quoted()? {
-            (quoted, false) => Ok(&quoted[1..quoted.len() - 1]),
-            (quoted, true) => self.unescaped(quoted, arena),
-        }
+        self.plain_string().map_or_else(|| self.unusual_string(arena), Ok)
     }
 
-    fn unescaped(&self, quoted: &str, arena: &'a Bump) -> Result<&'a str> {
+    fn unusual_string(&mut self, arena: &'a Bump) -> Result<&'a str> {
+        let quoted = self.quoted()?;
+        if !quoted.contains('\\') {
+            return Ok(&quoted[1..quoted.len() - 1]);
+        }
         let text: String = serde_json::from_str(quoted).map_err(|_| self.expected("a string with valid escapes"))?;
         Ok(arena.alloc_str(&text))
     }
@@ -121,32 +78,28 @@ impl<'a> Scanner<'a> {
     /// Passes over any value.
     #[inline(always)]
     pub fn pass(&mut self) -> Result<()> {
-        match self.peek() {
-            Some(b'"') => self.quoted().map(drop),
-            _ if self.null() || self.natural().is_some() => Ok(()),
-            _ => self.skip().map(drop),
-        }
+        if self.pass_plain() { Ok(()) } else { self.skip().map(drop) }
     }
 
     /// Takes any value, and gives its text. Of an object or an array, only the strings and brackets are checked.
-    #[inline]
     pub fn skip(&mut self) -> Result<&'a str> {
+        let text = self.text;
         let first = self.peek();
         let start = self.at;
         match first {
-            Some(b'"') => return Ok(self.quoted()?.0),
+            Some(b'"') => return self.quoted(),
             Some(b'{' | b'[') => self.skip_nested()?,
             _ => {
                 let is_part = |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'+' | b'.');
                 let length = self.text.as_bytes()[start..].iter().take_while(is_part).count();
-                let word = &self.text[start..start + length];
+                let word = &text[start..start + length];
                 if !matches!(first, Some(b'-' | b'0'..=b'9')) && !matches!(word, "null" | "true" | "false") {
                     return Err(self.expected("a value"));
                 }
                 self.at += length;
             }
         }
-        Ok(&self.text[start..self.at])
+        Ok(&text[start..self.at])
     }
 
     fn skip_nested(&mut self) -> Result<()> {
@@ -186,18 +139,6 @@ impl<'a> Scanner<'a> {
     pub fn name(&mut self, arena: &'a Bump) -> Result<&'a str> {
         let name = self.string(arena)?;
         if self.eat(b':') { Ok(name) } else { Err(self.expected("a colon")) }
-    }
-
-    /// Takes them if the name is this one, without escapes or space.
-    #[inline(always)]
-    pub fn known_name(&mut self, name: &str) -> bool {
-        let end = self.at + name.len() + 3;
-        let is_next = matches!(self.text.as_bytes().get(self.at..end), Some([b'"', found @ .., b'"', b':'])
-            if found.iter().zip(name.bytes()).all(|(found, byte)| *found == byte && byte != b'\\' && byte != b'"'));
-        if is_next {
-            self.at = end;
-        }
-        is_next
     }
 
     /// Takes an array. `element` must take each value.

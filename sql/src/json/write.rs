@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use grete_core::json::find_special;
 use grete_core::{Error, Result};
 
 use crate::data::spelling::{Spelt, Style};
@@ -19,15 +20,19 @@ pub struct Writing {
 }
 
 #[inline]
-fn string(text: &str, into: &mut Vec<u8>) -> Result<()> {
-    // Without an early exit, this is checked many bytes at a time.
-    if text.bytes().fold(false, |has_escapes, byte| has_escapes | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
-        return Ok(serde_json::to_writer(into, text)?);
+fn string(text: &str, into: &mut Vec<u8>) {
+    if find_special(text.as_bytes(), 0) < text.len() {
+        return serde_json::to_writer(into, text).expect("a vector takes any text");
     }
     into.push(b'"');
     into.extend_from_slice(text.as_bytes());
     into.push(b'"');
-    Ok(())
+}
+
+/// Appends what stands before a member's value.
+pub fn label(name: &str, into: &mut Vec<u8>) {
+    string(name, into);
+    into.push(b':');
 }
 
 /// Ends a list whose members are each followed by a comma.
@@ -37,11 +42,46 @@ fn close(bracket: u8, into: &mut Vec<u8>) {
 }
 
 impl Writing {
-    pub fn write(&self, value: Value<'_>, of: &Type, into: &mut Vec<u8>) -> Result<()> {
-        let spelt = Spelt(value, of, Style::Data(if self.is_iso { 'T' } else { ' ' }));
+    #[inline(always)]
+    pub fn write(&self, value: &Value<'_>, of: &Type, into: &mut Vec<u8>) -> Result<()> {
         match (value, of) {
-            (Value::Text(text), _) => string(text, into)?,
-            (Value::Int(number), Type::Int(_)) => into.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
+            (Value::Text(text), _) => string(text, into),
+            (Value::Int(number), Type::Int(_)) => {
+                into.extend_from_slice(itoa::Buffer::new().format(*number).as_bytes())
+            }
+            _ => self.write_other(value, of, into)?,
+        }
+        Ok(())
+    }
+
+    /// Writes a row, given what [`label`] has made of its columns' names.
+    #[inline]
+    pub fn row(&self, values: &[Value<'_>], columns: &[(Vec<u8>, Type)], into: &mut Vec<u8>) -> Result<()> {
+        self.object(values, columns, into, |label, into| into.extend_from_slice(label))
+    }
+
+    #[inline(always)]
+    fn object<N>(
+        &self,
+        values: &[Value<'_>],
+        fields: &[(N, Type)],
+        into: &mut Vec<u8>,
+        label: impl Fn(&N, &mut Vec<u8>),
+    ) -> Result<()> {
+        into.push(b'{');
+        for (value, (name, of)) in values.iter().zip(fields).filter(|(value, _)| !self.omits_nulls || !value.is_null())
+        {
+            label(name, into);
+            self.write(value, of, into)?;
+            into.push(b',');
+        }
+        close(b'}', into);
+        Ok(())
+    }
+
+    fn write_other(&self, value: &Value<'_>, of: &Type, into: &mut Vec<u8>) -> Result<()> {
+        let spelt = Spelt(*value, of, Style::Data(if self.is_iso { 'T' } else { ' ' }));
+        match (*value, of) {
             (Value::Decimal(digits, scale), _) if !self.plain_decimals => {
                 write!(into, "{}", decimal::Shortest(digits, scale))?
             }
@@ -50,19 +90,13 @@ impl Writing {
             (Value::List(values), Type::Array(element)) => {
                 into.push(b'[');
                 for value in values {
-                    self.write(*value, element, into)?;
+                    self.write(value, element, into)?;
                     into.push(b',');
                 }
                 close(b']', into);
             }
             (Value::List(values), Type::Row(fields)) => {
-                into.push(b'{');
-                for (value, (name, of)) in
-                    values.iter().zip(&**fields).filter(|(value, _)| !self.omits_nulls || !value.is_null())
-                {
-                    self.member(name, *value, of, into)?;
-                }
-                close(b'}', into);
+                self.object(values, fields, into, |name, into| label(name, into))?
             }
             (Value::List(values), _) => self.map(values, of.entries().unwrap_or([of; 2]), into)?,
             _ => {
@@ -76,9 +110,8 @@ impl Writing {
 
     #[inline]
     fn member(&self, name: &str, value: Value<'_>, of: &Type, into: &mut Vec<u8>) -> Result<()> {
-        string(name, into)?;
-        into.push(b':');
-        self.write(value, of, into)?;
+        label(name, into);
+        self.write(&value, of, into)?;
         into.push(b',');
         Ok(())
     }

@@ -11,7 +11,7 @@ use grete_plan::graph;
 use super::program::{Hook, StageDraft, StoreDraft};
 use super::{Job, KeyedBy};
 use crate::codec::{Codec, Usage};
-use crate::feed::{Decoding, Feed};
+use crate::feed::{Admission, Decoding, Feed};
 use crate::state::{EXPIRING, Kind};
 use crate::{
     At, Clock, Context, Counter, Gauge, Histogram, Input, Output, Record, Step, Store, Task, Timer, Timers, Topic,
@@ -238,6 +238,23 @@ impl Stage {
     /// Makes one stage of two, unless one feeds the other or both have a [`Task`]. Says whether they are one now.
     pub fn merge(&self, other: &Self) -> bool {
         self.job.draft.borrow_mut().merge(self.index, other.index)
+    }
+}
+
+/// For a front that would otherwise decode each record twice.
+#[easy_ext::ext(SelfTimed)]
+pub impl Stage {
+    /// Reads an input with a closure that finds each record's event time itself. It must have the record
+    /// [admitted](Admission::admit) before it does anything with it.
+    fn on_timed_record<K: Codec, V: Codec>(
+        &self,
+        mut input: Input<K, V>,
+        process: impl Fn(Record<'_, K, V>, &mut Admission, &mut Context) -> Result<()> + 'static,
+    ) {
+        input.declare_event_time();
+        self.add_input(input, |decoding| {
+            Box::new(move |_, batch, cursor, cx| decoding.run_self_timed(batch, cursor, cx, &process))
+        });
     }
 }
 

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use grete_task::codec::{Codec, I64, Raw};
+use grete_task::engine::Rewriting;
 use grete_task::{At, Clock, Context, Counter, KeyedBy, Result, Stage, Store};
 
 use self::sessions::{Run, Sessions};
@@ -231,7 +232,6 @@ pub struct Combiner {
     members: Store<Raw, I64>,
     spans: Option<(Spans, Counter)>,
     place: RefCell<Vec<u8>>,
-    part: RefCell<Vec<u8>>,
 }
 
 impl Groups {
@@ -247,7 +247,7 @@ impl Groups {
         let sender = self.exchange.sender(from);
         from.on_flush(move |cx| flush(parts, members, sender, cx));
         let spans = self.spans.clone().map(|spans| (spans, self.exchange.late_counter(from)));
-        Combiner { parts, members, spans, place: RefCell::default(), part: RefCell::default() }
+        Combiner { parts, members, spans, place: RefCell::default() }
     }
 }
 
@@ -276,23 +276,24 @@ impl Combiner {
             put_number(windows.windowing.slice(time), place);
             put_number(first_end, place);
         }
-        let part = &mut *self.part.borrow_mut();
-        part.clear();
         match &self.spans {
             Some((Spans::Sessions(sessions), late)) if sessions.is_late(time, cx.stream_time()) => {
                 cx.late(*late);
                 return Ok(false);
             }
-            Some((Spans::Sessions(sessions), _)) => {
-                put_number(sessions.slice(time), place);
-                let old = cx.state.get(self.parts, place)?.map(Run::of).transpose()?;
-                let old = old.unwrap_or(Run { first: time, last: time, sum: &[] });
-                Run { first: old.first.min(time), last: old.last.max(time), sum: &[] }.put(part);
-                add(old.sum, part)?;
-            }
-            _ => add(cx.state.get(self.parts, place)?.unwrap_or_default(), part)?,
+            Some((Spans::Sessions(sessions), _)) => put_number(sessions.slice(time), place),
+            _ => {}
         }
-        cx.state.put(self.parts, place, part).map(|()| true)
+        let has_runs = matches!(self.spans, Some((Spans::Sessions(_), _)));
+        cx.state.rewrite(self.parts, place, |mut old, part| {
+            if has_runs {
+                let run = old.map(Run::of).transpose()?.unwrap_or(Run { first: time, last: time, sum: &[] });
+                Run { first: run.first.min(time), last: run.last.max(time), sum: &[] }.put(part);
+                old = Some(run.sum);
+            }
+            add(old.unwrap_or_default(), part)
+        })?;
+        Ok(true)
     }
 
     /// Counts a value among the [`Members`] of the group that was last added to.

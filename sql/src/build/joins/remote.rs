@@ -96,7 +96,7 @@ impl Remote {
         for part in &self.key {
             let value = part.eval(delta.row, delta.env(cx))?;
             has_null |= value.is_null();
-            row::put(value, key);
+            row::put(&value, key);
         }
         let cached = self.cache.borrow_mut().get(key, cx.now());
         let is_known = has_null || cached.is_some();
@@ -107,7 +107,7 @@ impl Remote {
         // A row whose answer is known also waits its turn behind earlier calls.
         let question = (!is_known).then(|| self.ask(key, delta.arena)).transpose()?;
         let mut left = Vec::new();
-        self.packings[0].0.iter().for_each(|at| row::put(delta.row[*at], &mut left));
+        self.packings[0].0.iter().for_each(|at| row::put(&delta.row[*at], &mut left));
         let key = Box::from(&key[..]);
         let sign = delta.sign;
         let remote = self.clone();
@@ -150,7 +150,7 @@ impl Remote {
                 if holds(filter, stored, env)? {
                     let bytes = packed.push_mut(Vec::new());
                     for at in &self.packings[1].0 {
-                        row::put(columns[*at].eval(stored, env)?, bytes);
+                        row::put(&columns[*at].eval(stored, env)?, bytes);
                     }
                 }
             }

@@ -86,10 +86,16 @@ impl<'a> Value<'a> {
     }
 
     /// Orders two values of one type, or two exact numbers. Null is lowest, and NaN highest.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn compare(self, other: Self) -> Ordering {
         match (self, other) {
             (Self::Int(a), Self::Int(b)) | (Self::Timestamp(a), Self::Timestamp(b)) => a.cmp(&b),
+            _ => self.compare_others(other),
+        }
+    }
+
+    fn compare_others(self, other: Self) -> Ordering {
+        match (self, other) {
             (Self::Text(a), Self::Text(b)) => a.cmp(b),
             (Self::Null, _) | (_, Self::Null) => other.is_null().cmp(&self.is_null()),
             (Self::Bool(a), Self::Bool(b)) => a.cmp(&b),
@@ -100,6 +106,17 @@ impl<'a> Value<'a> {
                 orders.find(|order| order.is_ne()).unwrap_or(a.len().cmp(&b.len()))
             }
             _ => decimal::compare(self.decimal(), other.decimal()),
+        }
+    }
+
+    /// Becomes a copy. Loading all of a value at once would stall the processor, if it has just been written in parts.
+    #[inline(always)]
+    pub(crate) fn set(&mut self, value: &Self) {
+        match *value {
+            Self::Int(number) => *self = Self::Int(number),
+            Self::Timestamp(micros) => *self = Self::Timestamp(micros),
+            Self::Text(text) => *self = Self::Text(text),
+            _ => *self = *value,
         }
     }
 

@@ -11,7 +11,7 @@ use grete_task::codec::Field;
 
 use super::{Format, FormatOptions, Rows, Sign};
 use crate::data::{Type, Value};
-use crate::json::{Scanner, Writing};
+use crate::json::{Scanner, Writing, label};
 use crate::need::Need;
 use crate::problem::Checked;
 pub use read::Reading;
@@ -19,7 +19,9 @@ pub use read::Reading;
 pub struct Json {
     pub row: Type,
     pub reading: Reading,
-    pub writing: Writing,
+    writing: Writing,
+    /// The columns, with their names as they are written.
+    labelled: Vec<(Vec<u8>, Type)>,
 }
 
 impl Json {
@@ -39,7 +41,15 @@ impl Json {
             needs_all_fields: options.flag("fail-on-missing-field")?,
             is_exact: options.flag("exact")?,
         };
-        Ok(Self { row: Type::Row(options.columns.clone().into()), reading, writing })
+        Ok(Self::of(Type::Row(options.columns.clone().into()), reading, writing))
+    }
+
+    pub fn of(row: Type, reading: Reading, writing: Writing) -> Self {
+        let mut labelled = Vec::new();
+        for (name, of) in if let Type::Row(columns) = &row { &columns[..] } else { &[] } {
+            label(name, &mut labelled.push_mut((Vec::new(), of.clone())).0);
+        }
+        Self { row, reading, writing, labelled }
     }
 
     /// Has `read` add the rows of each object in a record, which is one object or an array of them.
@@ -88,6 +98,6 @@ impl Format for Json {
     }
 
     fn write(&self, row: &[Value<'_>], _: Sign, into: &mut Vec<u8>) -> Result<()> {
-        self.writing.write(Value::List(row), &self.row, into)
+        self.writing.row(row, &self.labelled, into)
     }
 }

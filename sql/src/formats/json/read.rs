@@ -3,10 +3,10 @@
 use base64::Engine;
 use bumpalo::Bump;
 use bumpalo::collections::Vec as ArenaVec;
-use grete_core::{Error, Result};
+use grete_core::{Error, Result, same};
 use jiff::tz::TimeZone;
 
-use crate::data::{Type, Value, row, spelling};
+use crate::data::{Type, Value, calendar, row, spelling};
 use crate::functions::cast;
 use crate::json::{Scanner, compact};
 use crate::need::Need;
@@ -34,11 +34,11 @@ impl Reading {
         // Fields mostly come in the table's order.
         let mut next = 0;
         scanner.object(|scanner| {
+            let name = scanner.name(arena)?;
+            let is_it = |at: &usize| same(fields[*at].0.as_bytes(), name.as_bytes());
             let mut at = next;
-            if !fields.get(next).is_some_and(|(name, _)| scanner.known_name(name)) {
-                let name = scanner.name(arena)?;
-                let mut places = (next..fields.len()).chain(0..next);
-                let Some(place) = places.find(|at| fields[*at].0 == name) else { return scanner.pass() };
+            if at >= fields.len() || !is_it(&at) {
+                let Some(place) = (next..fields.len()).chain(0..next).find(is_it) else { return scanner.pass() };
                 at = place;
             }
             next = at + 1;
@@ -46,10 +46,8 @@ impl Reading {
             if !need.of(at).is_any() {
                 return scanner.pass();
             }
-            values[at] = self
-                .value(scanner, &fields[at].1, need.of(at), arena)
-                .map_err(|error| error.context(format!("column {}", fields[at].0)))?;
-            Ok(())
+            self.value(scanner, &fields[at].1, need.of(at), arena, &mut values[at])
+                .map_err(|error| error.context(format!("column {}", fields[at].0)))
         })?;
         match found.and_then(|found| found.iter().position(|found| !found)) {
             Some(at) => Err(Error::permanent(format!("the field {} is missing", fields[at].0))),
@@ -58,21 +56,42 @@ impl Reading {
     }
 
     #[inline(always)]
-    pub fn value<'a>(&self, scanner: &mut Scanner<'a>, of: &Type, need: &Need, arena: &'a Bump) -> Result<Value<'a>> {
-        let mut ahead = scanner.clone();
-        let usual = match (ahead.peek(), of) {
-            (Some(b'"'), Type::Text) => Some(Value::Text(ahead.string(arena)?)),
-            (Some(b'n'), _) => ahead.null().then_some(Value::Null),
-            (_, Type::Int(bits)) => ahead.natural().filter(|number| number >> (bits - 1) == 0).map(Value::Int),
-            _ => None,
-        };
-        let Some(value) = usual else { return self.converted(scanner, of, need, arena) };
-        *scanner = ahead;
-        Ok(value)
+    fn value<'a>(
+        &self,
+        scanner: &mut Scanner<'a>,
+        of: &Type,
+        need: &Need,
+        arena: &'a Bump,
+        into: &mut Value<'a>,
+    ) -> Result<()> {
+        let first = scanner.peek();
+        let mut ahead = **scanner;
+        match of {
+            _ if ahead.null() => *into = Value::Null,
+            Type::Text if let Some(text) = ahead.plain_string() => *into = Value::Text(text),
+            Type::Int(bits) if let Some(number) = ahead.natural().filter(|number| number >> (bits - 1) == 0) => {
+                *into = Value::Int(number.cast_signed());
+            }
+            Type::Timestamp(digits) if let Some((micros, None)) = ahead.plain_string().and_then(calendar::parse) => {
+                *into = Value::Timestamp(calendar::truncate(micros, *digits));
+            }
+            Type::Row(_) if first == Some(b'{') => {
+                return self.row(scanner, of, need, arena).map(|row| *into = Value::List(row));
+            }
+            _ => return self.converted(scanner, of, need, arena).map(|value| *into = value),
+        }
+        **scanner = ahead;
+        Ok(())
     }
 
     /// Reads a value in any spelling.
-    fn converted<'a>(&self, scanner: &mut Scanner<'a>, of: &Type, need: &Need, arena: &'a Bump) -> Result<Value<'a>> {
+    pub fn converted<'a>(
+        &self,
+        scanner: &mut Scanner<'a>,
+        of: &Type,
+        need: &Need,
+        arena: &'a Bump,
+    ) -> Result<Value<'a>> {
         let text = match (scanner.peek(), of) {
             (Some(b'"'), _) => scanner.string(arena)?,
             (Some(b'{'), Type::Row(_)) => return self.row(scanner, of, need, arena).map(Value::List),
@@ -114,12 +133,11 @@ impl Reading {
     fn collection<'a>(&self, scanner: &mut Scanner<'a>, of: &Type, arena: &'a Bump) -> Result<Value<'a>> {
         let mut values = ArenaVec::new_in(arena);
         match (of, of.entries()) {
-            (Type::Array(element), _) => {
-                scanner.elements(|scanner| self.value(scanner, element, &Need::All, arena).map(|it| values.push(it)))
-            }
+            (Type::Array(element), _) => scanner
+                .elements(|scanner| self.converted(scanner, element, &Need::All, arena).map(|it| values.push(it))),
             (_, Some([key, value])) => scanner.members(arena, |scanner, name| {
                 values.push(self.checked(spelling::parse(name, key, &TimeZone::UTC), name, key)?);
-                self.value(scanner, value, &Need::All, arena).map(|it| values.push(it))
+                self.converted(scanner, value, &Need::All, arena).map(|it| values.push(it))
             }),
             _ => Ok(()),
         }?;
