@@ -19,10 +19,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const SETTLING_TIME: Duration = Duration::from_millis(600);
 
 /// Waits for a job's end. For one that runs in this process, a first Ctrl-C or SIGTERM stops it and a second kills it.
-///
-/// To stop a run that would have ended by itself in that way is an error, since its output is not whole.
-pub async fn follow(job: &dyn StreamJob, plan: &Plan, show_progress: bool) -> Result<Outcome> {
-    let mut is_interrupted = false;
+pub async fn follow(job: &dyn StreamJob, show_progress: bool) -> Result<Outcome> {
     let mut narrator = Narrator::new(show_progress);
     let bar = narrator.bar.clone();
     let narrate = async {
@@ -36,7 +33,6 @@ pub async fn follow(job: &dyn StreamJob, plan: &Plan, show_progress: bool) -> Re
     let obey_signals = async {
         let mut interrupts = Interrupts::new()?;
         interrupts.next().await;
-        is_interrupted = true;
         bar.set_prefix("stopping (Ctrl-C again to give up the last commit): ");
         job.stop(false).await?;
         interrupts.next().await;
@@ -52,11 +48,16 @@ pub async fn follow(job: &dyn StreamJob, plan: &Plan, show_progress: bool) -> Re
         write_totals(&mut std::io::stderr(), totals)?;
         write_counters(&mut std::io::stderr(), &counters)?;
     }
-    if is_interrupted && outcome == Ok(Outcome::Stopped) && !is_endless(plan) {
-        return Err(Error::permanent(format!("job {} was interrupted before the end of its input", plan.job))
+    outcome
+}
+
+/// Fails if a run that would have ended by itself was stopped, whoever did that.
+pub fn require_whole(outcome: Outcome, plan: &Plan) -> Result<()> {
+    if outcome == Outcome::Stopped && !is_endless(plan) {
+        return Err(Error::permanent(format!("job {} was stopped before the end of its input", plan.job))
             .remedy("its output is not whole; run it again"));
     }
-    outcome
+    Ok(())
 }
 
 /// Whether a run goes on until it is stopped.

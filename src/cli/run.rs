@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use grete_core::{Config, Result};
 
-use super::follow::{follow, is_endless};
+use super::follow::{follow, is_endless, require_whole};
 use super::job::{Configured, JobArguments};
 use super::printer::{Over, Printer};
 use crate::App;
@@ -48,13 +48,13 @@ pub async fn run(
     if is_endless(&plan) || std::io::stderr().is_terminal() {
         eprintln!("The job's page: {}", job.status().await?.url);
     }
-    let Some(printer) = printer else { return follow(&*job, &plan, true).await.map(drop) };
+    let Some(printer) = printer else { return require_whole(follow(&*job, true).await?, &plan) };
 
     let (running, over) = tokio::sync::oneshot::channel::<()>();
     let follow = async {
         let _running = running;
         // A progress line would be torn by records on the same terminal.
-        follow(&*job, &plan, !std::io::stdout().is_terminal()).await
+        follow(&*job, !std::io::stdout().is_terminal()).await
     };
     let print = async {
         let printed = print(&printer, &config, over).await;
@@ -65,5 +65,7 @@ pub async fn run(
         printed
     };
     let (outcome, printed) = tokio::join!(follow, print);
-    outcome.and(printed)
+    let outcome = outcome?;
+    // If the printing has failed, that is why the job was stopped.
+    printed.and_then(|()| require_whole(outcome, &plan))
 }

@@ -58,14 +58,22 @@ fn status_watches_a_job_to_its_end_and_remembers_that() {
 }
 
 #[test]
-fn ctrl_c_on_an_unfinished_batch_job_is_a_failure() {
-    let sandbox = Sandbox::new(example("trials"));
-    sandbox.write("in", "sleep a 30\n".repeat(10_000));
-    let mut job = Piped::start(&sandbox, "run obey --input in --output out", Stdio::null());
-    sandbox.await_healthy("obey");
-    signal(job.0.id(), Signal::SIGINT);
-    let (code, said) = job.end();
-    assert!(code == Some(1) && said.contains("interrupted before the end of its input"), "{said}");
+fn stopping_an_unfinished_batch_job_is_a_failure() {
+    let by_ctrl_c: fn(&Sandbox, &Piped) = |_, job| signal(job.0.id(), Signal::SIGINT);
+    let by_command: fn(&Sandbox, &Piped) = |sandbox, _| drop(sandbox.run("stop obey"));
+    for (line, stop) in [
+        ("run obey --input in --output out", by_ctrl_c),
+        ("run obey --input in", by_command),
+        ("submit obey --input in --output out --config job.factory.class=thread", by_command),
+    ] {
+        let sandbox = Sandbox::new(example("trials"));
+        sandbox.write("in", "sleep a 30\n".repeat(10_000));
+        let mut job = Piped::start(&sandbox, line, Stdio::null());
+        sandbox.await_healthy("obey");
+        stop(&sandbox, &job);
+        let (code, said) = job.end();
+        assert!(code == Some(1) && said.contains("stopped before the end of its input"), "{line}: {said}");
+    }
 }
 
 #[test]
