@@ -10,7 +10,7 @@ use grete_core::{Config, Error, Result, StreamName};
 
 use crate::delivery::Destination;
 use crate::provider::Provider;
-use crate::system::{Holdup, Log, Patience, Sink, Source, System, SystemProvider};
+use crate::system::{Holdup, HoldupKind, Log, Patience, Sink, Source, System, SystemProvider};
 
 /// One thread's systems, opened on first use.
 pub struct Systems {
@@ -66,6 +66,12 @@ impl Systems {
     /// The most pressing holdup of the open systems.
     pub fn trouble(&self) -> Option<Holdup> {
         self.open.borrow().values().filter_map(|system| system.trouble()).min_by_key(|holdup| holdup.kind)
+    }
+
+    /// The names of the open systems whose servers do not answer.
+    pub fn unreachable(&self) -> Vec<String> {
+        let is_away = |system: &dyn System| system.trouble().is_some_and(|it| it.kind == HoldupKind::Unreachable);
+        self.open.borrow().iter().filter(|(_, system)| is_away(&***system)).map(|(name, _)| name.clone()).collect()
     }
 }
 

@@ -81,6 +81,8 @@ pub struct WorkerReport {
     pub custom: BTreeMap<String, CustomMetric>,
     /// What it is waiting out.
     pub trouble: Option<Holdup>,
+    /// The systems that do not answer it.
+    pub unreachable: Vec<String>,
     /// Whether one of its tasks has asked the job to stop, and that is committed.
     pub wants_stop: bool,
     /// Set in its last report: `Ok` after a stop, or why it failed.

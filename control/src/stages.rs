@@ -124,6 +124,7 @@ impl Status {
         let running = tasks.iter().filter(|task| matches!(task.phase, Phase::Running | Phase::Finished));
         let is_whole = running.count() >= model.tasks as usize;
         let partitions = self.partitions(model, &tasks, is_whole);
+        let is_cut_off = self.workers().any(|worker| worker.is_cut_off() && tasks_of(model, worker).next().is_some());
         let mut store_bytes = BTreeMap::new();
         for (store, bytes) in tasks.iter().flat_map(|task| model.stores.iter().zip(&task.store_bytes)) {
             *store_bytes.entry(store.name.clone()).or_default() += bytes;
@@ -132,7 +133,11 @@ impl Status {
             name: model.name.clone(),
             tasks: model.tasks,
             rate: tasks.iter().fold(0.0, |sum, task| sum + task.rate),
-            lag: partitions.iter().filter_map(|it| it.lag).reduce(u64::saturating_add).filter(|_| is_whole),
+            lag: partitions
+                .iter()
+                .filter_map(|it| it.lag)
+                .reduce(u64::saturating_add)
+                .filter(|_| is_whole && !is_cut_off),
             busy: self.workers().map(|worker| share(model, worker)).fold(0.0, f64::max),
             is_bottleneck: false,
             watermark: tasks.iter().map(|task| task.watermark).min().flatten().filter(|_| is_whole),

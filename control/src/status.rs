@@ -186,10 +186,11 @@ impl Status {
     }
 
     /// The work of the whole job. Its counts include containers that have ended, and its lag is known only while all
-    /// tasks run.
+    /// tasks run and reach their inputs.
     pub fn load(&self) -> Load {
         let mut load = self.departed.clone().with(self.workers());
-        load.lag = load.lag.filter(|_| self.running_tasks() >= self.model.tasks().count());
+        let is_whole = self.running_tasks() >= self.model.tasks().count();
+        load.lag = load.lag.filter(|_| is_whole && !self.workers().any(WorkerReport::is_cut_off));
         load.custom.retain(|_, metric| !matches!(metric, CustomMetric::Counter(_)));
         load.custom.extend(self.counters.iter().map(|(name, count)| (name.clone(), CustomMetric::Counter(*count))));
         load

@@ -115,6 +115,11 @@ impl WorkerReport {
         self.tasks.iter().filter(|task| !task.is_standby())
     }
 
+    /// Whether one of those tasks cannot reach an input, so that no sum of lags is whole.
+    pub(crate) fn is_cut_off(&self) -> bool {
+        self.active_tasks().flat_map(|task| &task.inputs).any(|input| self.unreachable.contains(&input.stream.system))
+    }
+
     /// The lag of those tasks, if any of them knows its own.
     pub fn lag(&self) -> Option<u64> {
         self.active_tasks().flat_map(|task| &task.inputs).filter_map(|input| input.lag).reduce(u64::saturating_add)

@@ -31,8 +31,12 @@ impl KnownEnds {
         }
     }
 
-    /// Raises each lag that may be out of date to what it is known to be at least.
+    /// Raises each lag that may be out of date to what it is known to be at least, and forgets those in a system that
+    /// does not answer.
     pub fn correct(&self, report: &mut WorkerReport, now: Time) {
+        for input in report.tasks.iter_mut().flat_map(|task| &mut task.inputs) {
+            input.lag = input.lag.filter(|_| !report.unreachable.contains(&input.stream.system));
+        }
         let Some((_, ends)) = self.0.iter().rfind(|(at, _)| *at + REPORT_AGE <= now) else { return };
         for input in report.tasks.iter_mut().flat_map(|task| &mut task.inputs).filter(|input| input.has_stale_lag()) {
             let end = ends.get(&input.stream).and_then(|ends| ends.get(&input.partition));

@@ -108,6 +108,7 @@ impl Shared {
                     input.has_queue = true;
                     input.silence = None;
                 }
+                report.unreachable = self.systems.unreachable();
                 std::mem::replace(&mut report.trouble, trouble.clone()) != trouble
             });
         }

@@ -1,6 +1,7 @@
 use grete_core::batch::RawRecord;
 use grete_core::now_ms;
 use nix::sys::signal::Signal;
+use serde_json::Value;
 
 use super::Local;
 use crate::support::hadoop::fetch;
@@ -126,16 +127,22 @@ fn a_silent_partition_that_holds_time_back_is_named_and_late_records_are_trouble
 
 #[test]
 #[ignore = "needs Kafka"]
-fn an_unreachable_broker_is_named_while_it_lasts() {
+fn an_unreachable_broker_is_named_and_lag_is_unknown_while_it_lasts() {
     let (proxy, sandbox) = (Proxy::new(&Brokers::shared().ports), Sandbox::new(GRETE));
     let (name, topic) = (unique("copy"), format!("kafka://{}/{}", proxy.bootstrap(), unique("topic")));
     sandbox.run(&format!("produce {topic}"));
     let _job = sandbox.start(&format!("run copy --name {name} --input {topic} --output {topic}-copy"));
     sandbox.await_healthy(&name);
+    let lags = |status: Value| {
+        let stage = &status["stages"][0];
+        [&status["total"], stage, &stage["partitions"][0]].map(|part| part["lag"].as_u64())
+    };
+    until("its lag is known", || lags(sandbox.status(&name)) == [Some(0); 3]);
     proxy.set_rule(|_, _| Fate::Lose);
-    sandbox.await_diagnosis(&name, "system-unreachable");
+    assert_eq!(lags(sandbox.await_diagnosis(&name, "system-unreachable")), [None; 3]);
     proxy.set_rule(|_, _| Fate::Pass);
     sandbox.await_healthy(&name);
+    until("its lag is known again", || lags(sandbox.status(&name)) == [Some(0); 3]);
 }
 
 #[test]
