@@ -5,6 +5,7 @@
 use {grete_files as _, grete_kafka as _};
 
 mod audit;
+mod building;
 mod changes;
 mod conformance;
 mod examples;
