@@ -86,6 +86,15 @@ pub async fn settle(definition: &Definition, plan: &Plan, config: &Config) -> Re
     Ok(config)
 }
 
+/// By input, the rule that a [settled](settle) config holds its keys to.
+pub fn rules_of(plan: &Plan, config: &Config) -> Result<BTreeMap<String, Partitioner>> {
+    let mut rules = BTreeMap::new();
+    for input in plan.graph.inputs() {
+        rules.extend(config.optional(&STREAM_PARTITIONER.of(&input.id))?.map(|rule| (input.id.clone(), rule)));
+    }
+    Ok(rules)
+}
+
 /// Adds what the job has recorded of the input, which it may have had under another id, or bound to another stream.
 fn with_record(mut sample: Sample, id: &str, stream: &StreamName, model: &JobModel) -> Evidence {
     let renamed = || model.streams.iter().find(|(_, before)| before.name == *stream);

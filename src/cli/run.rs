@@ -2,10 +2,11 @@
 
 use std::io::IsTerminal;
 
-use grete_core::{Config, Result};
+use grete_core::{Config, ErrorKind, Result};
 
 use super::follow::{follow, is_endless, require_whole};
-use super::job::{Configured, JobArguments};
+use super::job::{JobArguments, Prepared};
+use super::partitioners::rules_of;
 use super::printer::{Over, Printer};
 use crate::App;
 
@@ -26,19 +27,37 @@ pub struct Run {
 
 impl Run {
     pub async fn run(self, app: &App) -> Result<()> {
+        let mut attempt = self.prepare(app).await?;
+        loop {
+            let (prepared, printer) = attempt;
+            let rules = rules_of(&prepared.plan, &prepared.config)?;
+            let error = match run(prepared, printer, Printer::print).await {
+                Err(error) if error.kind() == ErrorKind::Config && !rules.is_empty() => error,
+                ended => return ended,
+            };
+            // An input that was empty at the start may by now show by which rule its keys are placed.
+            attempt = match self.prepare(app).await {
+                Ok((next, printer)) if rules_of(&next.plan, &next.config)? != rules => (next, printer),
+                _ => return Err(error),
+            };
+            eprintln!("An input's first keys have shown how its producer places them. Going on from the last commit.");
+        }
+    }
+
+    async fn prepare(&self, app: &App) -> Result<(Prepared, Option<Printer>)> {
         let mut configured = self.job.configure(app)?;
         let printer = Printer::attach(&mut configured)?;
-        run(configured, printer, async |printer, config, over| printer.print(config, over).await).await
+        Ok((configured.prepare(false).await?, printer))
     }
 }
 
 /// Runs a job, while `print` takes what the printer has until the job is over.
 pub async fn run(
-    configured: Configured,
+    prepared: Prepared,
     printer: Option<Printer>,
     print: impl AsyncFnOnce(&Printer, &Config, Over) -> Result<()>,
 ) -> Result<()> {
-    let runner = configured.prepare(false).await?.runner().await?;
+    let runner = prepared.runner().await?;
     let config = runner.config.clone();
     if let Some(printer) = &printer {
         printer.create(&config).await?;

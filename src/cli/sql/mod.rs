@@ -11,6 +11,7 @@ use grete_core::{Result, ResultExt};
 
 use super::job::JobArguments;
 use super::printer::Printer;
+use super::run::run;
 use super::script::{self, is_script};
 use super::stdout::Stdout;
 use crate::App;
@@ -90,9 +91,7 @@ impl Session<'_> {
         let mut configured = self.command.job.configure_from(self.app, config)?;
         let Some(table) = prepared.result else {
             let printer = Printer::attach(&mut configured)?;
-            return block_on(super::run::run(configured, printer, async |printer, config, over| {
-                printer.print(config, over).await
-            }));
+            return block_on(async { run(configured.prepare(false).await?, printer, Printer::print).await });
         };
         let state = tempfile::TempDir::with_prefix("grete-")?;
         configured.config.insert("job.logged.store.base.dir", state.path().display().to_string());
@@ -103,7 +102,7 @@ impl Session<'_> {
         let print = async |printer: &Printer, config: &grete_core::Config, over| {
             printer.read(config, over, async |batches: &[_]| show.take(batches)).await
         };
-        block_on(super::run::run(configured, printer, print))?;
+        block_on(async { run(configured.prepare(false).await?, printer, print).await })?;
         show.finish()
     }
 }

@@ -4,7 +4,7 @@ use grete_connector::system::At;
 use grete_core::Split;
 
 use crate::support::kafka::{Brokers, unique};
-use crate::support::sandbox::{Sandbox, example, sorted};
+use crate::support::sandbox::{Sandbox, example, sorted, until};
 use crate::support::streams::{kafka_log, run};
 
 const JAVA: &str = "-X partitioner=murmur2_random";
@@ -114,4 +114,24 @@ fn a_rule_is_learnt_from_an_inputs_first_keys_and_kept_when_they_have_expired() 
     trial.write("left", LIBRDKAFKA, "N");
     trial.sandbox.run(&trial.line("count"));
     assert_eq!(trial.counts(), ["3"; 20]);
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_run_that_starts_on_an_empty_input_learns_its_rule_and_goes_on() {
+    let trial = Trial::new();
+    let mut job = trial.sandbox.start(&trial.line("count").replace("--until-caught-up", ""));
+    trial.sandbox.await_healthy(&trial.name);
+    for count in ["1", "2"] {
+        trial.write("left", LIBRDKAFKA, "N");
+        until("all keys are counted", || {
+            assert!(!job.has_ended());
+            trial.counts() == [count; 20]
+        });
+    }
+    assert_eq!(job.said().matches("Going on from the last commit").count(), 1);
+    assert_eq!(trial.repartitions(), 0);
+
+    trial.write("left", JAVA, "N");
+    assert_eq!(job.wait().code(), Some(2), "a second rule would split the counts");
 }
