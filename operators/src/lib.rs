@@ -11,6 +11,7 @@ mod calls;
 mod deduplicate;
 mod frame;
 mod join;
+mod kafka_streams;
 mod keys;
 mod list_state;
 mod matches;

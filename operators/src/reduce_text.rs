@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use grete_task::codec::{Codec, Text, Utf8};
+use grete_task::codec::{Codec, Utf8};
 
 use crate::aggregate::merged;
 use crate::{Aggregate, Stream, Windowed, WindowedStream};
@@ -29,5 +29,5 @@ fn reduce_text<S: Aggregate<Utf8>>(
     let reduce = Rc::new(reduce);
     let merge = reduce.clone();
     let add = move |sum, text: &&str| merged(sum, (*text).to_owned(), &*reduce);
-    records.fold::<Text<String>>(name, add, Some(merge)).map::<Utf8>(|_, text| text)
+    records.fold::<String>(name, add, Some(merge)).map::<Utf8>(|_, text| text)
 }

@@ -179,6 +179,7 @@ impl<K: Codec, V: Codec> Stream<K, V> {
     }
 
     /// Writes the records to a topic, with their timestamps and headers.
+    #[doc(alias("to"))]
     pub fn write(&self, topic: Topic<K, V>) {
         let output = self.stage.output(topic);
         self.consume(move |key, value, frame, cx| {
@@ -187,11 +188,13 @@ impl<K: Codec, V: Codec> Stream<K, V> {
     }
 
     /// Hands each record to a closure. What that does outside `cx` may be repeated after a crash.
+    #[doc(alias("foreach", "for_each"))]
     pub fn sink(&self, sink: impl Fn(&K::View<'_>, &V::View<'_>, &mut Context) -> Result<()> + 'static) {
         self.consume(move |key, value, _, cx| sink(key, value, cx));
     }
 
     /// Brings equal keys to the same task, in a new stage. Operators that need that do it themselves.
+    #[doc(alias("through"))]
     pub fn repartition(&self, name: &str) -> Self {
         self.pass_through(name, |input| input, Partitioning::ByKey)
     }

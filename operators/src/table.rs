@@ -26,6 +26,7 @@ impl<K: Codec, V: Codec> Stream<K, Option<V>> {
 
 impl<K: Codec, V: Codec> Stream<K, V> {
     /// Takes each record as its key's new row, in a table from which nothing is deleted.
+    #[doc(alias("to_table"))]
     pub fn latest(&self) -> Table<K, V> {
         let changes = self.then(|key, value, frame, cx, next: &Outlet<K, Option<V>>| {
             // A borrowed view cannot be wrapped in `Some`, so it goes through its bytes.
@@ -39,6 +40,7 @@ impl<K: Codec, V: Codec> Stream<K, V> {
 
 impl<K: Codec, L: Codec> Table<K, L> {
     /// Its changes. A null value is a deletion.
+    #[doc(alias("to_stream"))]
     pub fn changes(&self) -> Stream<K, Option<L>> {
         self.changes.clone()
     }

@@ -35,6 +35,7 @@ impl<K: Codec, V: Codec> Emit<'_, '_, K, V> {
 
 impl<K: Codec, V: Codec> Stream<K, V> {
     /// Keeps the records that pass a test.
+    #[doc(alias("filter_not"))]
     pub fn filter(&self, keep: impl Fn(&K::View<'_>, &V::View<'_>) -> bool + 'static) -> Self {
         self.then(move |key, value, frame, cx, next: &Outlet<K, V>| match keep(key, value) {
             true => next.emit(key, value, frame, cx),
@@ -42,7 +43,16 @@ impl<K: Codec, V: Codec> Stream<K, V> {
         })
     }
 
+    /// Shows each record to a closure, and passes it on. After a crash, the closure may see a record again.
+    pub fn peek(&self, look: impl Fn(&K::View<'_>, &V::View<'_>) + 'static) -> Self {
+        self.filter(move |key, value| {
+            look(key, value);
+            true
+        })
+    }
+
     /// Splits the records into those that pass a test and the others.
+    #[doc(alias("split"))]
     pub fn branch(&self, test: impl Fn(&K::View<'_>, &V::View<'_>) -> bool + 'static) -> (Self, Self) {
         let (passed, failed): (Self, Self) = (self.follower(), self.follower());
         let outlets = [failed.outlet.clone(), passed.outlet.clone()];
@@ -51,6 +61,9 @@ impl<K: Codec, V: Codec> Stream<K, V> {
     }
 
     /// Replaces each value. Name the new codec: `map::<U64>(|_, text| text.len() as u64)`.
+    ///
+    /// `Utf8` is for text that the record has. For new text, use `map::<String>(|_, text| text.to_uppercase())`.
+    #[doc(alias("map_values"))]
     pub fn map<V2: Codec>(
         &self,
         map: impl for<'r> Fn(&'r K::View<'_>, &'r V::View<'_>) -> V2::View<'r> + 'static,
@@ -69,6 +82,9 @@ impl<K: Codec, V: Codec> Stream<K, V> {
     }
 
     /// Replaces each key. Name the new codec: `key_by::<Utf8>(|_, click| &click.user)`.
+    ///
+    /// A key that is built, as with `format!`, needs `key_by::<String>`.
+    #[doc(alias("select_key", "group_by"))]
     pub fn key_by<K2: Codec>(
         &self,
         key_of: impl for<'r> Fn(&'r K::View<'_>, &'r V::View<'_>) -> K2::View<'r> + 'static,
@@ -78,6 +94,7 @@ impl<K: Codec, V: Codec> Stream<K, V> {
     }
 
     /// Turns each record into any number of others, or fails on it.
+    #[doc(alias("flat_map_values", "process", "process_values", "transform"))]
     pub fn flat_map<K2: Codec, V2: Codec>(
         &self,
         expand: impl Fn(&K::View<'_>, &V::View<'_>, &mut Emit<K2, V2>) -> Result<()> + 'static,

@@ -18,7 +18,8 @@ pub struct Topic<K, V> {
     codecs: PhantomData<fn() -> (K, V)>,
 }
 
-impl<K: Codec, V: Codec> Topic<K, V> {
+// With bounds here, a type that is no codec would be refused without the hints of `Codec`.
+impl<K, V> Topic<K, V> {
     /// An input or an output, which `--input ID=URL`, `--output ID=URL` or `streams.ID.*` binds.
     pub const fn new(id: &'static str) -> Self {
         Self { id: Cow::Borrowed(id), repartition: false, format: None, codecs: PhantomData }
@@ -49,7 +50,9 @@ impl<K: Codec, V: Codec> Topic<K, V> {
     pub fn id(&self) -> &str {
         &self.id
     }
+}
 
+impl<K: Codec, V: Codec> Topic<K, V> {
     pub(crate) fn declaration(&self) -> graph::Stream {
         let format = self.format.clone().unwrap_or_else(|| RecordFormat { key: K::format(), value: V::format() });
         graph::Stream { id: self.id.to_string(), repartition: self.repartition, format }

@@ -21,6 +21,7 @@ impl<K: Codec, L: Codec> Stream<K, L> {
     ///
     /// Where a side is repartitioned, records wait in a store for the watermark, lose their headers, and may see
     /// newer changes too.
+    #[doc(alias("left_join"))]
     pub fn join_table<R: Codec>(&self, name: &str, table: &Table<K, R>) -> Lookup<K, L, R> {
         let (stream, changes) = together(name, self, &table.changes);
         changes.origins.iter().for_each(|id| stream.stage.job().read_as_table(id));

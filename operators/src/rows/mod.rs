@@ -62,6 +62,7 @@ impl<K: Codec, V: Codec> Table<K, V> {
     }
 
     /// Replaces each row. Name the new codec: `map::<U64>(|_, order| order.cents)`.
+    #[doc(alias("map_values"))]
     pub fn map<V2: Codec>(
         &self,
         map: impl for<'r> Fn(&'r K::View<'_>, &'r V::View<'_>) -> V2::View<'r> + 'static,

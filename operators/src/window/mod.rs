@@ -63,6 +63,10 @@ impl<K: Codec> Codec for Windowed<K> {
     }
 }
 
+impl<K: Owned> Owned for Windowed<K> {
+    type Value = (Window, K::Value);
+}
+
 #[derive(Clone, Copy)]
 enum Shape {
     Fixed(Grid),
@@ -137,6 +141,7 @@ pub struct WindowedStream<K: Codec, V: Codec> {
 
 impl<K: Codec, V: Codec> Stream<K, V> {
     /// Puts the records into windows.
+    #[doc(alias("windowed_by"))]
     pub fn window(&self, windows: Windows) -> WindowedStream<K, V> {
         WindowedStream { stream: self.clone(), windows, on_late: None }
     }

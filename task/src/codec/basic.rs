@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use grete_core::{Error, Result};
 
-use super::{Codec, Field, Format, Framing, Usage};
+use super::{Codec, Field, Format, Framing, Owned, Usage};
 
 macro_rules! borrowed_codecs {
     ($($(#[$doc:meta])* $codec:ident: $view:ty = $name:literal, $decode:path;)+) => {$(
@@ -47,6 +47,34 @@ borrowed_codecs! {
     Utf8: str = "utf8", Field::text;
 }
 
+/// The same bytes as [`Utf8`], in a copy that can be kept.
+impl Codec for String {
+    type View<'a> = Self;
+
+    fn name() -> String {
+        Utf8::name()
+    }
+
+    #[inline]
+    fn decode(field: Field<'_>) -> Result<Self> {
+        field.text().map(str::to_owned)
+    }
+
+    #[inline]
+    fn encode(text: &Self, into: &mut Vec<u8>) -> Result<()> {
+        Utf8::encode(&text.as_str(), into)
+    }
+
+    #[inline]
+    fn as_bytes<'a>(text: &'a Self::View<'_>) -> Option<&'a [u8]> {
+        Some(text.as_bytes())
+    }
+}
+
+impl Owned for String {
+    type Value = Self;
+}
+
 macro_rules! number_codecs {
     ($($codec:ident: $number:ident),+) => {$(
         #[doc = concat!("A big-endian `", stringify!($number), "`, as Java writes it. People are shown digits.")]
@@ -80,6 +108,10 @@ macro_rules! number_codecs {
                 Self::encode(&text.parse()?, into)
             }
         }
+
+        impl Owned for $codec {
+            type Value = $number;
+        }
     )+};
 }
 
@@ -92,7 +124,7 @@ fn not_a_number(found: usize, number: &str, needed: usize) -> Error {
     ))
 }
 
-/// Any type that parses from text and displays as text: `Text<u64>` is a number in digits, `Text<String>` owned text.
+/// Any type that parses from text and displays as text: `Text<u64>` is a number in digits.
 pub struct Text<T>(PhantomData<T>);
 
 impl<T: FromStr<Err: Display> + Display + 'static> Codec for Text<T> {
@@ -111,6 +143,10 @@ impl<T: FromStr<Err: Display> + Display + 'static> Codec for Text<T> {
     fn encode(view: &T, into: &mut Vec<u8>) -> Result<()> {
         Ok(write!(into, "{view}")?)
     }
+}
+
+impl<T: FromStr<Err: Display> + Display + 'static> Owned for Text<T> {
+    type Value = T;
 }
 
 /// Nothing, seen as `()`. It reads any bytes and writes null.
@@ -137,6 +173,10 @@ impl Codec for Unit {
     fn is_null((): &()) -> bool {
         true
     }
+}
+
+impl Owned for Unit {
+    type Value = ();
 }
 
 /// Another codec, or `None` for null.
@@ -186,6 +226,10 @@ impl<C: Codec> Codec for Option<C> {
     }
 }
 
+impl<C: Owned> Owned for Option<C> {
+    type Value = Option<C::Value>;
+}
+
 /// Two values, each after its length as a big-endian `i32`, which is -1 for null. People are shown a tab between them.
 impl<A: Codec, B: Codec> Codec for (A, B) {
     type View<'a> = (A::View<'a>, B::View<'a>);
@@ -230,6 +274,10 @@ impl<A: Codec, B: Codec> Codec for (A, B) {
     }
 }
 
+impl<A: Owned, B: Owned> Owned for (A, B) {
+    type Value = (A::Value, B::Value);
+}
+
 /// Any number of values, seen as a `Vec`, and encoded and shown like a pair's.
 pub struct List<C>(PhantomData<C>);
 
@@ -264,6 +312,10 @@ impl<C: Codec> Codec for List<C> {
             C::encode_text(item, into)
         })
     }
+}
+
+impl<C: Owned> Owned for List<C> {
+    type Value = Vec<C::Value>;
 }
 
 #[inline]

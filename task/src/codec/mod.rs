@@ -50,7 +50,8 @@ pub use self::csv::Csv;
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a codec",
-    note = "name how it is encoded: `Utf8` for text, `Raw` for bytes, `U64` or `Text<u64>` for a number, `Json<{Self}>` for a serde type"
+    note = "name how it is encoded: `Utf8` or `String` for text, `Raw` for bytes, `U64`, `I64` or `Text<u64>` for a number, `Json<T>` for a serde type",
+    note = "a tuple has two codecs; for three, write `(A, (B, C))`"
 )]
 pub trait Codec: 'static {
     /// The decoded form, which may borrow from the bytes.
@@ -102,19 +103,26 @@ pub trait Codec: 'static {
     }
 }
 
-/// A codec whose views borrow nothing, as those of numbers, [`Json`], [`Csv`] and [`Text`].
+/// A codec whose views borrow nothing, as those of numbers, `String`, [`Json`], [`Csv`] and [`Text`].
+///
+/// A codec of your own says so with `impl Owned for Mine { type Value = ItsView; }`. One that borrows is refused:
+///
+/// ```compile_fail,E0277
+/// use grete_task::codec::{Owned, Utf8};
+///
+/// fn keep<C: Owned>() {}
+/// keep::<Utf8>();
+/// ```
+// A blanket implementation would turn the message below into errors about lifetimes.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` borrows from the record, and this needs a codec whose values can be kept",
-    note = "use `Text<String>` in place of `Utf8`, or a number, `Json<T>` or `Csv<T>`"
+    message = "`{Self}` is not a codec whose values can be kept",
+    label = "this keeps values beyond their record",
+    note = "use `String` in place of `Utf8`, and `Json<T>` in place of `JsonRef<T>` or of a bare serde type; a number is `U64`, `I64` or `F64`",
+    note = "for a codec of your own that borrows nothing, add `impl Owned for … {{ type Value = …; }}`"
 )]
 pub trait Owned: for<'a> Codec<View<'a> = <Self as Owned>::Value> {
     /// The decoded form.
     type Value: 'static;
-}
-
-#[diagnostic::do_not_recommend]
-impl<C: for<'a> Codec<View<'a> = T>, T: 'static> Owned for C {
-    type Value = T;
 }
 
 /// Where a job uses a codec.

@@ -57,7 +57,10 @@ pub(super) fn check(graph: &Graph, lanes: &[String]) -> Result<()> {
             (inputs.clone().any(|other| same(&other)), outputs.clone().any(|other| same(&other)));
         let differs = |other: &Stream| other.repartition != stream.repartition || stream.repartition && other != stream;
         if id == Plan::DEAD_LETTERS || inputs.clone().chain(outputs.clone()).filter(same).any(differs) {
-            return refuse(format!("two different streams are named {id}"), "give each its own id");
+            return refuse(
+                format!("two different streams are named {id}"),
+                "give each its own id; an operator on tables has a stream with its own name",
+            );
         }
         match (stream.repartition, is_read, is_written) {
             (true, false, _) => {
