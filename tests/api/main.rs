@@ -9,6 +9,7 @@ mod changes;
 mod edits;
 mod event_time;
 mod joins;
+mod manual;
 mod mistakes;
 mod scenario;
 mod tables;
