@@ -14,7 +14,7 @@ use grete_core::{Error, Result, Split, setting};
 use crate::file_system::{Entry, FileSystem, Kind, aside, failed};
 use crate::hash::hash;
 use crate::pieces::{Partitions, Piece};
-use crate::read::{Feed, Input, Inputs, ParquetInput, Watch, cut};
+use crate::read::{Feed, Input, Inputs, ParquetInput, Start, Watch, cut};
 use crate::{StreamSettings, console, listing};
 
 /// Less than this is read from any host about as quickly as a container could be placed near it.
@@ -145,8 +145,10 @@ impl Catalog {
 
     fn input(&self, piece: Piece, from: &Position, is_as_begun: bool, parquet: ParquetInput) -> Input {
         let path = piece.file.path.display();
-        let starts_file = piece.bytes.start == 0;
-        let name = if starts_file { path.to_string() } else { format!("{path} from byte {} on", piece.bytes.start) };
+        let (name, start) = match piece.bytes.start {
+            0 => (path.to_string(), Start::File),
+            byte => (format!("{path} from byte {byte} on"), Start::Line),
+        };
         let disk = self.disk.clone();
         let is_resumed = from.offset > 0;
         let open = move || {
@@ -168,7 +170,7 @@ impl Catalog {
             }
             .map_err(unreadable)
         };
-        Input { name, starts_file, open: Box::new(open) }
+        Input { name, start, open: Box::new(open) }
     }
 }
 

@@ -12,7 +12,7 @@ use grete_core::batch::OutBatch;
 use grete_core::{Config, Error, Result, Split, inventory};
 
 use crate::StreamSettings;
-use crate::read::{CsvSettings, Feed, FileReader, Input, Inputs};
+use crate::read::{CsvSettings, Feed, FileReader, Input, Inputs, Start};
 
 pub const URL: &str = "-";
 const CLOSED_PIPE: &str = "whatever read the standard output has closed it";
@@ -62,7 +62,7 @@ impl Inputs for Stdin {
             }
             Ok(Box::new(io::stdin()) as Box<dyn Read + Send>)
         };
-        Ok(Feed::Files(vec![Input { name: "the standard input".into(), starts_file: true, open: Box::new(open) }]))
+        Ok(Feed::Files(vec![Input { name: "the standard input".into(), start: Start::File, open: Box::new(open) }]))
     }
 }
 

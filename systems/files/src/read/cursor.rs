@@ -9,8 +9,8 @@ use super::csv_rows::CsvRows;
 use super::framer::{CHUNK_BYTES, Framer, Records};
 use super::json_document::{JsonDocument, is_document};
 use super::lines::Lines;
-use super::unpack::{look_ahead, text_of};
-use super::{CsvSettings, Input};
+use super::unpack::{decompressed, look_ahead, text_of};
+use super::{CsvSettings, Input, Start};
 
 /// How a stream's text is cut into records.
 #[derive(Clone)]
@@ -20,11 +20,15 @@ pub struct Cutting {
 }
 
 impl Cutting {
-    fn framer(&self, Input { name, starts_file, open }: Input) -> Result<Box<dyn Framer>> {
-        let text = if starts_file { text_of(&name, open()?)? } else { open()? };
+    fn framer(&self, Input { name, start, open }: Input) -> Result<Box<dyn Framer>> {
+        let text = match start {
+            Start::File => text_of(decompressed(&name, open()?)?)?,
+            Start::Decompressed => text_of(open()?)?,
+            Start::Line => open()?,
+        };
         Ok(match self.framing {
             Framing::CsvRows => Box::new(CsvRows::new(text, self.csv.clone(), &name)?),
-            Framing::JsonLines if starts_file => match look_ahead(text, is_document)? {
+            Framing::JsonLines if start != Start::Line => match look_ahead(text, is_document)? {
                 (true, text) => Box::new(JsonDocument::new(text)),
                 (false, text) => Box::new(Lines::new(text, self.framing)?),
             },

@@ -41,9 +41,19 @@ const MOST_OPEN: usize = 8;
 pub struct Input {
     /// For error messages.
     pub name: String,
-    /// Whether its first bytes tell how it is compressed and encoded.
-    pub starts_file: bool,
+    pub start: Start,
     pub open: Box<dyn FnOnce() -> Result<Box<dyn Read + Send>> + Send>,
+}
+
+/// What an input's first bytes are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    /// Those of a file, which tell how it is compressed and encoded.
+    File,
+    /// Those of a file whose compression has been undone.
+    Decompressed,
+    /// Those of a line further on.
+    Line,
 }
 
 /// What a partition is read from.

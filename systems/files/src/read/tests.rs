@@ -10,7 +10,7 @@ use crate::file_system::{Entry, Kind};
 fn read_with(bytes: &[u8], framing: Framing, settings: &[(&str, &str)]) -> Result<Vec<String>> {
     let bytes = bytes.to_vec();
     let input =
-        Input { name: "the file".into(), starts_file: true, open: Box::new(|| Ok(Box::new(Memory::new(bytes)))) };
+        Input { name: "the file".into(), start: Start::File, open: Box::new(|| Ok(Box::new(Memory::new(bytes)))) };
     let config = Config::from_iter(settings.iter().copied());
     let csv = CsvSettings { columns: config.optional(&COLUMNS.of("in"))?, ..CsvSettings::of("files", &config)? };
     let mut cursor = Cursor::new(0, vec![input], 0..0, Cutting { framing, csv });

@@ -22,6 +22,16 @@ const HOURS_OF_PATIENCE: u64 = 1;
 const MOST_AWAITED: usize = 100;
 /// After so long without a write, the wait is worth a word.
 const NOTABLE_AGE: Duration = Duration::from_secs(30);
+/// A compressed file with more text than this is decoded once to find its end, and again to be read.
+const MOST_KEPT_BYTES: u64 = 8 << 20;
+
+/// What is known of a file before it is read.
+pub enum Finding {
+    BreaksOff,
+    Readable,
+    /// It is compressed and whole, and this is its text.
+    Decoded(Vec<u8>),
+}
 
 /// Files as they were when they were found to break off.
 type BrokenOff = Mutex<HashMap<PathBuf, Entry>>;
@@ -79,25 +89,35 @@ impl Unfinished {
         Ok(awaited.split_off(awaited.len().saturating_sub(MOST_AWAITED)))
     }
 
-    /// Whether a file that starts so has to wait for its end. Only decoding all of a compressed one can tell.
-    pub fn holds_back(&mut self, disk: &dyn FileSystem, file: &Entry, head: &[u8]) -> bool {
+    /// Finds out whether a file that starts so has to wait for its end. Only decoding all of a compressed one can tell.
+    pub fn examine(&mut self, disk: &dyn FileSystem, file: &Entry, head: &[u8]) -> Finding {
         // Any other failure comes up again when the file is read.
         let breaks_off = match Compression::of_file(file.name(), head) {
-            Some(compression) => (disk.open(&file.path, 0))
-                .and_then(|bytes| compression.decoder(bytes.take(file.bytes)))
-                .and_then(|mut text| io::copy(&mut text, &mut io::sink()))
-                .is_err_and(|error| is_broken_off(&error)),
+            Some(compression) => match decode(disk, file, compression) {
+                Ok(Some(text)) => return Finding::Decoded(text),
+                decoded => decoded.is_err_and(|error| is_broken_off(&error)),
+            },
             None if is_parquet(head) => {
                 disk.read(&file.path, &|size| size.saturating_sub(4)..size).is_ok_and(|(_, end)| end != head[..4])
             }
             None => false,
         };
-        if breaks_off {
-            tracing::warn!("waiting for the rest of {}, which breaks off", file.path.display());
-            locked(&self.broken_off).insert(file.path.clone(), file.clone());
+        if !breaks_off {
+            return Finding::Readable;
         }
-        breaks_off
+        tracing::warn!("waiting for the rest of {}, which breaks off", file.path.display());
+        locked(&self.broken_off).insert(file.path.clone(), file.clone());
+        Finding::BreaksOff
     }
+}
+
+/// Decodes all of a file. Gives its text, unless that is too long to keep, or another file has taken the name.
+fn decode(disk: &dyn FileSystem, file: &Entry, compression: Compression) -> io::Result<Option<Vec<u8>>> {
+    let mut decoder = compression.decoder(disk.open(&file.path, 0)?.take(file.bytes))?;
+    let mut text = Vec::new();
+    decoder.by_ref().take(MOST_KEPT_BYTES).read_to_end(&mut text)?;
+    let is_all = io::copy(&mut decoder, &mut io::sink())? == 0;
+    Ok((is_all && disk.entry(&file.path)?.as_ref() == Some(file)).then_some(text))
 }
 
 fn age(file: &Entry) -> Duration {

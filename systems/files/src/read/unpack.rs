@@ -42,13 +42,18 @@ fn is_utf16(head: &[u8]) -> bool {
     matches!(head, [0xfe, 0xff, ..] | [0xff, 0xfe, ..]) && !head.starts_with(b"\xff\xfe\0\0")
 }
 
-/// Undoes compression, and drops a byte order mark. UTF-16 becomes UTF-8.
-pub fn text_of(name: &str, file: Text) -> Result<Text> {
+/// Undoes a file's compression, if it has any.
+pub fn decompressed(name: &str, file: Text) -> Result<Text> {
     let mut file = BufReader::with_capacity(HEAD_BYTES, file);
-    let mut plain = match Compression::of_file(name, file.fill_buf()?) {
-        Some(compression) => BufReader::with_capacity(HEAD_BYTES, compression.decoder(file)?),
-        None => file,
-    };
+    Ok(match Compression::of_file(name, file.fill_buf()?) {
+        Some(compression) => compression.decoder(file)?,
+        None => Box::new(file),
+    })
+}
+
+/// Drops the byte order mark of a file that is not compressed. UTF-16 becomes UTF-8.
+pub fn text_of(plain: Text) -> Result<Text> {
+    let mut plain = BufReader::with_capacity(HEAD_BYTES, plain);
     let head = plain.fill_buf()?;
     if let Some((what, remedy)) = binary_format(head).filter(|_| !is_utf16(head)) {
         return Err(Error::permanent(format!("it is {what}, and not text in UTF-8")).remedy(remedy));

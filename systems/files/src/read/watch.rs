@@ -10,8 +10,8 @@ use grete_core::{Error, Result};
 
 use super::bookmark::{Bookmark, Change, Mark, Trail};
 use super::cursor::{Cursor, Cutting};
-use super::unfinished::Unfinished;
-use super::{Input, ParquetInput};
+use super::unfinished::{Finding, Unfinished};
+use super::{Input, ParquetInput, Start};
 use crate::file_system::{Entry, FileSystem, failed};
 use crate::pieces::Piece;
 use crate::{Compression, listing};
@@ -133,17 +133,24 @@ impl Watch {
             }
             return Ok(());
         };
-        if self.ahead.current.is_none() {
-            if self.unfinished.holds_back(&*self.disk, &file, &head) {
-                return Ok(());
+        let is_new = self.ahead.current.is_none();
+        let finding = if is_new { self.unfinished.examine(&*self.disk, &file, &head) } else { Finding::Readable };
+        let name = file.path.display().to_string();
+        let input = match finding {
+            Finding::BreaksOff => return Ok(()),
+            Finding::Decoded(text) => {
+                Input { name, start: Start::Decompressed, open: Box::new(|| Ok(Box::new(io::Cursor::new(text)))) }
             }
+            Finding::Readable => {
+                let bytes = Box::new(io::Cursor::new(head).chain(rest));
+                let piece = Piece { bytes: 0..file.bytes, file };
+                let parquet = self.parquet.clone();
+                Input { name, start: Start::File, open: Box::new(move || Ok(parquet.or_text(&piece, bytes)?)) }
+            }
+        };
+        if is_new {
             self.note(Change::Began(mark));
         }
-        let text = Box::new(io::Cursor::new(head).chain(rest));
-        let name = file.path.display().to_string();
-        let piece = Piece { bytes: 0..file.bytes, file };
-        let parquet = self.parquet.clone();
-        let input = Input { name, starts_file: true, open: Box::new(move || Ok(parquet.or_text(&piece, text)?)) };
         self.cursor = Some(Cursor::new(subscription, vec![input], self.ahead.base..self.next, cutting.clone()));
         Ok(())
     }

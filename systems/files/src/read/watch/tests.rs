@@ -73,6 +73,21 @@ fn a_half_written_file_is_waited_for_and_holds_up_no_other() {
 }
 
 #[test]
+fn compressed_text_is_read_alike_whether_or_not_it_is_short_enough_to_be_kept() {
+    let line = "x".repeat(1 << 16);
+    for lines in [2, 130] {
+        // Only its name says how this is compressed, and so says it of the text too.
+        let file = Compression::Deflate.compress(format!("\u{feff}{}", format!("{line}\n").repeat(lines)).as_bytes());
+        let mut watched = Watched::new(&[("a.deflate", &file.unwrap())]);
+        let mut read = Vec::new();
+        while watched.watch.ahead.done.is_empty() {
+            read.extend(watched.read().unwrap());
+        }
+        assert!(read == vec![line.clone(); lines], "{lines}");
+    }
+}
+
+#[test]
 fn a_half_written_file_that_has_lost_its_writer_stops_the_job() {
     let mut watched = Watched::new(&[("a.gz", &Compression::Gzip.compress(b"one\n").unwrap()[..14])]);
     fs::File::open(watched.folder.path().join("a.gz")).unwrap().set_modified(UNIX_EPOCH).unwrap();
