@@ -201,7 +201,7 @@ async fn rows(model: &JobModel, checkpoints: &Checkpoints, systems: &Systems) ->
     for stream in model.streams.values().flat_map(|stream| stream.members()) {
         let (source, name) = (systems.source(&stream.name.system)?, &stream.name.name);
         if source.extent(name) == Extent::Endless && source.describe(name).await?.is_some() {
-            let splits: Vec<Split> = place::splits(name, stream.partitions, None)?;
+            let splits = Split::all(name, stream.partitions);
             // A watched folder cannot tell.
             newest.insert(&stream.name, source.locate(&splits, At::Newest).await.unwrap_or_default());
         }

@@ -15,7 +15,6 @@ use grete_task::engine::DeadLetter;
 use serde::Serialize;
 
 use super::job::{JobArguments, Prepared};
-use super::place;
 use super::printer::Printer;
 use super::state::on_one_line;
 use crate::App;
@@ -185,7 +184,7 @@ pub async fn supersede(mut rewind: Rewind, plan: &Plan, systems: &Systems) -> Re
         return Ok(Vec::new());
     }
     let Some(info) = source.describe(&stream.name).await? else { return Ok(Vec::new()) };
-    let ends = source.locate(&place::splits(&stream.name, info.partitions, None)?, At::Newest).await?;
+    let ends = source.locate(&Split::all(&stream.name, info.partitions), At::Newest).await?;
     rewind.letters_until = ends.iter().map(|end| end.offset).collect();
 
     let mut table = Compacted::new(systems.log(&plan.log_system)?, &plan.checkpoint_stream());
@@ -227,7 +226,7 @@ async fn visit(
 ) -> Result<bool> {
     let source = systems.source(&stream.system)?;
     let Some(info) = source.describe(&stream.name).await? else { return Ok(true) };
-    let splits = place::splits(&stream.name, info.partitions, None)?;
+    let splits = Split::all(&stream.name, info.partitions);
     let ends = source.locate(&splits, At::Newest).await?;
     for ((split, oldest), end) in splits.iter().zip(source.locate(&splits, At::Oldest).await?).zip(ends) {
         let position = positions.entry(split.partition.to_string()).or_default();

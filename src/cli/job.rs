@@ -17,6 +17,7 @@ use grete_plan::{JobModel, Plan};
 use grete_task::Definition;
 
 use super::config::ConfigArguments;
+use super::recorded_model::RecordedModel;
 use crate::App;
 use crate::savepoint::{FROM_SAVEPOINT, INPUTS_BY_TIME, Restore};
 
@@ -213,17 +214,22 @@ fn name_after_bindings(definition: &Definition, graph: &Graph, config: &Config) 
 impl Configured {
     /// The plan, with the deliveries that depend on the job's streams and on what it has stored.
     pub async fn plan(&mut self) -> Result<Plan> {
+        self.plan_after(&RecordedModel::default()).await
+    }
+
+    async fn plan_after(&mut self, recorded: &RecordedModel) -> Result<Plan> {
         let plan = discovery::bind(self.graph.clone(), &self.config)?;
-        delivery::gather_parts(&mut self.config, &plan).await?;
+        delivery::gather_parts(&mut self.config, &plan, recorded).await?;
         self.graph = self.definition.graph(&self.config)?;
         discovery::bind(self.graph.clone(), &self.config)
     }
 
     /// Checks the config and the streams, and changes nothing. Streams for YARN must be reachable from other hosts.
     pub async fn prepare(mut self, for_yarn: bool) -> Result<Prepared> {
-        let plan = self.plan().await?;
+        let recorded = RecordedModel::default();
+        let plan = self.plan_after(&recorded).await?;
         let Self { definition, mut config, .. } = self;
-        config = super::partitioners::settle(&definition, &plan, &config).await?;
+        config = super::partitioners::settle(&definition, &plan, &config, &recorded).await?;
         let plan = discovery::bind(definition.graph(&config)?, &config)?;
         grete_container::worker::check_config(&config, &plan)?;
         grete_am::check_config(&config)?;
@@ -243,7 +249,7 @@ impl Configured {
         }
         delivery::check(&plan, &config, &systems).await?;
         #[cfg(feature = "sql")]
-        super::script::refuse_second_start(&plan, &systems).await?;
+        super::script::refuse_second_start(&plan, &systems, &recorded).await?;
         let (restore, migration) = match Restore::prepare(&plan, &config, &systems).await? {
             Some((restore, migration)) => (Some(restore), migration),
             None => (None, grete_am::preview(&plan, &config, &systems).await?),

@@ -24,6 +24,7 @@ mod place;
 mod plan;
 mod printer;
 mod produce;
+mod recorded_model;
 mod reset;
 mod run;
 mod savepoint;

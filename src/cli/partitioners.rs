@@ -11,6 +11,8 @@ use grete_operators::is_in_place;
 use grete_plan::{JobModel, Plan};
 use grete_task::Definition;
 
+use super::recorded_model::RecordedModel;
+
 const SAMPLED_PARTITIONS: u32 = 64;
 const SAMPLED_KEYS: usize = 200;
 /// What has not come by then is left to the checks in the running job.
@@ -50,7 +52,7 @@ impl Evidence {
 }
 
 /// The config with a partitioner for each input that needs one.
-pub async fn settle(definition: &Definition, plan: &Plan, config: &Config) -> Result<Config> {
+pub async fn settle(definition: &Definition, plan: &Plan, config: &Config, recorded: &RecordedModel) -> Result<Config> {
     let systems = &Systems::new(config, Patience::Brief);
     let repartitions = |config: &Config| -> Option<BTreeSet<String>> {
         Some(definition.graph(config).ok()?.repartitions().iter().map(|stream| stream.id.clone()).collect())
@@ -69,7 +71,7 @@ pub async fn settle(definition: &Definition, plan: &Plan, config: &Config) -> Re
         return Ok(config.clone());
     }
 
-    let model = grete_am::recorded_model(plan, systems).await?.unwrap_or_default();
+    let model = recorded.get(plan, systems).await?.cloned().unwrap_or_default();
     let mut evidence = BTreeMap::new();
     for input in relied_on {
         let stream = &plan.streams[&input.id];

@@ -11,6 +11,7 @@ use grete_core::{Config, Error, Result, StreamName};
 use grete_plan::Plan;
 use grete_sql::Prepared;
 
+use super::recorded_model::RecordedModel;
 use crate::App;
 
 /// Whether a job's name is the path of a script.
@@ -48,7 +49,7 @@ pub fn load(app: &App, config: &mut Config, outputs: &[String]) -> Result<()> {
     if !config.get(&grete_plan::migrate::DROP)?.is_empty() {
         eprintln!(
             "note: an operator that an edit has changed starts empty, and counts only the rows from now on. For results over \
-             all of the input, stop the job and rewind it: grete checkpoint {name} --to oldest --reset-state"
+             all of the input, stop the job, empty its tables, and rewind it: grete checkpoint {name} --to oldest --reset-state"
         );
     }
     Ok(())
@@ -98,10 +99,10 @@ pub fn ship(config: &mut Config) -> Result<Option<tempfile::TempDir>> {
 }
 
 /// Refuses a new job that is named after its outputs, if the same script has written one of them as another job.
-pub async fn refuse_second_start(plan: &Plan, systems: &Systems) -> Result<()> {
+pub async fn refuse_second_start(plan: &Plan, systems: &Systems, recorded: &RecordedModel) -> Result<()> {
     let is_script = systems.config().optional(&JOB_CLASS)?.as_deref() == Some(grete_sql::JOB);
     let stem = stem_of(&plan.job.name).filter(|_| is_script && !plan.bounded);
-    if stem.is_none() || grete_am::recorded_model(plan, systems).await?.is_some() {
+    if stem.is_none() || recorded.get(plan, systems).await?.is_some() {
         return Ok(());
     }
     // Not every principal may list streams.

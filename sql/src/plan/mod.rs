@@ -258,14 +258,12 @@ impl Node {
 impl Node {
     /// The tables that it reads, as often as it does.
     pub fn sources(&self) -> Vec<&Source> {
-        let mut sources = Vec::new();
+        self.steps().filter_map(|node| if let Op::Scan(source) = &node.op { Some(&**source) } else { None }).collect()
+    }
+
+    /// Itself and all steps below it.
+    pub fn steps(&self) -> impl Iterator<Item = &Self> {
         let mut open = vec![self];
-        while let Some(node) = open.pop() {
-            if let Op::Scan(source) = &node.op {
-                sources.push(&**source);
-            }
-            open.extend(node.inputs.iter().map(|input| &**input));
-        }
-        sources
+        std::iter::from_fn(move || open.pop().inspect(|node| open.extend(node.inputs.iter().map(|input| &**input))))
     }
 }

@@ -6,9 +6,10 @@ use grete_connector::{Systems, lookup};
 use grete_control::discovery;
 use grete_core::settings::STREAM_ON_ERROR;
 use grete_core::{Config, Error, Result, ResultExt};
+use grete_plan::Plan;
 use grete_plan::graph::{Graph, Stream};
-use grete_plan::{JobModel, Plan};
 
+use crate::cli::recorded_model::RecordedModel;
 use crate::savepoint::{FROM_SAVEPOINT, Savepoint};
 
 /// Adds the settings from which the job's graph gets its deliveries. Its outputs must have been bound.
@@ -41,7 +42,7 @@ pub fn arrange(config: &mut Config, graph: &Graph) -> Result<()> {
 
 /// Adds deliveries for the outputs into which several tasks would each write small parts for ever. An output that has
 /// had one keeps it, because records may wait there.
-pub async fn gather_parts(config: &mut Config, plan: &Plan) -> Result<()> {
+pub async fn gather_parts(config: &mut Config, plan: &Plan, recorded: &RecordedModel) -> Result<()> {
     let systems = Systems::new(config, Patience::Brief);
     let mut ids = Vec::new();
     for Stream { id, .. } in plan.graph.outputs().into_iter().filter(|_| !plan.bounded) {
@@ -53,20 +54,22 @@ pub async fn gather_parts(config: &mut Config, plan: &Plan) -> Result<()> {
     if ids.is_empty() {
         return Ok(());
     }
-    let recorded = match (grete_am::recorded_model(plan, &systems).await?, config.optional(&FROM_SAVEPOINT)?) {
+    let recorded = match (recorded.get(plan, &systems).await?.cloned(), config.optional(&FROM_SAVEPOINT)?) {
         (None, Some(url)) => Some(Savepoint::open(&url, config)?.recorded.model),
         (recorded, _) => recorded,
     };
-    // What is wrong with the inputs is reported when the job is planned.
-    let model = discovery::discover(plan, config, &systems, recorded.as_ref()).await.ok();
-    for id in ids {
-        let had_one = recorded.as_ref().is_some_and(|model| model.streams.contains_key(&delivery::stream_of(id)));
-        let writers = |model: &JobModel| -> u32 {
+    let had_one =
+        |id: &str| recorded.as_ref().is_some_and(|model| model.streams.contains_key(&delivery::stream_of(id)));
+    if !ids.iter().all(|id| had_one(id)) {
+        // Only the inputs tell how many tasks there are. What is wrong with them is reported when the job is planned.
+        let model = discovery::discover(plan, config, &systems, recorded.as_ref()).await.unwrap_or_default();
+        let writers = |id: &str| -> u32 {
             plan.graph.writers(id).filter_map(|stage| model.stage(&stage.name)).map(|stage| stage.tasks).sum()
         };
-        if had_one || model.as_ref().is_some_and(|model| writers(model) > 1) {
-            config.set(&DELIVERY_TASKS.of(id), 1);
-        }
+        ids.retain(|id| had_one(id) || writers(id) > 1);
+    }
+    for id in ids {
+        config.set(&DELIVERY_TASKS.of(id), 1);
     }
     arrange(config, &plan.graph)
 }

@@ -208,8 +208,10 @@ impl Trial {
                 });
             }
             Step::Scale => {
-                // Every shape has two tasks at least.
-                self.sandbox.run(&format!("scale {} 2", self.job_name()));
+                // The stage that reads the input has a task too.
+                let containers = self.random.random_range(1..=self.shape.tasks + 1);
+                println!("to {containers} containers");
+                self.sandbox.run(&format!("scale {} {containers}", self.job_name()));
             }
             Step::Savepoint(tasks) => {
                 let folder = self.job_name();
