@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod answers;
+mod delays;
 mod differential;
 mod expiry;
 mod random;

@@ -46,10 +46,18 @@ pub fn interval_join(
         timeline
     });
     let others = RefCell::new(Entries::default());
+    let late = timing.late_counter(&exchange);
     exchange.on_change(move |change, cx| {
         let side = change.side;
         let other = &timelines[side.other() as usize];
         let reach = partners(side, &bounds);
+        let own = &timelines[side as usize];
+        if let Some(late) =
+            late.filter(|_| own.was_due(change.time, cx) || other.was_due(change.time + reach.start(), cx))
+        {
+            cx.late(late);
+            return Ok(());
+        }
         let others = &mut *others.borrow_mut();
         other.load(change.key, change.time + reach.start()..=change.time + reach.end(), usize::MAX, others, cx)?;
         let mut is_matched = false;
@@ -66,7 +74,7 @@ pub fn interval_join(
                 other.mark(stored_key, row_of(value), cx)?;
             }
         }
-        timelines[side as usize].push(&change, is_matched, cx)
+        own.push(&change, is_matched, cx)
     });
     exchange
 }

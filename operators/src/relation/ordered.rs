@@ -1,6 +1,7 @@
 //! Hands over each key's rows in the order of their times. No row may be taken back.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
 use grete_task::{Context, KeyedBy, Result, Store};
 
@@ -71,7 +72,7 @@ pub fn in_time_order(
         }
         entries.iter().take(spent).try_for_each(|(stored_key, _)| cx.state.delete(timeline.rows, stored_key))
     });
-    exchange.on_change(move |change, cx| timeline.push(&change, false, cx));
+    fill(&exchange, timeline, timing, 0);
     exchange
 }
 
@@ -95,6 +96,18 @@ pub fn in_sessions(
         rows.iter().try_for_each(|(_, value)| emit(row_of(value), [start, time + gap], cx))?;
         rows.delete(timeline.rows, cx)
     });
-    exchange.on_change(move |change, cx| timeline.push(&change, false, cx));
+    fill(&exchange, timeline, timing, gap);
     exchange
+}
+
+/// A row belongs with those that are up to `gap` older.
+fn fill(exchange: &Exchange, timeline: Rc<Timeline>, timing: Timing, gap: i64) {
+    let late = timing.late_counter(exchange);
+    exchange.on_change(move |change, cx| {
+        match late.filter(|_| timeline.was_due(change.time - gap, cx)) {
+            Some(late) => cx.late(late),
+            None => timeline.push(&change, false, cx)?,
+        }
+        Ok(())
+    });
 }

@@ -35,7 +35,7 @@ pub fn temporal_join(operator: &Operator, kind: JoinKind, delays: [i64; 2], pair
         &format!("{}-settled", operator.name),
         Clock::Event,
         Duration::from_millis(wait as u64 + 1),
-        &format!("versions after {wait} ms"),
+        "versions",
     );
     stage.keyed_by(KeyedBy::FirstOfPair, versions.0);
     stage.keyed_by(KeyedBy::Key, settled);
@@ -67,8 +67,13 @@ pub fn temporal_join(operator: &Operator, kind: JoinKind, delays: [i64; 2], pair
         found.iter().skip(kept.into()).try_for_each(|(stored_key, _)| cx.state.delete(versions.0, stored_key))
     });
 
+    let late = exchange.late_counter(stage);
     exchange.on_change(move |change, cx| {
         if change.side == Side::Left {
+            if waiting.was_due(change.time, cx) {
+                cx.late(late);
+                return Ok(());
+            }
             return waiting.push(&Change { weight: change.weight.abs(), ..change }, change.weight > 0, cx);
         }
         let mut stored_key = Vec::new();

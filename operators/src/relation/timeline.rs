@@ -6,16 +6,17 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use grete_task::codec::U64;
-use grete_task::{At, Clock, Context, KeyedBy, Result, Stage, Store};
+use grete_task::{At, Clock, Context, Counter, KeyedBy, Result, Stage, Store};
 
 use super::layout::{Entries, Stored, put_number, start_key, take_number, take_sized};
-use super::{Change, Operator};
+use super::{Change, Exchange, Operator, Timing};
 
 /// Each row stands under its key, time, order and number of arrival. Its value is a mark, and then the row.
 pub(super) struct Timeline {
     pub rows: Store<Stored, Stored>,
     /// For each time and key, how many rows have arrived.
     arrivals: Store<At<Stored>, U64>,
+    wait: i64,
     scratch: RefCell<[Vec<u8>; 2]>,
 }
 
@@ -37,11 +38,18 @@ pub(super) fn key_at(key: &[u8], time: i64, into: &mut Vec<u8>) {
     put_number(time, into);
 }
 
+impl Timing {
+    /// Where an operator counts its late rows. In processing time there are none.
+    pub(super) fn late_counter(self, exchange: &Exchange) -> Option<Counter> {
+        (self.clock == Clock::Event).then(|| exchange.late_counter(exchange.stage()))
+    }
+}
+
 impl Timeline {
     /// A time is due once the clock is `wait` past it. No row may arrive for it after that.
     pub fn new(operator: &Operator, stage: &Stage, suffix: &str, clock: Clock, wait: i64) -> Rc<Self> {
         let name = format!("{}{suffix}", operator.name);
-        let wait = Duration::from_millis(wait.max(0) as u64);
+        let wait = wait.max(0);
         Rc::new(Self {
             rows: stage.keyed_by(KeyedBy::FirstOfPair, stage.store(&name)),
             arrivals: stage.keyed_by(
@@ -49,12 +57,19 @@ impl Timeline {
                 stage.timed_store(
                     &format!("{name}-due"),
                     clock,
-                    wait,
-                    &format!("rows that wait {wait:?} for the watermark"),
+                    Duration::from_millis(wait as u64),
+                    "rows that wait for the watermark",
                 ),
             ),
+            wait,
             scratch: RefCell::default(),
         })
+    }
+
+    /// Whether a time came due in an earlier run, whose wait was shorter. A row that belongs with it is late.
+    #[inline]
+    pub fn was_due(&self, time: i64, cx: &Context) -> bool {
+        time.saturating_add(self.wait) <= cx.state.least_time(self.arrivals)
     }
 
     /// Adds a change's row as many times as its weight says.

@@ -45,19 +45,22 @@ pub fn top(
     let top = Rc::new(Top { ranking, heads, rows, emit, scratch: RefCell::default() });
     let timers = closing.map(|timing| {
         let wait = Duration::from_millis(timing.delay(Side::Left) as u64 + 1);
-        let timers: Store<At<Stored>, Unit> = stage.timed_store(
-            &format!("{}-due", operator.name),
-            timing.clock,
-            wait,
-            &format!("windows after {wait:?}"),
-        );
+        let timers: Store<At<Stored>, Unit> =
+            stage.timed_store(&format!("{}-due", operator.name), timing.clock, wait, "windows");
         stage.keyed_by(KeyedBy::Key, timers);
         let top = top.clone();
         stage.on_due(timers, move |(_, key), (), cx| top.close(key, cx));
-        timers
+        (timers, timing.delay(Side::Left), exchange.late_counter(stage))
     });
     exchange.on_change(move |change, cx| {
-        timers.map_or(Ok(()), |timers| cx.state.put(timers, (change.time, change.key), ()))?;
+        if let Some((timers, delay, late)) = timers {
+            // The window has closed in an earlier run, whose delay was shorter.
+            if change.time + delay < cx.state.least_time(timers) {
+                cx.late(late);
+                return Ok(());
+            }
+            cx.state.put(timers, (change.time, change.key), ())?;
+        }
         top.apply(change, cx)
     });
     exchange

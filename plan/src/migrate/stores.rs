@@ -91,14 +91,29 @@ impl<'a> Work<'a> {
         true
     }
 
-    /// What has come due must not come due again because the delay is longer now.
+    /// By how much a stage's watermark must go back because a delay in it, or before it, is shorter now. What that
+    /// makes due at once is sent with times that the watermark has passed, and must not be late where it arrives.
+    pub(super) fn setback(&self, stage: &Stage) -> i64 {
+        let mut setbacks = BTreeMap::new();
+        for stage in &self.plan.graph.stages {
+            let cut = |store: &Store| Some(self.old.model.store(&store.name)?.1.event_delay? - store.event_delay?);
+            let writers = stage.inputs.iter().flat_map(|input| self.plan.graph.writers(&input.stream.id));
+            let earlier = writers.filter_map(|writer| setbacks.get(&writer.name).copied());
+            let setback = stage.stores.iter().filter_map(cut).chain(earlier).fold(0, i64::max);
+            setbacks.insert(&stage.name, setback);
+        }
+        setbacks[&stage.name]
+    }
+
+    /// What has come due must not come due again because the delay is longer now, or the watermark goes back.
     fn keep_closed(
         &mut self,
         (old_stage, old): (&'a StageModel, &StoreModel),
         (stage, store): (&Stage, &Store),
         tasks: u32,
     ) {
-        let shorter = old.event_delay.filter(|_| old.event_delay < store.event_delay);
+        let longer = store.event_delay.map(|delay| delay.saturating_add(self.setback(stage)));
+        let shorter = old.event_delay.filter(|_| old.event_delay < longer);
         let closed = self.old_checkpoints(old_stage).filter_map(|(partition, checkpoint)| {
             let due = checkpoint.progress.watermark.zip(shorter).map(|(time, delay)| time.saturating_sub(delay));
             Some((partition, due.max(checkpoint.closed_until.get(&store.name).copied())?))

@@ -32,6 +32,7 @@ impl<'a> Work<'a> {
         let mut unchanged = BTreeSet::new();
         for stage in &self.plan.graph.stages {
             self.carry_watermarks(stage);
+            self.set_time_back(stage);
             if self.carry_ending(stage, &unchanged) {
                 unchanged.insert(stage.name.as_str());
             }
@@ -104,6 +105,20 @@ impl<'a> Work<'a> {
             };
             self.checkpoint(&stage.name, partition).progress.watermark =
                 own.map_or(shared, |own| own.progress.watermark);
+        }
+    }
+
+    /// The stages before it soon bring its time up again, after what they have sent meanwhile.
+    fn set_time_back(&mut self, stage: &Stage) {
+        let setback = self.setback(stage);
+        let repartitions = stage.inputs.iter().filter(|input| input.stream.repartition);
+        let streams = Vec::from_iter(repartitions.map(|input| self.model().streams[&input.stream.id].name.clone()));
+        for partition in 0..self.model().stage(&stage.name).map_or(0, |stage| stage.tasks) {
+            let Checkpoint { inputs, progress, .. } = self.checkpoint(&stage.name, partition);
+            let marks = inputs.iter_mut().filter(|mark| streams.contains(&mark.stream));
+            for time in marks.flat_map(|mark| &mut mark.time).chain(&mut progress.watermark) {
+                *time = time.saturating_sub(setback);
+            }
         }
     }
 
