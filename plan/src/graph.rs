@@ -1,5 +1,7 @@
 //! What a job's code declares, before any config is applied.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use grete_core::format::{Framing, RecordFormat};
 
 /// A job's stages, each after those that write to its inputs.
@@ -7,7 +9,12 @@ use grete_core::format::{Framing, RecordFormat};
 pub struct Graph {
     /// The stages.
     pub stages: Vec<Stage>,
+    /// What keeps its outputs up to date.
+    pub queries: Queries,
 }
+
+/// By the id of an output whose rows are replaced or deleted later, the fingerprints of the queries that do so.
+pub type Queries = BTreeMap<String, BTreeSet<String>>;
 
 /// One kind of task.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

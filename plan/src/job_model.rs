@@ -12,7 +12,7 @@ use grete_core::{Config, Error, Result, StreamName, TaskId};
 use serde::{Deserialize, Serialize};
 
 use crate::Plan;
-use crate::graph::Stage;
+use crate::graph::{Queries, Stage};
 pub use grouping::{Grouping, wants_one_container};
 
 /// A job's tasks and streams. The AM records it in the coordinator stream.
@@ -31,6 +31,9 @@ pub struct JobModel {
     /// By id, where its outputs are.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub outputs: BTreeMap<String, StreamName>,
+    /// What keeps those up to date.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub queries: Queries,
     /// How many [task numbers](Self::number_of) have been given out.
     #[serde(default)]
     pub numbers_used: u32,
@@ -195,6 +198,7 @@ impl JobModel {
         }
         let mut model = Self { edition: plan.edition.clone(), streams: inputs, ..Self::default() };
         model.outputs.extend(plan.graph.outputs().iter().map(|it| (it.id.clone(), plan.streams[&it.id].clone())));
+        model.queries.clone_from(&plan.graph.queries);
         let repartitions = config.optional(&REPARTITION_PARTITIONS)?.map(u32::from);
         for stage in &plan.graph.stages {
             let before = recorded.and_then(|recorded| recorded.forerunner(stage));

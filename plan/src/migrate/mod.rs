@@ -5,10 +5,12 @@
 //! | An offset | A partition and the stage that reads it, also while that is bound to something else | `offsets` |
 //! | State and timers | A store's name and each entry's routing key | `stores` |
 //! | Unread records | A repartition stream's id and each record's key | `streams` |
+//! | Rows that are kept up to date | The output's stream and the query that wrote them | `queries` |
 //! | Part files | A task's number, which no other task ever gets | `tasks` |
 
 mod change;
 mod offsets;
+mod queries;
 mod stores;
 mod streams;
 mod tasks;
@@ -24,7 +26,7 @@ use crate::checkpoint::{Checkpoint, Checkpoints, Unbound};
 use crate::{JobModel, Plan, StageModel};
 
 setting! {
-    /// The stores and repartition streams whose contents a change may abandon.
+    /// The stores, repartition streams and queries whose contents or results a change may abandon.
     pub DROP: Vec<String> = ["job.drop"], default "";
 }
 
@@ -115,6 +117,7 @@ pub fn migrate(
     work.carry_offsets();
     work.carry_stores();
     work.carry_tasks();
+    work.carry_queries();
     work.refuse_obstacles()?;
     Ok(work.finish())
 }
@@ -206,6 +209,7 @@ impl<'a> Work<'a> {
         self.migration.rewrites = self.circumstances.is_import
             || new.stages != old.stages
             || new.outputs != old.outputs
+            || new.queries != old.queries
             || streams(new) != streams(old);
         new.generation = if self.migration.rewrites { self.generation } else { old.generation };
         if !self.circumstances.is_import {

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use grete_core::{Error, Result};
 use grete_operators::relation::{Coalescer, Operator, materialize, settle};
 use grete_task::codec::Raw;
+use grete_task::engine::Updating;
 use grete_task::{Context, Stage, Topic};
 
 use super::Builder;
@@ -14,9 +15,10 @@ use super::flow::{Consumer, Delta, Flow, Outlet, Packing, Route};
 use crate::bind::catalog::table::Sink;
 use crate::connectors::{Changes, PartitionCommit, Written};
 use crate::data::row;
+use crate::fingerprint::fingerprint;
 use crate::formats::Sign;
 use crate::need::Need;
-use crate::plan::{Op, Plan};
+use crate::plan::Plan;
 use crate::problem::{Checked, problem};
 use crate::script::Insert;
 
@@ -58,6 +60,14 @@ fn writer(sink: Rc<Sink>, stage: &Stage, prints_in_place: bool) -> Consumer {
     })
 }
 
+/// Stands for the rows that a query gives a table, and for their keys. It is stored, so it must not change.
+fn query_fingerprint(sink: &Sink, plan: &Plan) -> String {
+    let names = Vec::from_iter(sink.columns.iter().map(|(name, _)| name));
+    let format = sink.connection.layout.describe(&sink.columns);
+    let text = format!("{:x} {} {names:?} {:?} {format}", plan.id, plan.describe(&plan.columns()), sink.key);
+    format!("{:08x}", fingerprint(text) >> 32)
+}
+
 /// Makes rows again of what an operator has kept of them.
 fn unpacker(outlet: &Outlet) -> impl Fn(&[u8], i64, &mut Context) -> Result<()> + use<> {
     let next = outlet.clone();
@@ -89,6 +99,14 @@ impl Builder<'_> {
         if let Some(commit) = &sink.connection.partition_commit {
             binding.stream.extend(self.commit_partitions(commit, &plan)?);
         }
+        let revises_rows = match sink.connection.changes {
+            Changes::Inserts => false,
+            Changes::Retractions => plan.is_updating && binding.url != "-",
+            Changes::Upserts => true,
+        };
+        if revises_rows {
+            self.job.keep_up_to_date(&sink.id, query_fingerprint(&sink, &plan));
+        }
         let prints_in_place = self.prints_in_place && binding.url == "-";
         if !prints_in_place {
             self.bindings.push((sink.id.clone(), binding));
@@ -104,19 +122,13 @@ impl Builder<'_> {
         }
         let Some(at) = commit.event_time_at else { return Ok(commit.while_running(0)) };
         self.needs_time(plan);
-        let mut disorder_ms = 0;
-        let mut open = vec![plan];
-        while let Some(node) = open.pop() {
-            if let Op::Scan(source) = &node.op
-                && source.time.is_none()
-                && !source.connection.is_bounded
-            {
-                let what = format!("'partition-time' goes by event time, and {} has none", source.id);
-                return Err(problem(at, what, "give that table a WATERMARK, or use 'process-time'"));
-            }
-            disorder_ms = node.fields.iter().map(|field| field.role.delay()).fold(disorder_ms, i64::max);
-            open.extend(&node.inputs);
+        if let Some(source) =
+            plan.sources().iter().find(|source| source.time.is_none() && !source.connection.is_bounded)
+        {
+            let what = format!("'partition-time' goes by event time, and {} has none", source.id);
+            return Err(problem(at, what, "give that table a WATERMARK, or use 'process-time'"));
         }
+        let disorder_ms = plan.steps().flat_map(|node| &node.fields).map(|field| field.role.delay()).fold(0, i64::max);
         Ok(commit.while_running(disorder_ms))
     }
 

@@ -78,6 +78,18 @@ impl TimeUse for Job {
     }
 }
 
+/// How a job says that it replaces and deletes rows in an output.
+pub trait Updating {
+    /// The query with this fingerprint keeps its rows in the output up to date. A change that ends it needs consent.
+    fn keep_up_to_date(&self, output: &str, query: String);
+}
+
+impl Updating for Job {
+    fn keep_up_to_date(&self, output: &str, query: String) {
+        self.draft.borrow_mut().queries.entry(output.to_owned()).or_default().insert(query);
+    }
+}
+
 /// A job's name and the function that declares it. Client, AM and each worker call the function, and must get the same job.
 #[derive(Clone)]
 pub struct Definition {

@@ -8,7 +8,7 @@ use grete_core::metrics::CustomMetric;
 use grete_core::query::{Findings, StateQuery};
 use grete_core::{Error, Result};
 use grete_plan::Plan;
-use grete_plan::graph::{self, Graph};
+use grete_plan::graph::{self, Graph, Queries};
 
 use crate::feed::{Cursor, Feed, Halt};
 use crate::state::Kind;
@@ -126,6 +126,7 @@ pub(super) struct Draft {
     metrics: Vec<(String, CustomMetric)>,
     /// By the id of an input whose times operators use, whether it only fills tables.
     pub is_table: BTreeMap<String, bool>,
+    pub queries: Queries,
     pub error: Option<Error>,
 }
 
@@ -168,7 +169,7 @@ impl Draft {
     /// The streams that the job writes for others.
     pub fn outputs(&self) -> Vec<graph::Stream> {
         let stages = self.stages.iter().map(|stage| stage.graph.clone()).collect();
-        Graph { stages }.outputs().into_iter().cloned().collect()
+        Graph { stages, ..Graph::default() }.outputs().into_iter().cloned().collect()
     }
 
     /// Has all that is sent to an output go to another stream.
@@ -228,8 +229,8 @@ impl Draft {
         self.spread_event_time();
         let mut left: Vec<StageDraft> =
             self.stages.into_iter().filter(|stage| !stage.graph.inputs.is_empty()).collect();
-        let mut program =
-            Program { graph: Graph::default(), stages: Vec::new(), lanes: self.lanes, metrics: self.metrics };
+        let graph = Graph { stages: Vec::new(), queries: self.queries };
+        let mut program = Program { graph, stages: Vec::new(), lanes: self.lanes, metrics: self.metrics };
         while !left.is_empty() {
             let first = left.iter().position(|stage| !left.iter().any(|other| other.feeds(stage)));
             let StageDraft { mut graph, program: code, .. } =

@@ -1,6 +1,6 @@
 //! The commands, on files and the embedded log.
 
-use super::{sql, try_sql};
+use super::{consent, sql, try_sql};
 use crate::support::sandbox::{GRETE, Sandbox, sorted, until};
 
 const CLICKS: &str =
@@ -163,11 +163,11 @@ fn an_edit_keeps_the_state_of_what_is_computed_as_before() {
          INSERT INTO counts SELECT p, 10 * COUNT(*) FROM v GROUP BY p;
          END;",
     );
-    let refusal = String::from_utf8(grete.output("plan job.sql", "").stderr).unwrap();
-    let lost = &refusal[refusal.find("group-clicks-").expect(&refusal)..][..21];
-    let plan = grete.run(&format!("plan job.sql --drop {lost}"));
+    let drop = consent(&grete, "plan job.sql");
+    assert!(drop.contains("group-clicks-") && !drop.contains(STORE), "{drop}");
+    let plan = grete.run(&format!("plan job.sql {drop}"));
     assert!(plan.lines().any(|line| line.contains("kept") && line.contains(STORE)), "{plan}");
-    let edited = run(&format!("--drop {lost}"));
+    let edited = run(&drop);
     assert_eq!(edited, ["a\t{\"page\":\"a\",\"n\":20}", "a\t{\"page\":\"a\",\"n\":6}"]);
 
     let mut job = grete.start("run job.sql --name shown");

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::sql;
+use super::{consent, sql};
 use crate::support::hadoop;
 use crate::support::hdfs::HdfsFolder;
 use crate::support::kafka::{Brokers, unique};
@@ -82,12 +82,83 @@ fn an_edited_aggregate_is_right_again_after_the_rewind_that_the_note_names() {
 
     edit("SUM(2 * n)");
     grete.feed("produce embedded:sales", sales(1, 2));
-    let said =
-        String::from_utf8(grete.output(&format!("run job.sql --until-caught-up --drop {store}"), "").stderr).unwrap();
+    let drop = consent(&grete, "plan job.sql");
+    let said = String::from_utf8(grete.output(&format!("run job.sql --until-caught-up {drop}"), "").stderr).unwrap();
     assert_eq!(total(), "a=2");
     grete.run(said.lines().find_map(|line| line.split_once("rewind it: grete ")).expect(&said).1);
     grete.run("run job.sql --until-caught-up");
     assert_eq!(total(), "a=12");
+}
+
+#[test]
+fn an_edit_that_would_leave_stale_rows_is_refused() {
+    let counts = "SELECT shop, CAST(COUNT(*) AS STRING) FROM sales GROUP BY shop";
+    let upserts = |query: &str| script(embedded, query);
+    let changes = |query: &str| {
+        let table = format!(
+            "CREATE TABLE log (shop STRING, total STRING) WITH ({}, 'format' = 'debezium-json');",
+            embedded("log", "")
+        );
+        table + &upserts(query).replace("INTO totals", "INTO log")
+    };
+    let fewer = format!("{counts} HAVING COUNT(*) > 1");
+    let last = "SELECT shop, CAST(n AS STRING) FROM sales";
+    // None of these edits loses a store.
+    let edits = [
+        (upserts(counts), upserts(&fewer), "totals"),
+        (upserts(counts), upserts(&counts.replace("COUNT(*)", "2 * COUNT(*)")), "totals"),
+        (upserts(last), upserts(&last.replace("shop", "UPPER(shop)")), "totals"),
+        (upserts(counts), upserts(counts).replace("'key.format' = 'raw'", "'key.format' = 'json'"), "totals"),
+        (
+            upserts(counts),
+            upserts(&fewer).replace("TABLE totals", "TABLE t").replace("INTO totals", "INTO t"),
+            "totals",
+        ),
+        (changes(counts), changes(&fewer), "log"),
+    ];
+    for (before, after, table) in edits {
+        let grete = Sandbox::new(GRETE);
+        let run = "run job.sql --until-caught-up";
+        grete.feed("produce embedded:sales", sales(5, 1));
+        grete.write("job.sql", &before);
+        grete.run(run);
+        let written = grete.run(&format!("consume embedded:{table}"));
+
+        grete.write("job.sql", &after);
+        grete.feed("produce embedded:sales", sales(5, 2));
+        for command in ["plan job.sql", run] {
+            grete.fails(command, 2, &[&format!("wrote to embedded:{table} would stay"), "empty the table"]);
+        }
+        assert_eq!(grete.run(&format!("consume embedded:{table}")), written);
+        let drop = consent(&grete, run);
+        assert!(drop.starts_with(&format!("--drop {table}-")) && !drop.contains(','), "{drop}");
+        grete.run(&format!("{run} {drop}"));
+        grete.run(run);
+
+        // The consent was for that edit alone.
+        grete.write("job.sql", &before);
+        grete.fails(&format!("{run} {drop}"), 2, &["would stay"]);
+        grete.run("reset job.sql --yes");
+        grete.run(run);
+    }
+}
+
+#[test]
+fn an_edit_that_gives_the_same_rows_needs_no_consent() {
+    let grete = Sandbox::new(GRETE);
+    let run = |script: String| {
+        grete.write("job.sql", script);
+        grete.feed("produce embedded:sales", sales(5, 1));
+        grete.run("run job.sql --until-caught-up");
+    };
+    run(script(embedded, "SELECT shop, CAST(SUM(n) AS STRING) FROM sales GROUP BY shop"));
+    let aliased =
+        script(embedded, "SELECT s.shop AS place, CAST(SUM(s.n) AS STRING) AS total FROM sales s GROUP BY s.shop");
+    run(aliased
+        .replace("AS ts)", "AS ts - INTERVAL '1' SECOND)")
+        .replace("TABLE totals", "TABLE t")
+        .replace("INTO totals", "INTO t"));
+    assert_eq!(latest(grete.run("consume embedded:totals").lines())[0], "a=10");
 }
 
 #[test]
@@ -152,11 +223,10 @@ fn an_edited_script_replaces_the_running_one_and_keeps_its_state() {
         let servers = kafka.bootstrap();
         format!("'connector' = '{kind}kafka', 'topic' = '{name}-{topic}', 'properties.bootstrap.servers' = '{servers}'")
     };
-    let submit = |total: &str, options: &str| {
-        grete
-            .write("job.sql", script(place, &format!("SELECT shop, CAST({total} AS STRING) FROM sales GROUP BY shop")));
-        grete.run(&format!("submit job.sql --name {name} --config yarn.container.memory.mb=512 {options}"));
+    let edit = |total: &str| {
+        grete.write("job.sql", script(place, &format!("SELECT shop, CAST({total} AS STRING) FROM sales GROUP BY shop")))
     };
+    let submit = format!("submit job.sql --name {name} --config yarn.container.memory.mb=512");
     let sell = |n: u32, total: &str| {
         grete.feed(&format!("produce kafka://{}/{name}-sales --partitions 2", kafka.bootstrap()), sales(n, 1));
         let expected = ["a", "b", "c", "d"].map(|shop| format!("{shop}={total}"));
@@ -164,9 +234,12 @@ fn an_edited_script_replaces_the_running_one_and_keeps_its_state() {
         until("the totals are right", || latest(totals().iter().map(String::as_str)) == expected);
     };
     grete.run(&format!("produce kafka://{}/{name}-sales --partitions 2", kafka.bootstrap()));
-    submit("SUM(n)", "");
+    edit("SUM(n)");
+    grete.run(&submit);
     sell(5, "5");
-    submit("10 * SUM(n)", "--replace --config job.intermediate.stream.partitions=3");
+    edit("10 * SUM(n)");
+    let drop = consent(&grete, &format!("plan job.sql --name {name}"));
+    grete.run(&format!("{submit} --replace --config job.intermediate.stream.partitions=3 {drop}"));
     sell(1, "60");
     grete.run(&format!("stop {name}"));
 }

@@ -71,6 +71,14 @@ fn a_table_goes_to_parquet_and_back_and_an_updating_query_is_upserted() {
     sandbox.feed("produce embedded:orders", "a\nb\n");
     run(rare, "--until-caught-up");
     assert_eq!(database.sql("TABLE counts"), "b|2");
+
+    let common = rare.replace("< 3", ">= 3");
+    sandbox.write("job.sql", format!("{tables}\n{common};"));
+    sandbox.fails("run job.sql --until-caught-up", 2, &["would stay", "empty the table", "grete reset"]);
+    database.sql("TRUNCATE counts");
+    sandbox.run("reset job.sql --yes");
+    run(&common, "--until-caught-up");
+    assert_eq!(database.sql("TABLE counts"), "a|3");
 }
 
 #[test]
