@@ -156,6 +156,11 @@ pub trait Source {
         None
     }
 
+    /// When a partition's files were last written to, if it is made of files. It follows [`describe`](Self::describe).
+    fn written_at(&self, _split: &Split) -> Option<std::time::SystemTime> {
+        None
+    }
+
     /// By partition, the hosts that store it, if that is known and worth placing tasks by.
     async fn hosts(&self, _stream: &str) -> Result<Vec<Vec<String>>> {
         Ok(Vec::new())

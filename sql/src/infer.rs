@@ -1,4 +1,6 @@
-//! Finds the columns of a file or a topic from its first records.
+//! Finds the columns of files or a topic from the first records of some partitions.
+
+use std::collections::BTreeMap;
 
 use bumpalo::Bump;
 use grete_connector::system::{At, Extent, Framing, Patience};
@@ -14,7 +16,7 @@ use crate::json::Scanner;
 
 /// How many records are looked at, in at most so many partitions.
 const RECORDS: usize = 20_000;
-const PARTITIONS: u32 = 8;
+const PARTITIONS: usize = 16;
 const DEEPEST: usize = 20;
 const MOST_FIELDS: usize = 2000;
 
@@ -29,15 +31,15 @@ pub fn definition(url: &str, config: &Config) -> Result<String> {
             (_, Some(topic)) => format!("'embedded', 'topic' = {}", quoted(topic)),
             _ => format!("'filesystem', 'path' = {}", quoted(url)),
         };
-    let lines = sample(url, config, Framing::Lines)?;
+    let lines = sample(url, config, Framing::Lines, 1)?;
     let first = fields(&lines).filter_map(|field| field.bytes?.trim_ascii().first()).next();
     let first = first.ok_or_else(|| {
         Error::config(format!("{url} has no records to find its columns from")).remedy("declare it with CREATE TABLE")
     })?;
     let (columns, format) = if b"{[".contains(first) {
-        (json_columns(&sample(url, config, Framing::JsonLines)?)?, "'json', 'json.exact' = 'true'")
+        (json_columns(&sample(url, config, Framing::JsonLines, PARTITIONS)?)?, "'json', 'json.exact' = 'true'")
     } else {
-        (csv_columns(&sample(url, config, Framing::CsvRows)?)?, "'csv', 'csv.header' = 'true'")
+        (csv_columns(&sample(url, config, Framing::CsvRows, PARTITIONS)?)?, "'csv', 'csv.header' = 'true'")
     };
     let columns =
         Vec::from_iter(columns.iter().map(|(name, of)| format!("`{}` {}", name.replace('`', "``"), settled(of))));
@@ -49,8 +51,18 @@ fn fields(batches: &[Batch]) -> impl Iterator<Item = Field<'_>> {
     records.filter(|record| record.value.is_some()).map(|record| Field { bytes: record.value, headers: record.headers })
 }
 
+/// The order in which to look at partitions, given the oldest first. Columns are mostly added as time goes on, so the
+/// newest come first. The others follow in even steps, from the oldest on.
+fn in_turn(by_age: &[Split]) -> impl Iterator<Item = &Split> {
+    let (older, newest) = by_age.split_at(by_age.len().saturating_sub(PARTITIONS / 2));
+    let step = older.len().div_ceil(PARTITIONS / 2);
+    newest.iter().rev().chain((0..step).flat_map(move |first| older[first..].iter().step_by(step)))
+}
+
+/// The first records of at most so many partitions, in the order of their numbers.
+///
 /// The caller's thread has a runtime of its own, so the reading gets another.
-fn sample(url: &str, config: &Config, framing: Framing) -> Result<Vec<Batch>> {
+fn sample(url: &str, config: &Config, framing: Framing, most: usize) -> Result<Vec<Batch>> {
     let read = || {
         let mut config = config.clone();
         let stream = grete_connector::locate(&mut config, url)?;
@@ -65,15 +77,16 @@ fn sample(url: &str, config: &Config, framing: Framing) -> Result<Vec<Batch>> {
                 .describe(&stream.name)
                 .await?
                 .ok_or_else(|| Error::config(format!("{url} does not exist")).remedy("check the name"))?;
-            let mut batches = Vec::new();
-            let mut partitions = 0;
-            for partition in 0..info.partitions {
-                let split = Split::new(stream.name.as_str(), partition);
-                let from = source.locate(std::slice::from_ref(&split), At::Oldest).await?.remove(0);
+            let mut splits = Split::all(&stream.name, info.partitions);
+            splits.sort_by_cached_key(|split| source.written_at(split));
+            let mut sampled = BTreeMap::new();
+            for split in in_turn(&splits) {
+                let from = source.locate(std::slice::from_ref(split), At::Oldest).await?.remove(0);
                 let mut reader = source.reader();
-                reader.subscribe(0, split, from, framing);
+                reader.subscribe(0, split.clone(), from, framing);
+                let mut batches = Vec::new();
                 let mut count = 0;
-                while count < RECORDS / info.partitions.min(PARTITIONS) as usize {
+                while count < RECORDS / splits.len().min(PARTITIONS) {
                     let chunk = reader.next().await?;
                     count += fields(&chunk.batches).count();
                     batches.extend(chunk.batches);
@@ -81,12 +94,14 @@ fn sample(url: &str, config: &Config, framing: Framing) -> Result<Vec<Batch>> {
                         break;
                     }
                 }
-                partitions += u32::from(count > 0);
-                if partitions == PARTITIONS {
+                if fields(&batches).any(|field| field.bytes.is_some_and(|bytes| !bytes.trim_ascii().is_empty())) {
+                    sampled.insert(split.partition, batches);
+                }
+                if sampled.len() == most {
                     break;
                 }
             }
-            Ok(batches)
+            Ok(sampled.into_values().flatten().collect())
         })
     };
     std::thread::scope(|scope| scope.spawn(read).join())

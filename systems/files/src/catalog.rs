@@ -6,6 +6,7 @@ use std::num::NonZeroU64;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use grete_connector::refusals;
 use grete_connector::system::{Framing, Position, StreamInfo};
@@ -109,6 +110,12 @@ impl Catalog {
 
     pub fn url(&self, split: &Split) -> Option<String> {
         Some(self.disk.url(&self.only_piece(split)?.file.path))
+    }
+
+    pub fn written_at(&self, split: &Split) -> Option<SystemTime> {
+        let pieces = (!self.is_watched(&split.stream)).then(|| self.pieces(split))?.ok()?;
+        let newest_ns = pieces.iter().map(|piece| piece.file.modified_ns).max()?;
+        UNIX_EPOCH.checked_add(Duration::from_nanos(newest_ns as u64))
     }
 
     pub fn only_piece(&self, split: &Split) -> Option<Piece> {

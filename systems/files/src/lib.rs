@@ -203,6 +203,10 @@ impl Source for Files {
         self.catalog.url(split)
     }
 
+    fn written_at(&self, split: &Split) -> Option<std::time::SystemTime> {
+        self.catalog.written_at(split)
+    }
+
     async fn hosts(&self, stream: &str) -> Result<Vec<Vec<String>>> {
         self.catalog.hosts(stream).await
     }

@@ -44,6 +44,39 @@ fn files_need_no_declaration() {
 }
 
 #[test]
+fn a_folder_has_the_columns_of_its_oldest_and_its_newest_files() {
+    let grete = Sandbox::new(GRETE);
+    let write = |folder: &str, columns: &str, row: &str| {
+        let options = format!("'connector' = 'filesystem', 'path' = '{folder}', 'format' = 'parquet'");
+        sql(&grete, "", &format!("CREATE TABLE t ({columns}) WITH ({options}); INSERT INTO t VALUES ({row})"));
+        let files = std::fs::read_dir(grete.path(folder)).unwrap().map(|file| file.unwrap().path());
+        std::fs::read(files.into_iter().find(|path| path.extension().is_some_and(|it| it == "parquet")).unwrap())
+            .unwrap()
+    };
+    let oldest = write("oldest", "n INT, gone STRING", "1, 'x'");
+    let usual = write("usual", "n INT", "1");
+    let newest = write("newest", "n INT, added INT", "1, 7");
+    // Names say nothing of ages.
+    for age in 0..40 {
+        let name = format!("lake/{:02}.parquet", (age + 21) % 40);
+        grete.write(
+            &name,
+            if age == 0 {
+                &newest
+            } else if age == 39 {
+                &oldest
+            } else {
+                &usual
+            },
+        );
+        let time = std::time::SystemTime::now() - std::time::Duration::from_hours(age);
+        std::fs::File::open(grete.path(&name)).unwrap().set_modified(time).unwrap();
+    }
+    assert_eq!(sql(&grete, "", "DESCRIBE 'lake'"), "n      BIGINT\ngone   STRING\nadded  BIGINT\n");
+    assert_eq!(sql(&grete, "", "SELECT SUM(n) n, MAX(gone) g, SUM(added) a FROM 'lake'"), "n,g,a\n40,x,7\n");
+}
+
+#[test]
 fn what_is_written_is_read_back() {
     let grete = Sandbox::new(GRETE);
     for format in ["json", "csv", "debezium-json"] {
