@@ -124,9 +124,9 @@ impl Entries {
     }
 
     /// Takes the first entries from one key on and before another.
-    pub fn load_range(
+    pub fn load_range<K: Codec, V: Codec>(
         &mut self,
-        store: Store<Stored, Stored>,
+        store: Store<Stored<K>, Stored<V>>,
         [from, before]: [&[u8]; 2],
         most: usize,
         cx: &mut Context,
@@ -134,7 +134,11 @@ impl Entries {
         self.fill(cx.state.range(store, (Bound::Included(from), Bound::Excluded(before)))?, most)
     }
 
-    fn fill(&mut self, scan: grete_task::Scan<'_, Stored, Stored>, most: usize) -> Result<()> {
+    fn fill<K: Codec, V: Codec>(
+        &mut self,
+        scan: grete_task::Scan<'_, Stored<K>, Stored<V>>,
+        most: usize,
+    ) -> Result<()> {
         self.clear();
         for entry in scan.take(most) {
             let entry = entry?;

@@ -197,25 +197,36 @@ impl Builder<'_> {
                     })
                 }),
                 Some(GroupWindows { spans: Spans::Sessions(sessions), closing, .. }) => {
-                    group_in_sessions(operator, sessions, Folder(sums.clone()), move |key, bounds, sum, cx| {
-                        let window = session_columns(bounds, &closing.zone)?;
-                        next.with_arena(|arena| {
-                            next.emit(results.result(key, window, sum, arena)?, Sign::INSERT, arena, cx)
-                        })
-                    })
+                    group_in_sessions::<Shown, Shown>(
+                        operator,
+                        sessions,
+                        Folder(sums.clone()),
+                        move |key, bounds, sum, cx| {
+                            let window = session_columns(bounds, &closing.zone)?;
+                            next.with_arena(|arena| {
+                                next.emit(results.result(key, window, sum, arena)?, Sign::INSERT, arena, cx)
+                            })
+                        },
+                    )
                 }
                 Some(GroupWindows { spans: Spans::Windows(windowing), closing, .. }) => {
                     let timing = Timing { clock: closing.clock, delays: [closing.delay; 2] };
-                    group_in_windows(operator, windowing, timing, Folder(sums.clone()), move |key, bounds, sum, cx| {
-                        next.with_arena(|arena| {
-                            next.emit(
-                                results.result(key, window_columns(bounds, &closing.zone), sum, arena)?,
-                                Sign::INSERT,
-                                arena,
-                                cx,
-                            )
-                        })
-                    })
+                    group_in_windows::<Shown, Shown>(
+                        operator,
+                        windowing,
+                        timing,
+                        Folder(sums.clone()),
+                        move |key, bounds, sum, cx| {
+                            next.with_arena(|arena| {
+                                next.emit(
+                                    results.result(key, window_columns(bounds, &closing.zone), sum, arena)?,
+                                    Sign::INSERT,
+                                    arena,
+                                    cx,
+                                )
+                            })
+                        },
+                    )
                 }
             };
             if sums.time.is_some() {

@@ -224,6 +224,30 @@ fn windows_close_by_the_data_and_late_rows_are_kept() {
     assert_eq!(grete.run("consume embedded:grete.w.1.dead-letters --values-only"), "a,1,2024-01-01 00:00:02\n");
 }
 
+#[test]
+fn open_windows_are_shown_with_their_times_keys_and_sums() {
+    let grete = Sandbox::new(GRETE);
+    grete.feed("produce embedded:clicks", "a,5,2024-01-01 00:00:01\na,7,2024-01-01 00:00:02\n");
+    let [start, first, last, end] = [0, 1000, 2000, 10_000].map(|millis| 1_704_067_200_000_i64 + millis);
+    let kinds = [
+        ("TUMBLE(TABLE clicks", format!("{end}\t{start}\t{end}\ta"), "2,2".to_owned()),
+        ("SESSION(TABLE clicks PARTITION BY page", format!("{last}\ta"), format!("{first}\t{last}\t2,2")),
+    ];
+    for (windows, key, value) in kinds {
+        let query = format!(
+            "SELECT page, COUNT(*) FROM {windows}, DESCRIPTOR(ts), INTERVAL '10' SECOND) GROUP BY page, window_start, window_end"
+        );
+        grete.write("job.sql", format!("{CLICKS}{query}"));
+        grete.run("run job.sql --until-caught-up");
+        let plan = grete.run("plan job.sql");
+        let store = &plan[plan.find("window-group-clicks-").unwrap()..][..28];
+        let shown = grete.command(&format!("state job.sql {store} --stopped --json")).arg(&key).output().unwrap();
+        assert!(shown.status.success(), "{shown:?}");
+        let shown: serde_json::Value = serde_json::from_slice(&shown.stdout).unwrap();
+        assert_eq!([&shown[0]["key"], &shown[0]["value"]], [&key, &value]);
+    }
+}
+
 /// This is Nexmark's q12, whose windows differ from run to run.
 #[test]
 fn windows_in_processing_time_count_each_row_once() {

@@ -1,6 +1,7 @@
 //! Folds each key's rows into a sum, for ever or in windows. Rows are combined between commits, before they travel.
 
 pub mod sessions;
+mod shown;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -11,6 +12,7 @@ use grete_task::engine::Rewriting;
 use grete_task::{At, Clock, Context, Counter, KeyedBy, Result, Stage, Store};
 
 use self::sessions::{Run, Sessions};
+use self::shown::TimedKey;
 use super::layout::{Entries, Stored, load, put_number, put_sized, start_key, take_number, take_sized};
 use super::{Change, Exchange, Operator, Sender, Side, Timing, Windowing};
 
@@ -159,7 +161,8 @@ pub fn group<K: Codec, S: Codec>(
 }
 
 /// Gives `emit` a key, a window's start and end, and their sum, once the clock is the delay past that end.
-pub fn group_in_windows(
+/// People see the store's keys as `K`, and its sums as `S`.
+pub fn group_in_windows<K: Codec, S: Codec>(
     operator: &Operator,
     windowing: Windowing,
     timing: Timing,
@@ -169,7 +172,7 @@ pub fn group_in_windows(
     let exchange = Exchange::new(operator, None);
     let stage = exchange.stage();
     let delay = timing.delay(Side::Left);
-    let sums: Store<At<Stored>, Stored> =
+    let sums: Store<At<Stored<TimedKey<K, 2>>>, Stored<S>> =
         stage.timed_store(&operator.name, timing.clock, Duration::from_millis(delay as u64), "windows");
     stage.keyed_by(KeyedBy::FirstOfPair, sums);
     let folding = Rc::new(Folding::new(&Operator { time_to_live: None, ..operator.clone() }, stage, fold));

@@ -2,9 +2,10 @@
 
 use std::cell::RefCell;
 
-use grete_task::codec::Unit;
+use grete_task::codec::{Codec, Unit};
 use grete_task::{At, Clock, Context, KeyedBy, Result, Store};
 
+use super::shown::{ShownRun, TimedKey};
 use super::{Fold, Groups, Members, Spans};
 use crate::relation::layout::{Entries, Stored, put_number, take_number, take_sized};
 use crate::relation::timeline::key_at;
@@ -67,7 +68,8 @@ struct Scratch {
 
 /// Gives `emit` a key, a session's start and end, and their sum, once the stream time is past that end and the delay.
 /// No row may be taken back, and the fold can have no members. Parts are merged in no order.
-pub fn group_in_sessions(
+/// People see the stores' keys as `K`, and their sums as `S`.
+pub fn group_in_sessions<K: Codec, S: Codec>(
     operator: &Operator,
     sessions: Sessions,
     fold: impl Fold,
@@ -78,8 +80,9 @@ pub fn group_in_sessions(
     let exchange = Exchange::new(operator, None);
     let stage = exchange.stage();
     // Each session stands under its key and the time of its last row, and so does its timer.
-    let runs: Store<Stored, Stored> = stage.keyed_by(KeyedBy::FirstOfPair, stage.store(&operator.name));
-    let ends: Store<At<Stored>, Unit> =
+    let runs: Store<Stored<TimedKey<K, 1>>, Stored<ShownRun<S>>> =
+        stage.keyed_by(KeyedBy::FirstOfPair, stage.store(&operator.name));
+    let ends: Store<At<Stored<K>>, Unit> =
         stage.timed_store(&format!("{}-due", operator.name), Clock::Event, span(gap + delay + 1), "ends of sessions");
     stage.keyed_by(KeyedBy::Key, ends);
     let late = exchange.late_counter(stage);
