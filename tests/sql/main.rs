@@ -3,7 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod answers;
-mod delays;
 mod differential;
+mod edits;
 mod expiry;
 mod random;

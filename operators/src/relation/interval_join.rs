@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::join::{arranged, emit_alone};
 use super::layout::Entries;
 use super::timeline::{Timeline, is_marked, row_of};
-use super::{Exchange, JoinKind, Operator, Pairing, Side, Timing};
+use super::{Exchange, JoinKind, Operator, Pairing, Side, Timing, Windowing};
 
 impl Timing {
     /// For how many milliseconds an [`interval_join`] holds a side's rows, and so how far behind its results can be.
@@ -23,12 +23,14 @@ pub(crate) fn partners(side: Side, bounds: &RangeInclusive<i64>) -> RangeInclusi
 
 /// Pairs rows where the right one's time, less the left one's, lies within `bounds`. No row may be taken back.
 ///
-/// A pair appears when its second row arrives, and a row by itself once no partner can come.
+/// A pair appears when its second row arrives, and a row by itself once no partner can come. With `windows`, each
+/// row's time is the last of its window.
 pub fn interval_join(
     operator: &Operator,
     kind: JoinKind,
     timing: Timing,
     bounds: RangeInclusive<i64>,
+    windows: Option<Windowing>,
     pairing: impl Pairing,
 ) -> Exchange {
     let exchange = Exchange::new(operator, Some(timing));
@@ -36,10 +38,19 @@ pub fn interval_join(
     let timelines = [(Side::Left, "-left"), (Side::Right, "-right")].map(|(side, suffix)| {
         let timeline = Timeline::new(operator, exchange.stage(), suffix, timing.clock, timing.held_for(side, &bounds));
         let pairing = pairing.clone();
+        let earliest = *partners(side, &bounds).start();
+        let windows = windows.clone();
+        let partial = operator.partial_counter();
         timeline.on_due(exchange.stage(), move |timeline, key, time, rows, cx| {
             timeline.load(key, time..=time, usize::MAX, rows, cx)?;
+            let first_partner = windows.as_ref().map_or(time + earliest, |windows| windows.opening(time));
             for (_, value) in rows.iter().filter(|(_, value)| kind.gives_alone(side, is_marked(value))) {
-                emit_alone(&*pairing, side, row_of(value), 1, cx)?;
+                // Its partner may have passed before the join was added to the job.
+                if !is_marked(value) && timeline.has_missed(first_partner, cx) {
+                    cx.count(&partial, 1)?;
+                } else {
+                    emit_alone(&*pairing, side, row_of(value), 1, cx)?;
+                }
             }
             rows.delete(timeline.rows, cx)
         });

@@ -54,6 +54,11 @@ impl Operator {
         Self { job: job.clone(), name: name.into(), time_to_live: None }
     }
 
+    /// The counter of results that it leaves out, because it was added to the job after some of their rows.
+    fn partial_counter(&self) -> String {
+        format!("{}-partial", self.name)
+    }
+
     fn store<K: Codec, V: Codec>(&self, stage: &Stage, suffix: &str, keys: KeyedBy) -> Store<K, V> {
         let name = format!("{}{suffix}", self.name);
         let store = match self.time_to_live {

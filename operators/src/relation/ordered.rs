@@ -86,6 +86,7 @@ pub fn in_sessions(
 ) -> Exchange {
     let exchange = Exchange::new(operator, Some(timing));
     let timeline = Timeline::new(operator, exchange.stage(), "", timing.clock, gap + timing.delay(Side::Left) + 1);
+    let partial = operator.partial_counter();
     timeline.on_due(exchange.stage(), move |timeline, key, time, rows, cx| {
         timeline.load(key, time + 1..=time + gap, 1, rows, cx)?;
         if rows.iter().next().is_some() {
@@ -93,7 +94,11 @@ pub fn in_sessions(
         }
         timeline.load(key, i64::MIN..=time, usize::MAX, rows, cx)?;
         let start = rows.iter().next().map_or(Ok(time), |(stored_key, _)| time_of(stored_key))?;
-        rows.iter().try_for_each(|(_, value)| emit(row_of(value), [start, time + gap], cx))?;
+        if timeline.has_missed(start - gap, cx) {
+            cx.count(&partial, 1)?;
+        } else {
+            rows.iter().try_for_each(|(_, value)| emit(row_of(value), [start, time + gap], cx))?;
+        }
         rows.delete(timeline.rows, cx)
     });
     fill(&exchange, timeline, timing, gap);

@@ -72,6 +72,11 @@ impl Timeline {
         time.saturating_add(self.wait) <= cx.state.least_time(self.arrivals)
     }
 
+    /// Whether it was added to a job under way, after rows of this time or a later one had passed.
+    pub fn has_missed(&self, time: i64, cx: &Context) -> bool {
+        cx.state.has_missed(self.arrivals, time)
+    }
+
     /// Adds a change's row as many times as its weight says.
     pub fn push(&self, change: &Change<'_>, mark: bool, cx: &mut Context) -> Result<()> {
         for _ in 0..change.weight {

@@ -10,7 +10,7 @@ use grete_task::{At, Context, KeyedBy, Result, Store};
 
 use super::bag::{Bag, HASH_BYTES, Held};
 use super::layout::{Entries, Stored, load, put_number, put_sized, take_number, take_sized};
-use super::{Change, Exchange, Operator, Side, Timing};
+use super::{Change, Exchange, Operator, Side, Timing, Windowing};
 
 /// Which rows are wanted.
 #[derive(Clone, Debug)]
@@ -25,6 +25,8 @@ pub struct Ranking {
     pub prefers_newest: bool,
     /// If set, all of a key's rows have one time, and its result appears once, when that is past.
     pub closing: Option<Timing>,
+    /// If that time is a window's last, and the rows come all through the window: which windows those are.
+    pub windows: Option<Windowing>,
 }
 
 /// Gives `emit` each row that comes or goes, with its place and its weight.
@@ -49,7 +51,15 @@ pub fn top(
             stage.timed_store(&format!("{}-due", operator.name), timing.clock, wait, "windows");
         stage.keyed_by(KeyedBy::Key, timers);
         let top = top.clone();
-        stage.on_due(timers, move |(_, key), (), cx| top.close(key, cx));
+        let partial = operator.partial_counter();
+        stage.on_due(timers, move |(time, key), (), cx| {
+            let is_partial =
+                top.ranking.windows.as_ref().is_some_and(|it| cx.state.has_missed(timers, it.opening(time)));
+            if is_partial {
+                cx.count(&partial, 1)?;
+            }
+            top.close(key, !is_partial, cx)
+        });
         (timers, timing.delay(Side::Left), exchange.late_counter(stage))
     });
     exchange.on_change(move |change, cx| {
@@ -183,10 +193,12 @@ impl<E: Fn(&[u8], usize, i64, &mut Context) -> Result<()>> Top<E> {
         Ok(())
     }
 
-    fn close(&self, key: &[u8], cx: &mut Context) -> Result<()> {
+    fn close(&self, key: &[u8], is_whole: bool, cx: &mut Context) -> Result<()> {
         let rows = &mut self.scratch.borrow_mut().after;
         self.rows.load(key, usize::MAX, rows, cx)?;
-        self.emit_missing(&places(rows, self.ranking.places.end)?, &[], 1, cx)?;
+        if is_whole {
+            self.emit_missing(&places(rows, self.ranking.places.end)?, &[], 1, cx)?;
+        }
         rows.delete(self.rows.store, cx)?;
         cx.state.delete(self.heads, key)
     }

@@ -70,6 +70,11 @@ impl Windowing {
         self.floor(time, self.step).max(self.end_after(time) - self.step)
     }
 
+    /// The first moment of the window that has this last moment.
+    pub(super) fn opening(&self, last: i64) -> i64 {
+        self.closing(self.start_of(self.local(last) + 1))
+    }
+
     /// What the zone's clocks show at a moment.
     pub fn local(&self, moment: i64) -> i64 {
         let offset = self.zone.as_ref().zip(Timestamp::from_millisecond(moment).ok());

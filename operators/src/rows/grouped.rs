@@ -102,8 +102,14 @@ impl<G: Codec, K: Codec, V: Codec> GroupedTable<G, K, V> {
         let Self { operator, changes, group_of, .. } = self;
         let coalescer = Rc::new(OnceCell::<Coalescer>::new());
         let places = coalescer.clone();
-        let ranking =
-            Ranking { places: 0..n, numbered: true, insert_only: false, prefers_newest: false, closing: None };
+        let ranking = Ranking {
+            places: 0..n,
+            numbered: true,
+            insert_only: false,
+            prefers_newest: false,
+            closing: None,
+            windows: None,
+        };
         let exchange = top(&operator, ranking, move |both, place, weight, cx| {
             let (group, row) = decode::<(Raw, Raw)>(both)?;
             let key = bytes_of::<(Raw, U64)>(&(group, place as u64 + 1))?;

@@ -103,7 +103,8 @@ impl Builder<'_> {
                 let outlet = pairs.next.clone();
                 let (exchange, times) = match &method {
                     Method::Interval { times, timing, bounds } => {
-                        (interval_join(operator, kind, *timing, bounds.clone(), pairs), Some(times))
+                        let windows = node.windowing().filter(|_| !times[0].role.is_time()).cloned();
+                        (interval_join(operator, kind, *timing, bounds.clone(), windows, pairs), Some(times))
                     }
                     Method::Temporal { times, upserts } => {
                         sides[1] = upserts.clone();

@@ -178,6 +178,7 @@ impl Builder<'_> {
             insert_only: !input.is_updating,
             prefers_newest,
             closing: time.as_ref().map(Time::timing),
+            windows: input.windowing().filter(|_| !input.gives_whole_windows()).cloned(),
         };
         let packing = Packing(need.columns(number));
         self.operator(node, &need.columns(number + 1), input.is_updating, |builder, operator| {

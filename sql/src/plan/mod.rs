@@ -241,6 +241,32 @@ impl Node {
             .find_map(|time| if let Role::WindowEnd(closing) = time.role { Some((time.column, closing)) } else { None })
     }
 
+    /// The windows that its rows were last put into, unless those are sessions.
+    pub fn windowing(&self) -> Option<&Windowing> {
+        match &self.op {
+            Op::Windows { windowing, .. } => Some(windowing),
+            Op::Sessions { .. } | Op::Group { windows: Some(GroupWindows { spans: Spans::Sessions(_), .. }), .. } => {
+                None
+            }
+            // Windows of one millisecond only stand in for those that the rows have already.
+            Op::Group { windows: Some(GroupWindows { spans: Spans::Windows(windowing), .. }), .. }
+                if windowing.size > 1 =>
+            {
+                Some(windowing)
+            }
+            _ => self.inputs.iter().find_map(|input| input.windowing()),
+        }
+    }
+
+    /// Whether all rows of a window come at once, when it closes.
+    pub fn gives_whole_windows(&self) -> bool {
+        match &self.op {
+            Op::Windows { .. } => false,
+            Op::Group { .. } => true,
+            _ => self.inputs.iter().all(|input| input.gives_whole_windows()),
+        }
+    }
+
     /// Says what expressions over its columns compute.
     pub fn describe<'a>(&self, exprs: impl IntoIterator<Item = &'a Expr>) -> String {
         let mut text = String::new();

@@ -181,7 +181,7 @@ pub fn group_in_windows<K: Codec, S: Codec>(
 
     let closing = folding.clone();
     let windowing = windows.windowing.clone();
-    let partial = format!("{}-partial", operator.name);
+    let partial = operator.partial_counter();
     stage.on_due(sums, move |(_, stored_key), sum, cx| {
         let members = &mut closing.borrow_mut().members;
         stored_key.clone_into(&mut members.prefix);

@@ -88,12 +88,16 @@ pub fn group_in_sessions<K: Codec, S: Codec>(
     let late = exchange.late_counter(stage);
 
     let scratch = RefCell::<[Vec<u8>; 2]>::default();
+    let partial = operator.partial_counter();
     stage.on_due(ends, move |(last, key), (), cx| {
         let [stored_key, stored] = &mut *scratch.borrow_mut();
         key_at(key, last, stored_key);
         cx.state.get(runs, stored_key)?.unwrap_or_default().clone_into(stored);
         cx.state.delete(runs, stored_key)?;
         let run = Run::of(stored)?;
+        if cx.state.has_missed(ends, run.first - gap) {
+            return cx.count(&partial, 1);
+        }
         emit(key, [run.first, last + gap], run.sum, cx)
     });
 

@@ -1,4 +1,4 @@
-//! An edit of a watermark's delay keeps all that the operators hold.
+//! Edits of queries in event time: of a watermark's delay, and those that add an operator.
 
 use grete::Config;
 use grete::prelude::*;
@@ -19,7 +19,7 @@ const QUERIES: [&str; 12] = [
     "SELECT * FROM sums",
     "SELECT n, SUM(n) OVER (PARTITION BY k ORDER BY ts RANGE INTERVAL '5' SECOND PRECEDING) FROM a",
     "SELECT n FROM a QUALIFY ROW_NUMBER() OVER (PARTITION BY n / 7 ORDER BY ts) = 1",
-    "SELECT n FROM wa QUALIFY ROW_NUMBER() OVER (PARTITION BY k, window_start, window_end ORDER BY n DESC) <= 2",
+    "SELECT n FROM wa QUALIFY ROW_NUMBER() OVER (PARTITION BY k, window_start, window_end ORDER BY n) <= 1",
     "SELECT a.n, b.n FROM a FULL JOIN b ON a.k = b.k AND b.ts BETWEEN a.ts - INTERVAL '1' SECOND AND a.ts + INTERVAL '2' SECOND",
     "SELECT wa.n, wb.n FROM wa LEFT JOIN wb ON wa.k = wb.k AND wa.window_start = wb.window_start AND wa.window_end = wb.window_end",
     "SELECT a.n, v.n FROM a LEFT JOIN versions FOR SYSTEM_TIME AS OF a.ts v ON a.k = v.k",
@@ -31,7 +31,7 @@ const QUERIES: [&str; 12] = [
 ];
 
 struct Trial {
-    query: &'static str,
+    query: String,
     job: TestJob,
 }
 
@@ -53,21 +53,25 @@ fn declare(job: &Job) {
 }
 
 impl Trial {
-    fn new(query: &'static str, delays: [u32; 2]) -> Self {
+    fn new(query: &str, delays: [u32; 2]) -> Self {
         let job = TestJob::new(declare).partitions(2);
-        Self { query, job: config(query, delays).iter().fold(job, |job, (key, value)| job.config(key, value)) }
+        Self {
+            query: query.into(),
+            job: config(query, delays).iter().fold(job, |job, (key, value)| job.config(key, value)),
+        }
     }
 
     fn edit(&mut self, delays: [u32; 2]) {
         self.job.commit();
-        let config = config(self.query, delays);
+        let config = config(&self.query, delays);
         let changes = self.job.change(declare, &Vec::from_iter(config.iter())).unwrap();
         assert!(changes.iter().all(|change| change.starts_with("kept")), "{}: {changes:?}", self.query);
     }
 
     fn send(&mut self, table: &'static str, key: u32, millis: u32) {
         let time = format!("2024-01-01 00:{:02}:{:02}.{:03}", millis / 60_000, millis / 1000 % 60, millis % 1000);
-        self.job.send(Topic::<Unit, Utf8>::new(table), (), &format!("{key},{},{time}", millis / 500));
+        let timestamp = 1_704_067_200_000 + i64::from(millis);
+        self.job.send_at(timestamp, Topic::<Unit, Utf8>::new(table), (), &format!("{key},{},{time}", millis / 500));
     }
 
     /// Rows in the order of their times, with gaps for each key. Each partition gets some of each table.
@@ -119,4 +123,45 @@ fn a_longer_delay_takes_more_rows_but_none_whose_results_have_been_given() {
         let (expected, _) = patient.end();
         assert_eq!(edited.end(), (expected, 1), "{query}");
     }
+}
+
+#[test]
+fn an_added_operator_gives_nothing_that_the_rows_before_it_would_have_changed() {
+    let is_about_spans = |query: &&str| ["FULL JOIN", "SESSION", "FROM wa"].iter().any(|word| query.contains(word));
+    for query in QUERIES.into_iter().filter(is_about_spans) {
+        let mut undisturbed = Trial::new(query, [0, 0]);
+        let mut edited = Trial::new("SELECT n FROM a WHERE n < 0", [0, 0]);
+        for trial in [&mut undisturbed, &mut edited] {
+            trial.send_seconds(0..20);
+            trial.send("a", 7, 20_000);
+            trial.send("b", 8, 20_000);
+            trial.job.commit();
+        }
+        edited.job.change(declare, &Vec::from_iter(config(query, [0, 0]).iter())).unwrap();
+        for trial in [&mut undisturbed, &mut edited] {
+            trial.send("b", 7, 21_000);
+            trial.send("a", 7, 23_000);
+            trial.send("a", 8, 23_000);
+            trial.send_seconds(24..60);
+        }
+        let (whole, _) = undisturbed.end();
+        let (given, _) = edited.end();
+        assert_eq!(given.iter().find(|row| !whole.contains(row)), None, "{query}");
+    }
+}
+
+#[test]
+fn an_added_ranking_of_sums_that_are_kept_gives_their_open_window_too() {
+    let sums = "SELECT k, window_start, window_end, SUM(n) AS n FROM wa GROUP BY k, window_start, window_end";
+    let ranked = format!(
+        "SELECT * FROM ({sums}) QUALIFY ROW_NUMBER() OVER (PARTITION BY window_start, window_end ORDER BY n) <= 2"
+    );
+    let mut undisturbed = Trial::new(&ranked, [0, 0]);
+    let mut edited = Trial::new(sums, [0, 0]);
+    undisturbed.send_seconds(0..60);
+    edited.send_seconds(0..5);
+    edited.job.commit();
+    edited.job.change(declare, &Vec::from_iter(config(&ranked, [0, 0]).iter())).unwrap();
+    edited.send_seconds(5..60);
+    assert_eq!(edited.end(), undisturbed.end());
 }
