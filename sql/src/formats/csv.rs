@@ -184,7 +184,8 @@ impl Csv {
             header.as_deref_mut().filter(|(known, _)| known.is_empty() || field.headers.get(CSV_COLUMNS) != Some(known))
         {
             let names = by_header(field)?;
-            if let Some((name, _)) = self.columns.iter().find(|(name, _)| !names.contains(name)) {
+            let used = self.columns.iter().enumerate().filter(|(at, _)| need.of(*at).is_any());
+            if let Some(name) = used.map(|(_, (name, _))| name).find(|name| !names.contains(name)) {
                 return Err(Error::permanent(format!("the header row lacks the column {name}")));
             }
             *places = (0..names.len())

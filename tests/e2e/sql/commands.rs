@@ -74,6 +74,12 @@ fn a_folder_has_the_columns_of_its_oldest_and_its_newest_files() {
     }
     assert_eq!(sql(&grete, "", "DESCRIBE 'lake'"), "n      BIGINT\ngone   STRING\nadded  BIGINT\n");
     assert_eq!(sql(&grete, "", "SELECT SUM(n) n, MAX(gone) g, SUM(added) a FROM 'lake'"), "n,g,a\n40,x,7\n");
+
+    grete.write("text/old.csv", "n\n1\n");
+    grete.write("text/new.csv", "n,added\n1,7\n");
+    assert_eq!(sql(&grete, "", "SELECT SUM(n) n FROM 'text'"), "n\n2\n");
+    let said = String::from_utf8(try_sql(&grete, "", "SELECT added FROM 'text'").stderr).unwrap();
+    assert!(said.contains("lacks the column added"), "{said}");
 }
 
 #[test]
