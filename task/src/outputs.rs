@@ -384,14 +384,14 @@ pub impl Outputs {
     fn finish_over(&mut self, bytes: usize) {
         let lanes = &self.batches.lanes;
         if lanes.iter().flat_map(|(_, builders)| builders).map(BatchBuilder::bytes).sum::<usize>() > bytes {
-            (0..lanes.len()).for_each(|lane| self.finish_lane(lane));
+            (0..lanes.len()).for_each(|lane| self.finish_lane(lane, |_| true));
         }
     }
 
-    /// Finishes the open batches of one lane.
-    fn finish_lane(&mut self, lane: usize) {
+    /// Finishes the open batches of some partitions in one lane.
+    fn finish_lane(&mut self, lane: usize, is_wanted: impl Fn(u32) -> bool) {
         let Batches { lanes, full, .. } = &mut self.batches;
-        for (open, partition) in lanes[lane].1.iter_mut().zip(0..) {
+        for (open, partition) in lanes[lane].1.iter_mut().zip(0..).filter(|(_, partition)| is_wanted(*partition)) {
             open.finish().into_iter().for_each(|batch| full.push_in_memory((lane, partition), batch));
         }
     }

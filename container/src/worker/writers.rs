@@ -8,7 +8,7 @@ use grete_control::coordinator::SamzaOutputs;
 use grete_core::batch::{BATCH_BYTES, BatchBuilder, OutBatch};
 use grete_core::settings::STREAM_TEXT;
 use grete_core::{Error, Owner, Result, Split, StreamName};
-use grete_plan::{JobModel, Plan};
+use grete_plan::{JobModel, Plan, graph};
 use grete_task::Outputs;
 use grete_task::engine::{Lane, OutputsControl, Route};
 
@@ -138,6 +138,16 @@ impl Writers {
             }
         }
         Ok(())
+    }
+
+    /// Finishes a stage's batches that can take a shortcut, where a small one costs nothing.
+    pub fn finish_shortcut_batches(&mut self, stage: &graph::Stage) {
+        for output in stage.outputs.iter().filter(|output| output.repartition) {
+            let Some(lane) = self.lane_of(&output.id) else { continue };
+            let is_unlogged = |partition| !self.written.contains(&(lane, partition));
+            self.out
+                .finish_lane(lane, |partition| is_unlogged(partition) && self.shortcuts.has_room((lane, partition)));
+        }
     }
 
     /// Sends what waits at a partition's shortcut through the log after all.

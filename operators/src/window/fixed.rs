@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use grete_task::codec::{Codec, I64, Owned};
+use grete_task::engine::StageTiming;
 use grete_task::{At, Context, Result, Store};
 
 use super::{Operator, Window, Windowed};
@@ -122,7 +123,7 @@ pub(super) fn combine<K: Codec, V: Codec, A: Owned>(
     (grid, linger): (Grid, i64),
     add: impl Fn(Option<A::Value>, &V::View<'_>) -> A::Value + 'static,
 ) -> Stream<K, Part<A>> {
-    let parts: Store<Windowed<Bytes<K>>, Tagged<A>> = stream.stage.buffer();
+    let parts: Store<Windowed<Bytes<K>>, Tagged<A>> = stream.stage.sliced_buffer(Some(grid.step));
     let (keys, late) = (KeyBytes::default(), stream.stage.late_counter(name));
     stream.consume(move |key, value, frame, cx| {
         let all = grid.containing(frame.event_time()?);

@@ -6,7 +6,7 @@ use grete_core::batch::RawRecord;
 use grete_core::{Error, Result};
 use grete_operators::relation::latest;
 use grete_task::codec::Raw;
-use grete_task::engine::{Admission, SelfTimed};
+use grete_task::engine::{Admission, StageTiming};
 use grete_task::{Input, Record, Stage, Topic};
 
 use super::Builder;

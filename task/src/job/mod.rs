@@ -17,7 +17,7 @@ use crate::codec::Codec;
 use crate::{Input, Task};
 pub use keyed_by::KeyedBy;
 pub use program::{Hook, Program, StageProgram};
-pub use stage::{SelfTimed, Stage, TaskStage};
+pub use stage::{Stage, StageTiming, TaskStage};
 
 /// A job under construction: stages, joined by repartition streams.
 #[derive(Clone)]

@@ -61,6 +61,8 @@ pub(super) struct StoreDraft {
     pub declaration: graph::Store,
     pub kind: Kind,
     pub search: Search,
+    /// For a buffer, the span of event time beyond which it combines no records, if there is one.
+    pub slice: Option<i64>,
 }
 
 impl StageProgram {
@@ -69,6 +71,12 @@ impl StageProgram {
         let mut state = State::default();
         self.stores.iter().for_each(|store| state.add(store.index, &store.declaration.name, store.kind));
         (self.task.as_ref().map_or_else(|| Box::new(()) as Box<dyn Any>, |new| new()), state)
+    }
+
+    /// The longest span of event time within which its buffers combine records.
+    pub fn combining_span(&self) -> i64 {
+        let buffers = self.stores.iter().filter(|store| store.kind == Kind::Buffer);
+        buffers.map(|buffer| buffer.slice.unwrap_or(i64::MAX)).max().unwrap_or(0)
     }
 
     /// Processes records of the stage's input of that number.

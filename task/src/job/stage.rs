@@ -147,7 +147,7 @@ impl Stage {
         let search = crate::state::query::search::<K, V>;
         let event_delay = if let Kind::Timed { clock: Clock::Event, delay } = kind { Some(delay) } else { None };
         let declaration = graph::Store { name: name.into(), format, event_delay, ..graph::Store::default() };
-        self.edit(|stage| stage.program.stores.push(StoreDraft { index, declaration, kind, search }));
+        self.edit(|stage| stage.program.stores.push(StoreDraft { index, declaration, kind, search, slice: None }));
         Store { index, codecs: PhantomData }
     }
 
@@ -241,9 +241,15 @@ impl Stage {
     }
 }
 
-/// For a front that would otherwise decode each record twice.
-#[easy_ext::ext(SelfTimed)]
+/// What operators and SQL know of event time, and save work by.
+#[easy_ext::ext(StageTiming)]
 pub impl Stage {
+    /// Declares a [buffer](Stage::buffer) that combines only records within so many milliseconds of event time, if any
+    /// are given. Little is then lost if it is emptied whenever time has moved on by more.
+    fn sliced_buffer<K: Codec, V: Codec>(&self, slice: Option<i64>) -> Store<K, V> {
+        self.edit_store(self.buffer(), |draft| draft.slice = slice)
+    }
+
     /// Reads an input with a closure that finds each record's event time itself. It must have the record
     /// [admitted](Admission::admit) before it does anything with it.
     fn on_timed_record<K: Codec, V: Codec>(

@@ -14,6 +14,11 @@ use super::slot::{ABSENT, DIRTY, NOT_IN_LOG, NOT_ON_DISK, Slot, UNSAVED};
 use super::timer_queue::TimerQueue;
 use super::{Disk, Slice};
 
+/// The processor fetches so many changed entries at once, instead of waiting for each in turn.
+const LOG_STRIDE: usize = 32;
+/// Freeing a larger cache, entry by entry, would hold a worker up.
+const QUICKLY_FREED_BYTES: usize = 4 << 20;
+
 /// The entries of one store that are in memory.
 #[derive(Default)]
 pub struct Cache {
@@ -179,6 +184,10 @@ impl Cache {
     pub fn log_next<T>(&mut self, log: impl FnOnce(&[u8], Option<&[u8]>) -> T) -> Option<T> {
         let mut log = Some(log);
         loop {
+            if self.dirty.len().is_multiple_of(LOG_STRIDE) {
+                let next = self.dirty.iter().rev().take(LOG_STRIDE).filter_map(|bucket| self.table.get_bucket(*bucket));
+                std::hint::black_box(next.fold(0, |all, slot| all | slot.touch()));
+            }
             let bucket = self.dirty.pop()?;
             let Some(slot) = self.table.get_bucket_mut(bucket).filter(|slot| slot.is(DIRTY)) else { continue };
             let logged = log.take_if(|_| !slot.is(ABSENT | NOT_IN_LOG)).map(|log| log(slot.key(), slot.value()));
@@ -265,6 +274,15 @@ impl Cache {
             .into_iter()
             .for_each(|bucket| self.remove(bucket));
         Ok(())
+    }
+
+    /// Lets go of all entries without waiting for that, once its task has left.
+    pub fn abandon(&mut self) {
+        if self.bytes() > QUICKLY_FREED_BYTES {
+            let Self { table, index, .. } = std::mem::take(self);
+            // Without a thread, they are freed here.
+            drop(std::thread::Builder::new().spawn(move || drop((table, index))));
+        }
     }
 
     /// Forgets all entries, which must be saved, and reads from the disk copy from now on.

@@ -74,6 +74,13 @@ impl Slot {
         })
     }
 
+    /// Reads a little of each of the first cache lines that it takes.
+    #[inline(always)]
+    pub fn touch(&self) -> u8 {
+        let Self::Boxed { bytes, .. } = self else { return 0 };
+        [0, 64, 128].iter().fold(0, |all, at| all | bytes[(bytes.len() - 1).min(*at)])
+    }
+
     /// Replaces the value in place if the new one has the same size.
     #[inline(always)]
     pub fn overwrite(&mut self, value: &[u8]) -> bool {

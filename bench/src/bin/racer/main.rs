@@ -1,6 +1,6 @@
 //! Grete as an engine for `bench/peers/race`, which defines the workloads.
 //!
-//! `racer [--operators] WORKLOAD GUARANTEE BOOTSTRAP INPUT_TOPIC OUTPUT_TOPIC STATE_DIR`
+//! `racer [--operators] [--config=KEY=VALUE]... WORKLOAD GUARANTEE BOOTSTRAP INPUT_TOPIC OUTPUT_TOPIC STATE_DIR`
 
 mod nexmark;
 mod operators;
@@ -30,8 +30,11 @@ fn workload(name: &str, with_operators: bool) -> Option<fn(&Job)> {
 fn main() -> ExitCode {
     let mut arguments: Vec<String> = std::env::args().skip(1).collect();
     let with_operators = arguments.extract_if(.., |argument| argument == "--operators").count() > 0;
+    let config = Vec::from_iter(arguments.extract_if(.., |argument| argument.starts_with("--config=")));
     let [name, guarantee, bootstrap, input, output, state_dir] = &arguments[..] else {
-        eprintln!("usage: racer [--operators] WORKLOAD GUARANTEE BOOTSTRAP INPUT_TOPIC OUTPUT_TOPIC STATE_DIR");
+        eprintln!(
+            "usage: racer [--operators] [--config=KEY=VALUE]... WORKLOAD GUARANTEE BOOTSTRAP INPUT_TOPIC OUTPUT_TOPIC STATE_DIR"
+        );
         return ExitCode::from(2);
     };
     let Some(declare) = workload(name, with_operators) else {
@@ -53,5 +56,6 @@ fn main() -> ExitCode {
     ];
     command.extend(name.ends_with("-join").then(|| format!("--input=right=kafka://{bootstrap}/{input}-right")));
     command.extend(std::env::var("RACE_MEMORY_MB").map(|memory| format!("--config=yarn.container.memory.mb={memory}")));
+    command.extend(config);
     App::new().job(name, declare).main_with(command)
 }

@@ -75,7 +75,7 @@ impl Session<'_> {
                 task.hook(&mut grete_task::Outputs::default(), Hook::Close)?;
             }
             for replica in &mut task.replicas {
-                replica.save_if_quick(&self.shared.storage, &mut task.state)?;
+                replica.leave(&self.shared.storage, &mut task.state)?;
             }
         }
         self.count_cache_bytes();

@@ -3,6 +3,7 @@
 mod assignment;
 mod commit;
 mod delivery;
+mod holding;
 mod maintenance;
 mod pace;
 mod receivers;
@@ -26,6 +27,7 @@ use grete_task::engine::{OutputsControl, tick};
 
 use self::delivery::Deliveries;
 pub use self::delivery::last_receipt;
+use self::holding::Holding;
 use self::maintenance::Maintenance;
 use self::pace::Pace;
 use self::receivers::Receivers;
@@ -41,8 +43,6 @@ const INTAKE_BYTES: usize = 1 << 20;
 const INTAKE_CHUNKS: usize = 1024;
 /// An input that holds more than this is not fetched until its task has caught up.
 const QUEUE_BYTES: usize = 2 << 20;
-/// A task that is held back for the sake of the next stage asks again after so long.
-const HELD_BACK_MS: i64 = 5;
 
 pub struct Session<'w> {
     pub shared: &'w Shared,
@@ -53,6 +53,7 @@ pub struct Session<'w> {
     pub readers: Readers,
     pub writers: Writers,
     pub receivers: Receivers,
+    pub holding: Holding,
     pub relay: Relay,
     pub silence: Silence,
     pub deliveries: Deliveries,
@@ -83,6 +84,7 @@ impl<'w> Session<'w> {
             checkpoints: Compacted::new(shared.log.clone(), &shared.plan.checkpoint_stream()),
             relay: Relay::open(shared, &orders.model, &orders.owner.run, &mut readers).await?,
             receivers: Receivers::default(),
+            holding: Holding::default(),
             silence: Silence::new(shared),
             deliveries: Deliveries::default(),
             readers,
@@ -144,11 +146,6 @@ impl<'w> Session<'w> {
         }
         self.take_shortcuts().await?;
         for task_key in self.ready.clone() {
-            if self.tasks.get(&task_key).is_some_and(|task| self.receivers.hold_back(task.stage)) {
-                self.ready.remove(&task_key);
-                self.wake_at = self.wake_at.into_iter().chain([self.shared.now() + HELD_BACK_MS]).min();
-                continue;
-            }
             self.give_turn(task_key).await?;
             self.take_shortcuts().await?;
             if self.must_commit() {
@@ -158,10 +155,13 @@ impl<'w> Session<'w> {
         if self.commit_due().is_some_and(|due| due <= Instant::now()) {
             self.commit().await?;
         }
-        self.keep_up().await
+        self.keep_up().await?;
+        self.stop_holding();
+        Ok(())
     }
 
     async fn give_turn(&mut self, task_key: TaskKey) -> Result<Next> {
+        let share = (4 * QUEUE_BYTES / self.tasks.len().max(1)).min(QUEUE_BYTES);
         let Some(task) = self.tasks.get_mut(&task_key) else {
             self.ready.remove(&task_key);
             return Ok(Next::Wait(None));
@@ -173,10 +173,17 @@ impl<'w> Session<'w> {
             };
             task.inputs.iter_mut().filter(stoppable).for_each(|input| input.stop(Over::Drained));
         }
+        if self.holding.hold(task_key, task) {
+            self.ready.remove(&task_key);
+            return steer_readers(&mut self.readers, task_key, task, share).map(|()| Next::Wait(None));
+        }
         let (started, cache_before) = (tick(), task.cache_bytes());
         let waiting = self.writers.shortcuts.bytes();
         let next = loop {
             let next = task.work(&mut self.writers.out)?;
+            if std::mem::take(&mut task.has_announced) {
+                self.writers.finish_shortcut_batches(task.stage);
+            }
             self.writers.write_full().await?;
             let grown = task.cache_bytes() > cache_before + INTAKE_BYTES || self.writers.shortcuts.bytes() > waiting;
             if next != Next::Again || grown || task.scope.wants_commit || self.writers.is_full() || tick() != started {
@@ -185,20 +192,13 @@ impl<'w> Session<'w> {
         };
         self.cache_bytes = self.cache_bytes + task.cache_bytes() - cache_before;
         self.pace.note(task);
+        self.holding.note(task_key, task);
 
         if let Next::Wait(until) = next {
             self.ready.remove(&task_key);
             self.wake_at = self.wake_at.into_iter().chain(until).min();
         }
-        for (index, input) in task.inputs.iter_mut().enumerate() {
-            let hold = input.flow.queued_bytes > if next == Next::Again { QUEUE_BYTES } else { 0 };
-            if input.flow.over.is_some() {
-                self.readers.bookmark(task_key, Feeds::Input(index), &mut input.position)?;
-                self.readers.unsubscribe(task_key, Feeds::Input(index));
-            } else if std::mem::replace(&mut input.flow.paused, hold) != hold {
-                self.readers.pause(task_key, Feeds::Input(index), hold);
-            }
-        }
+        steer_readers(&mut self.readers, task_key, task, if next == Next::Again { QUEUE_BYTES } else { 0 })?;
         Ok(next)
     }
 
@@ -252,7 +252,8 @@ impl<'w> Session<'w> {
         let until_wake = self.wake_at.filter(|_| self.shared.manual_time.get().is_none());
         let until_wake =
             until_wake.map(|time| Duration::from_millis(time.saturating_sub(self.shared.now()).clamp(0, 1000) as u64));
-        let soonest = [self.commit_due(), self.silence.due(), until_wake.map(|wait| Instant::now() + wait)];
+        let wake_at = until_wake.map(|wait| Instant::now() + wait);
+        let soonest = [self.commit_due(), self.silence.due(), self.holding.due(), wake_at];
         soonest.into_iter().flatten().fold(self.maintenance.due(), Instant::min)
     }
 
@@ -279,4 +280,18 @@ impl<'w> Session<'w> {
         }
         Ok(())
     }
+}
+
+/// Stops fetching a task's inputs that are over, and pauses those that hold more than so many bytes.
+fn steer_readers(readers: &mut Readers, task_key: TaskKey, task: &mut Task, most_bytes: usize) -> Result<()> {
+    for (index, input) in task.inputs.iter_mut().enumerate() {
+        let is_full = input.flow.queued_bytes > most_bytes;
+        if input.flow.over.is_some() {
+            readers.bookmark(task_key, Feeds::Input(index), &mut input.position)?;
+            readers.unsubscribe(task_key, Feeds::Input(index));
+        } else if std::mem::replace(&mut input.flow.paused, is_full) != is_full {
+            readers.pause(task_key, Feeds::Input(index), is_full);
+        }
+    }
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! Has tasks take what waits at their [shortcuts](crate::worker::shortcuts).
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::time::Instant;
 
 use grete_core::settings::OnError;
 use grete_core::{Result, ResultExt};
@@ -9,33 +9,20 @@ use grete_plan::graph;
 use grete_task::engine::OutputsControl;
 
 use super::Session;
+use super::holding::PATIENCE;
 use crate::worker::readers::TaskKey;
 use crate::worker::shortcuts::Place;
 use crate::worker::task::{Input, Next, Task, TaskState};
 
-/// Senders wait for a receiver that is catching up with the log, unless it has not moved for so long.
-const PATIENCE: Duration = Duration::from_millis(100);
+pub type Receivers = BTreeMap<Place, Receiver>;
 
-#[derive(Default)]
-pub struct Receivers {
-    by_place: BTreeMap<Place, Receiver>,
-    /// The streams whose writers must wait.
-    congested: BTreeSet<String>,
-}
-
-struct Receiver {
+pub struct Receiver {
     task_key: TaskKey,
     input: usize,
     /// Whether all its senders are on this worker, so that they alone can put it behind.
     has_all_senders: bool,
     /// How far it had read the log when last seen, and since when.
     seen: (i64, Instant),
-}
-
-impl Receivers {
-    pub fn hold_back(&self, stage: &graph::Stage) -> bool {
-        stage.outputs.iter().any(|output| self.congested.contains(&output.id))
-    }
 }
 
 /// Bad records are known by their offsets, and rounds and bootstraps go by the log's ends.
@@ -67,7 +54,7 @@ impl Session<'_> {
                 let seen = (input.position.offset, Instant::now());
                 let receiver =
                     Receiver { task_key: *task_key, input: index, has_all_senders: senders == input.writers, seen };
-                assert!(self.receivers.by_place.insert(place, receiver).is_none(), "a partition has one reader");
+                assert!(self.receivers.insert(place, receiver).is_none(), "a partition has one reader");
                 splits.insert(place, input.split.clone());
             }
         }
@@ -79,7 +66,7 @@ impl Session<'_> {
 
     /// After the commit with which a task leaves.
     pub fn close_shortcuts(&mut self, task_key: TaskKey) {
-        let closed = self.receivers.by_place.extract_if(.., |_, receiver| receiver.task_key == task_key);
+        let closed = self.receivers.extract_if(.., |_, receiver| receiver.task_key == task_key);
         closed.for_each(|(place, _)| self.writers.shortcuts.close(place));
     }
 
@@ -94,16 +81,16 @@ impl Session<'_> {
                 has_moved |= self.take_waiting(place, deadline).await?;
             }
         }
-        self.receivers.congested.clear();
+        self.holding.congested.clear();
         for place in self.writers.shortcuts.places() {
-            let receiver = self.receivers.by_place.get_mut(&place).expect("a shortcut has a receiver");
+            let receiver = self.receivers.get_mut(&place).expect("a shortcut has a receiver");
             let input = &self.tasks[&receiver.task_key].inputs[receiver.input];
             if receiver.seen.0 != input.position.offset {
                 receiver.seen = (input.position.offset, Instant::now());
             }
             let is_catching_up = receiver.seen.1.elapsed() < PATIENCE && self.shared.manual_time.get().is_none();
             if receiver.has_all_senders && is_catching_up {
-                self.receivers.congested.insert(input.declaration.stream.id.clone());
+                self.holding.congested.insert(input.declaration.stream.id.clone());
             }
         }
         Ok(())
@@ -113,20 +100,20 @@ impl Session<'_> {
     pub async fn empty_shortcuts(&mut self, stage: &graph::Stage, deadline: Instant) -> Result<()> {
         for input in stage.inputs.iter().filter(|input| input.stream.repartition) {
             let Some(lane) = self.writers.lane_of(&input.stream.id) else { continue };
-            self.writers.out.finish_lane(lane);
+            self.writers.out.finish_lane(lane, |_| true);
             self.writers.write_full().await?;
             for place in self.writers.shortcuts.places().into_iter().filter(|place| place.0 == lane) {
                 self.take_waiting(place, deadline).await?;
                 self.writers.log_waiting(place).await?;
             }
         }
-        self.receivers.congested.clear();
+        self.holding.congested.clear();
         Ok(())
     }
 
     /// Says whether the receiver has taken a whole batch.
     async fn take_waiting(&mut self, place: Place, deadline: Instant) -> Result<bool> {
-        let Receiver { task_key, input, .. } = self.receivers.by_place[&place];
+        let Receiver { task_key, input, .. } = self.receivers[&place];
         let mut has_taken = false;
         // A careful or a limited worker counts and names records by the log.
         while !self.shared.is_careful()

@@ -260,10 +260,13 @@ impl Replica {
         Ok(())
     }
 
-    /// Before its task leaves: saves the cache if that takes no time to speak of.
-    pub fn save_if_quick(&mut self, storage: &Storage, state: &mut State) -> Result<()> {
+    /// When its task leaves: saves the cache if that takes no time to speak of, and lets go of it.
+    pub fn leave(&mut self, storage: &Storage, state: &mut State) -> Result<()> {
         let is_quick = self.cache_bytes(state) <= PARTING_BYTES && !self.copy.as_ref().is_some_and(|it| it.is_saving());
-        if is_quick && (self.unsaved || self.pass.is_some()) { self.save(storage, state, false) } else { Ok(()) }
+        if is_quick && (self.unsaved || self.pass.is_some()) {
+            self.save(storage, state, false)?;
+        }
+        state.cache(self.index).map(|cache| cache.abandon())
     }
 
     fn copy(&mut self, storage: &Storage) -> Result<Rc<LocalCopy>> {

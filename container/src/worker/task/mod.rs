@@ -56,6 +56,8 @@ pub(super) struct Task<'w> {
     pub touched: bool,
     /// Whether its watermark has moved since its progress was last brought up to date.
     pub time_has_moved: bool,
+    /// Whether it has just announced its watermark.
+    pub has_announced: bool,
     /// What the next stages may hear of it.
     pub progress: Progress,
     /// By output id, what its sink must still publish.
@@ -72,12 +74,15 @@ pub(super) struct Task<'w> {
     next_window: Option<i64>,
     /// Which input goes first among equals.
     turn: usize,
-    records: u64,
+    /// How many records it has processed on this worker.
+    pub records: u64,
     /// Whether a sweep that is due goes before more records.
     sweeps_next: bool,
     /// How many partitions of repartition streams it writes.
     audience: u64,
     sent_unannounced: u64,
+    /// How many records it had read at its last announcement.
+    records_announced: u64,
     rates: report::Rates,
     /// Puts its name on what its code logs.
     span: tracing::Span,
@@ -124,6 +129,8 @@ impl<'w> Task<'w> {
             records: 0,
             sweeps_next: false,
             sent_unannounced: 0,
+            records_announced: 0,
+            has_announced: false,
             audience: repartitions.map(|stream| u64::from(stream.partitions)).sum(),
             rates: report::Rates::default(),
             span: tracing::error_span!("task", task = %id),

@@ -2,13 +2,13 @@
 
 use grete_core::Result;
 use grete_plan::envelope::Announcement;
-use grete_plan::time::{self, Over, Progress};
+use grete_plan::time::{self, Over, Progress, Role};
 use grete_task::engine::{DueTimers, Hook, OutputsControl};
 use grete_task::{Clock, Outputs};
 
 use super::{Input, Task, TaskState};
 
-/// Between commits, a task announces once it has sent so many records for each partition that must be told.
+/// Between commits, a task announces once it has sent or read so many records for each partition that must be told.
 const RECORDS_PER_ANNOUNCEMENT: u64 = 1024;
 
 impl Task<'_> {
@@ -33,6 +33,17 @@ impl Task<'_> {
 
     fn inputs_time(&self) -> Option<i64> {
         time::watermark(self.inputs.iter().map(|input| (&input.clock, input.flow.over)))
+    }
+
+    /// Whether later stages wait for the time in records that it reads from outside the job.
+    pub fn leads_time(&self) -> bool {
+        self.audience > 0
+            && self.inputs.iter().all(|input| input.declaration.awaited && input.clock.role() == Role::Leads)
+    }
+
+    /// By how many offsets it is known to be behind.
+    pub fn lag(&self) -> u64 {
+        self.inputs.iter().filter(|input| input.flow.over.is_none()).filter_map(Input::lag).sum()
     }
 
     /// The newest event time that it has read from outside the job.
@@ -68,9 +79,15 @@ impl Task<'_> {
 
     /// In a backlog one commit spans much event time, and the next stages would hold all of it as state.
     pub(super) fn announce_if_due(&mut self, out: &mut Outputs) -> Result<()> {
+        let enough = self.audience * RECORDS_PER_ANNOUNCEMENT;
+        // An announcement empties the buffers, which should first have combined what they can.
+        let combined_until =
+            || Some(self.progress.watermark?.saturating_add(self.code.combining_span().saturating_mul(2)));
+        let has_read_enough =
+            || self.records - self.records_announced >= enough && self.scope.watermark > combined_until();
         let is_due = self.audience > 0
-            && self.sent_unannounced >= self.audience * RECORDS_PER_ANNOUNCEMENT
-            && self.scope.watermark > self.progress.watermark;
+            && self.scope.watermark > self.progress.watermark
+            && (self.sent_unannounced >= enough || has_read_enough());
         if !is_due || self.life != TaskState::Running || self.scope.ending || self.stage.has_feedback() {
             return Ok(());
         }
@@ -80,8 +97,10 @@ impl Task<'_> {
         }
         self.update_progress()?;
         self.sent_unannounced = 0;
+        self.records_announced = self.records;
         if let Some(watermark) = self.progress.watermark {
             out.announce(self.stage, Announcement { generation: self.generation, task: self.number, watermark });
+            self.has_announced = true;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use grete_task::codec::{Codec, I64, Raw};
-use grete_task::engine::Rewriting;
+use grete_task::engine::{Rewriting, StageTiming};
 use grete_task::{At, Clock, Context, Counter, KeyedBy, Result, Stage, Store};
 
 use self::sessions::{Run, Sessions};
@@ -245,8 +245,12 @@ impl Groups {
 
     /// Lets a stage send to it. Any number may.
     pub fn combiner(&self, from: &Stage) -> Combiner {
-        let parts = from.buffer();
-        let members = from.buffer();
+        let slice = self.spans.as_ref().map(|spans| match spans {
+            Spans::Windows(windows) => windows.windowing.step,
+            Spans::Sessions(sessions) => sessions.gap,
+        });
+        let parts = from.sliced_buffer(slice);
+        let members = from.sliced_buffer(slice);
         let sender = self.exchange.sender(from);
         from.on_flush(move |cx| flush(parts, members, sender, cx));
         let spans = self.spans.clone().map(|spans| (spans, self.exchange.late_counter(from)));

@@ -2,6 +2,8 @@
 //!
 //! Its errors say nothing. Whoever wants to know what is wrong, and where, reads the text again with `serde_json`.
 
+use std::marker::PhantomData;
+
 use grete_core::json::Scan;
 use serde::Deserialize;
 use serde::de::value::BorrowedStrDeserializer;
@@ -191,6 +193,17 @@ impl<'a> MapAccess<'a> for Inside<'_, 'a> {
     #[inline(always)]
     fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value> {
         seed.deserialize(&mut *self.reader)
+    }
+
+    // These two are what serde provides, but would not always inline.
+    #[inline(always)]
+    fn next_key<K: Deserialize<'a>>(&mut self) -> Result<Option<K>> {
+        self.next_key_seed(PhantomData)
+    }
+
+    #[inline(always)]
+    fn next_value<V: Deserialize<'a>>(&mut self) -> Result<V> {
+        V::deserialize(&mut *self.reader)
     }
 }
 
