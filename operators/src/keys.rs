@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::marker::PhantomData;
 
-use grete_task::codec::{self, Codec, Field, Owned, Raw, Usage};
+use grete_task::codec::{self, Codec, Field, Raw, Usage};
 use grete_task::engine::decode_stored;
 use grete_task::{Error, HeaderList, KeyedBy, Result};
 
@@ -64,10 +64,6 @@ impl<C: Codec> Codec for Tagged<C> {
         into.extend_from_slice(&tag.to_be_bytes());
         C::encode(rest, into)
     }
-}
-
-impl<C: Owned> Owned for Tagged<C> {
-    type Value = (i64, C::Value);
 }
 
 /// An operator's room for encoding keys.

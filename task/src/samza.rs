@@ -9,7 +9,7 @@ use std::marker::PhantomData;
 
 use grete_core::{Error, Result, java_hash};
 
-use crate::codec::{Codec, Field, Owned};
+use crate::codec::{Codec, Field};
 
 /// A key whose `hashCode()` in Java is known, for [`Outputs::send_by_hash_code`](crate::Outputs::send_by_hash_code).
 pub trait HashCode {
@@ -71,10 +71,6 @@ impl Codec for Uuid {
     }
 }
 
-impl Owned for Uuid {
-    type Value = u128;
-}
-
 /// Samza's `KVSerde` as one value: a pair, followed by eight zero bytes.
 pub struct KeyValue<K, V>(PhantomData<(K, V)>);
 
@@ -101,8 +97,4 @@ impl<K: Codec, V: Codec> Codec for KeyValue<K, V> {
     fn encode_text(pair: &Self::View<'_>, into: &mut Vec<u8>) -> Result<()> {
         <(K, V)>::encode_text(pair, into)
     }
-}
-
-impl<K: Owned, V: Owned> Owned for KeyValue<K, V> {
-    type Value = (K::Value, V::Value);
 }

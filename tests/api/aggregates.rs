@@ -125,3 +125,33 @@ fn text_is_reduced_as_strings() {
     job.expect(LONGEST, [(1, "ada"), (1, "grace"), (1, "grace")]);
     job.expect(JOINED, [((Window { start: 0, end: 1000 }, 1), "ada,grace,bo")]);
 }
+
+#[test]
+fn a_fold_keeps_the_values_of_a_codec_of_ones_own() {
+    struct Braced<T>(std::marker::PhantomData<T>);
+    impl<T: serde::Serialize + serde::de::DeserializeOwned + 'static> Codec for Braced<T> {
+        type View<'a> = T;
+        fn name() -> String {
+            "braced".into()
+        }
+        fn decode(field: grete::codec::Field<'_>) -> Result<T> {
+            Ok(serde_json::from_slice::<[T; 1]>(field.required()?).map(|[value]| value)?)
+        }
+        fn encode(value: &T, into: &mut Vec<u8>) -> Result<()> {
+            Ok(serde_json::to_writer(into, &[value])?)
+        }
+    }
+    // Generic code must need no further bound for it.
+    fn sum<T>(numbers: &Stream<Utf8, U64>) -> Stream<Utf8, Braced<T>>
+    where
+        T: serde::Serialize + serde::de::DeserializeOwned + Default + std::ops::AddAssign<u64> + 'static,
+    {
+        numbers.aggregate::<Braced<T>>("sums", |sum, number| *sum += *number)
+    }
+    const IN: Topic<Utf8, U64> = Topic::new("in");
+    const OUT: Topic<Utf8, Braced<u64>> = Topic::new("out");
+    let mut job = TestJob::new(|job| sum::<u64>(&job.read(IN)).write(OUT));
+    job.send(IN, "a", 2);
+    job.send(IN, "a", 3);
+    assert_eq!(job.output(OUT).pairs().last(), Some(&("a", 5)));
+}

@@ -75,3 +75,24 @@ fn a_join_refuses_input_that_another_partitioner_has_placed() {
     ('A'..='Z').for_each(|key| job.send(IN, &key.to_string(), 1));
     refused(job, "streams.in.partitioner");
 }
+
+/// The message rests on how rustc chooses among impls, and a doctest on stable cannot tell one error from another.
+#[test]
+fn the_compiler_says_that_a_codec_which_borrows_cannot_be_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("owned.rs"), include_str!("../../task/src/codec/owned.rs")).unwrap();
+    let program = "mod owned;
+        pub trait Codec { type View<'a>; }
+        struct Utf8;
+        impl Codec for Utf8 { type View<'a> = &'a str; }
+        fn keep<C: owned::Owned>() {}
+        fn main() { keep::<Utf8>() }";
+    std::fs::write(folder.path().join("main.rs"), program).unwrap();
+    let mut rustc = std::process::Command::new("rustc");
+    rustc
+        .args(["--edition=2024", "--emit=metadata", "--out-dir"])
+        .arg(folder.path())
+        .arg(folder.path().join("main.rs"));
+    let said = String::from_utf8(rustc.output().unwrap().stderr).unwrap();
+    assert!(said.contains("`Utf8` is not a codec whose values can be kept"), "{said}");
+}

@@ -63,10 +63,6 @@ impl<K: Codec> Codec for Windowed<K> {
     }
 }
 
-impl<K: Owned> Owned for Windowed<K> {
-    type Value = (Window, K::Value);
-}
-
 #[derive(Clone, Copy)]
 enum Shape {
     Fixed(Grid),

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use grete_core::{Error, Result};
 
-use super::{Codec, Field, Format, Framing, Owned, Usage};
+use super::{Codec, Field, Format, Framing, Usage};
 
 macro_rules! borrowed_codecs {
     ($($(#[$doc:meta])* $codec:ident: $view:ty = $name:literal, $decode:path;)+) => {$(
@@ -71,10 +71,6 @@ impl Codec for String {
     }
 }
 
-impl Owned for String {
-    type Value = Self;
-}
-
 macro_rules! number_codecs {
     ($($codec:ident: $number:ident),+) => {$(
         #[doc = concat!("A big-endian `", stringify!($number), "`, as Java writes it. People are shown digits.")]
@@ -107,10 +103,6 @@ macro_rules! number_codecs {
             fn encode_from_text(text: &str, into: &mut Vec<u8>) -> Result<()> {
                 Self::encode(&text.parse()?, into)
             }
-        }
-
-        impl Owned for $codec {
-            type Value = $number;
         }
     )+};
 }
@@ -145,10 +137,6 @@ impl<T: FromStr<Err: Display> + Display + 'static> Codec for Text<T> {
     }
 }
 
-impl<T: FromStr<Err: Display> + Display + 'static> Owned for Text<T> {
-    type Value = T;
-}
-
 /// Nothing, seen as `()`. It reads any bytes and writes null.
 pub struct Unit;
 
@@ -173,10 +161,6 @@ impl Codec for Unit {
     fn is_null((): &()) -> bool {
         true
     }
-}
-
-impl Owned for Unit {
-    type Value = ();
 }
 
 /// Another codec, or `None` for null.
@@ -226,10 +210,6 @@ impl<C: Codec> Codec for Option<C> {
     }
 }
 
-impl<C: Owned> Owned for Option<C> {
-    type Value = Option<C::Value>;
-}
-
 /// Two values, each after its length as a big-endian `i32`, which is -1 for null. People are shown a tab between them.
 impl<A: Codec, B: Codec> Codec for (A, B) {
     type View<'a> = (A::View<'a>, B::View<'a>);
@@ -274,10 +254,6 @@ impl<A: Codec, B: Codec> Codec for (A, B) {
     }
 }
 
-impl<A: Owned, B: Owned> Owned for (A, B) {
-    type Value = (A::Value, B::Value);
-}
-
 /// Any number of values, seen as a `Vec`, and encoded and shown like a pair's.
 pub struct List<C>(PhantomData<C>);
 
@@ -312,10 +288,6 @@ impl<C: Codec> Codec for List<C> {
             C::encode_text(item, into)
         })
     }
-}
-
-impl<C: Owned> Owned for List<C> {
-    type Value = Vec<C::Value>;
 }
 
 #[inline]

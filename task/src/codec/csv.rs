@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::numbers::{doubt, plain_digits, whole_number};
 use super::shape::Shape;
-use super::{Codec, Field, Framing, Owned};
+use super::{Codec, Field, Framing};
 
 /// A serde struct as one CSV row.
 ///
@@ -45,10 +45,6 @@ impl<T: Serialize + DeserializeOwned + 'static> Codec for Csv<T> {
         into.pop_if(|last| *last == b'\n');
         Ok(())
     }
-}
-
-impl<T: Serialize + DeserializeOwned + 'static> Owned for Csv<T> {
-    type Value = T;
 }
 
 #[derive(Default)]

@@ -6,6 +6,7 @@ mod basic;
 mod csv;
 mod json;
 mod numbers;
+mod owned;
 #[cfg(feature = "protobuf")]
 mod protobuf;
 #[cfg(feature = "registry")]
@@ -21,6 +22,7 @@ pub use grete_core::format::{Format, Framing, RecordFormat};
 pub use grete_core::schema::{Column, DataType, Schema};
 use grete_core::{Config, Error, Result};
 pub use json::{Borrowing, Json, JsonRef};
+pub use owned::Owned;
 #[cfg(feature = "protobuf")]
 pub use protobuf::Protobuf;
 #[cfg(feature = "registry")]
@@ -101,28 +103,6 @@ pub trait Codec: 'static {
     fn as_bytes<'a>(_view: &'a Self::View<'_>) -> Option<&'a [u8]> {
         None
     }
-}
-
-/// A codec whose views borrow nothing, as those of numbers, `String`, [`Json`], [`Csv`] and [`Text`].
-///
-/// A codec of your own says so with `impl Owned for Mine { type Value = ItsView; }`. One that borrows is refused:
-///
-/// ```compile_fail,E0277
-/// use grete_task::codec::{Owned, Utf8};
-///
-/// fn keep<C: Owned>() {}
-/// keep::<Utf8>();
-/// ```
-// A blanket implementation would turn the message below into errors about lifetimes.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a codec whose values can be kept",
-    label = "this keeps values beyond their record",
-    note = "use `String` in place of `Utf8`, and `Json<T>` in place of `JsonRef<T>` or of a bare serde type; a number is `U64`, `I64` or `F64`",
-    note = "for a codec of your own that borrows nothing, add `impl Owned for … {{ type Value = …; }}`"
-)]
-pub trait Owned: for<'a> Codec<View<'a> = <Self as Owned>::Value> {
-    /// The decoded form.
-    type Value: 'static;
 }
 
 /// Where a job uses a codec.

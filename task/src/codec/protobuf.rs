@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use grete_core::Result;
 use prost::Message;
 
-use super::{Codec, Field, Owned};
+use super::{Codec, Field};
 
 /// A prost message in the plain wire format. People are shown its `Debug` form. Needs the `protobuf` feature.
 pub struct Protobuf<T>(PhantomData<T>);
@@ -32,10 +32,6 @@ impl<T: Message + Default + Debug + 'static> Codec for Protobuf<T> {
     fn encode_text(view: &T, into: &mut Vec<u8>) -> Result<()> {
         Ok(write!(into, "{view:?}")?)
     }
-}
-
-impl<T: Message + Default + Debug + 'static> Owned for Protobuf<T> {
-    type Value = T;
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ use grete_core::{Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Codec, Field, Owned, Registry, Usage};
+use super::{Codec, Field, Registry, Usage};
 
 /// A serde type with an Avro schema, in Confluent's wire format. People are shown JSON. Needs the `avro` feature.
 ///
@@ -139,10 +139,6 @@ impl<T: AvroSchema + Serialize + DeserializeOwned + 'static> Codec for Avro<T> {
     fn encode_text(view: &T, into: &mut Vec<u8>) -> Result<()> {
         Ok(serde_json::to_writer(into, view)?)
     }
-}
-
-impl<T: AvroSchema + Serialize + DeserializeOwned + 'static> Owned for Avro<T> {
-    type Value = T;
 }
 
 #[cfg(test)]

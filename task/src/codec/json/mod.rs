@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::numbers::whole_number;
 use super::shape::Shape;
-use super::{Codec, Field, Format, Framing, Owned};
+use super::{Codec, Field, Format, Framing};
 
 /// Any serde type as JSON, nested at most 128 deep.
 ///
@@ -40,10 +40,6 @@ impl<T: Serialize + DeserializeOwned + 'static> Codec for Json<T> {
     fn encode(view: &T, into: &mut Vec<u8>) -> Result<()> {
         Ok(serde_json::to_writer(into, view)?)
     }
-}
-
-impl<T: Serialize + DeserializeOwned + 'static> Owned for Json<T> {
-    type Value = T;
 }
 
 /// Like [`Json`], for a type whose text borrows from the record, which saves an allocation for each field.
