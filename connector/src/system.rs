@@ -10,6 +10,7 @@ use std::time::Duration;
 pub use async_trait::async_trait;
 use grete_core::batch::{Batch, OutBatch};
 pub use grete_core::format::{CSV_COLUMNS, Framing};
+use grete_core::schema::Schema;
 pub use grete_core::stream::{
     DELETIONS_KEPT, Extent, OutputSpec, Position, Purpose, StreamSettings, StreamSpec, TABLE_DELETIONS_KEPT,
 };
@@ -159,6 +160,11 @@ pub trait Source {
     /// When a partition's files were last written to, if it is made of files. It follows [`describe`](Self::describe).
     fn written_at(&self, _split: &Split) -> Option<std::time::SystemTime> {
         None
+    }
+
+    /// The columns that a partition's files declare, for each that does. It follows [`describe`](Self::describe).
+    async fn schemas_of(&self, _split: &Split) -> Result<Vec<Schema>> {
+        Ok(Vec::new())
     }
 
     /// By partition, the hosts that store it, if that is known and worth placing tasks by.

@@ -1,4 +1,4 @@
-//! Finds the columns of files or a topic from the first records of some partitions.
+//! Finds the columns of files or a topic from the first records of some partitions, and from their files' footers.
 
 use std::collections::BTreeMap;
 
@@ -7,10 +7,11 @@ use grete_connector::system::{At, Extent, Framing, Patience};
 use grete_connector::{Systems, block_on};
 use grete_core::batch::Batch;
 use grete_core::format::MISSING_CELLS;
+use grete_core::schema::{DataType, Schema};
 use grete_core::{Config, Error, Result, Split};
 use grete_task::codec::Field;
 
-use crate::data::{FINEST, Type, calendar};
+use crate::data::{FINEST, MOST_DIGITS, Type, calendar};
 use crate::formats::{Cells, by_header};
 use crate::json::Scanner;
 
@@ -19,6 +20,14 @@ const RECORDS: usize = 20_000;
 const PARTITIONS: usize = 16;
 const DEEPEST: usize = 20;
 const MOST_FIELDS: usize = 2000;
+
+/// What is seen of some partitions.
+struct Sample {
+    /// Their first records.
+    batches: Vec<Batch>,
+    /// What their files declare.
+    schemas: Vec<Schema>,
+}
 
 /// A `CREATE TABLE` for the stream at a URL.
 pub fn definition(url: &str, config: &Config) -> Result<String> {
@@ -31,15 +40,16 @@ pub fn definition(url: &str, config: &Config) -> Result<String> {
             (_, Some(topic)) => format!("'embedded', 'topic' = {}", quoted(topic)),
             _ => format!("'filesystem', 'path' = {}", quoted(url)),
         };
-    let lines = sample(url, config, Framing::Lines, 1)?;
-    let first = fields(&lines).filter_map(|field| field.bytes?.trim_ascii().first()).next();
-    let first = first.ok_or_else(|| {
-        Error::config(format!("{url} has no records to find its columns from")).remedy("declare it with CREATE TABLE")
-    })?;
-    let (columns, format) = if b"{[".contains(first) {
+    let start = sample(url, config, Framing::Lines, 1)?;
+    let first = fields(&start.batches).filter_map(|field| field.bytes?.trim_ascii().first()).next();
+    if first.is_none() && start.schemas.is_empty() {
+        return Err(Error::config(format!("{url} has no records to find its columns from"))
+            .remedy("declare it with CREATE TABLE"));
+    }
+    let (columns, format) = if first.is_none_or(|first| b"{[".contains(first)) {
         (json_columns(&sample(url, config, Framing::JsonLines, PARTITIONS)?)?, "'json', 'json.exact' = 'true'")
     } else {
-        (csv_columns(&sample(url, config, Framing::CsvRows, PARTITIONS)?)?, "'csv', 'csv.header' = 'true'")
+        (csv_columns(&sample(url, config, Framing::CsvRows, PARTITIONS)?.batches)?, "'csv', 'csv.header' = 'true'")
     };
     let columns =
         Vec::from_iter(columns.iter().map(|(name, of)| format!("`{}` {}", name.replace('`', "``"), settled(of))));
@@ -59,10 +69,10 @@ fn in_turn(by_age: &[Split]) -> impl Iterator<Item = &Split> {
     newest.iter().rev().chain((0..step).flat_map(move |first| older[first..].iter().step_by(step)))
 }
 
-/// The first records of at most so many partitions, in the order of their numbers.
+/// Looks at no more than so many partitions that have records, and gives them in the order of their numbers.
 ///
 /// The caller's thread has a runtime of its own, so the reading gets another.
-fn sample(url: &str, config: &Config, framing: Framing, most: usize) -> Result<Vec<Batch>> {
+fn sample(url: &str, config: &Config, framing: Framing, most: usize) -> Result<Sample> {
     let read = || {
         let mut config = config.clone();
         let stream = grete_connector::locate(&mut config, url)?;
@@ -80,7 +90,9 @@ fn sample(url: &str, config: &Config, framing: Framing, most: usize) -> Result<V
             let mut splits = Split::all(&stream.name, info.partitions);
             splits.sort_by_cached_key(|split| source.written_at(split));
             let mut sampled = BTreeMap::new();
+            let mut schemas = BTreeMap::new();
             for split in in_turn(&splits) {
+                schemas.insert(split.partition, source.schemas_of(split).await?);
                 let from = source.locate(std::slice::from_ref(split), At::Oldest).await?.remove(0);
                 let mut reader = source.reader();
                 reader.subscribe(0, split.clone(), from, framing);
@@ -101,7 +113,10 @@ fn sample(url: &str, config: &Config, framing: Framing, most: usize) -> Result<V
                     break;
                 }
             }
-            Ok(sampled.into_values().flatten().collect())
+            Ok(Sample {
+                batches: sampled.into_values().flatten().collect(),
+                schemas: schemas.into_values().flatten().collect(),
+            })
         })
     };
     std::thread::scope(|scope| scope.spawn(read).join())
@@ -132,8 +147,38 @@ fn widened(known: &Type, seen: Type) -> Type {
             if fields.len() > MOST_FIELDS { Type::Text } else { Type::Row(fields.into()) }
         }
         (Type::Array(known), Type::Array(seen)) => Type::array(widened(known, (*seen).clone())),
+        (Type::Map(key, value), Type::Map(seen_key, seen)) => {
+            Type::Map(widened(key, (*seen_key).clone()).into(), widened(value, (*seen).clone()).into())
+        }
         (known, seen) => known.common(&seen).unwrap_or(Type::Text),
     }
+}
+
+/// Numbers get the widest type of their kind, because a sum has the type of its column and could overflow.
+fn of_declared(declared: &DataType, depth: usize) -> Type {
+    match declared {
+        DataType::Boolean => Type::Boolean,
+        DataType::Integer(_) => Type::BIGINT,
+        DataType::Float(_) => Type::DOUBLE,
+        DataType::Decimal(precision @ ..=MOST_DIGITS, scale) => Type::Decimal(*precision, *scale),
+        DataType::Bytes => Type::Bytes,
+        DataType::Date => Type::Date,
+        DataType::Time => Type::Time(FINEST),
+        DataType::Timestamp => Type::Timestamp(FINEST),
+        DataType::Instant => Type::Instant(FINEST),
+        DataType::Text | DataType::Decimal(..) => Type::Text,
+        _ if depth >= DEEPEST => Type::Text,
+        DataType::Array(element) => Type::array(of_declared(element, depth + 1)),
+        DataType::Map(key, value) => {
+            let key = Some(of_declared(key, depth + 1)).filter(|key| !key.is_composite());
+            Type::Map(key.unwrap_or(Type::Text).into(), of_declared(value, depth + 1).into())
+        }
+        DataType::Row(schema) => of_schema(schema, depth + 1),
+    }
+}
+
+fn of_schema(schema: &Schema, depth: usize) -> Type {
+    Type::Row(schema.columns.iter().map(|it| (it.name.clone(), of_declared(&it.data_type, depth))).collect())
 }
 
 fn of_text(text: &str) -> Type {
@@ -189,7 +234,8 @@ fn csv_columns(batches: &[Batch]) -> Result<Vec<(String, Type)>> {
     Ok(columns)
 }
 
-fn json_columns(batches: &[Batch]) -> Result<Vec<(String, Type)>> {
+/// A column's type is guessed from its values only if no file declares it.
+fn json_columns(Sample { batches, schemas }: &Sample) -> Result<Vec<(String, Type)>> {
     let mut row = Type::Null;
     for field in fields(batches) {
         // A record that is no object is a bad one when it is read.
@@ -198,8 +244,12 @@ fn json_columns(batches: &[Batch]) -> Result<Vec<(String, Type)>> {
             row = widened(&row, seen);
         }
     }
-    match row {
-        Type::Row(fields) if !fields.is_empty() => Ok(fields.to_vec()),
+    let declared = schemas.iter().fold(Type::Row([].into()), |known, schema| widened(&known, of_schema(schema, 1)));
+    match (widened(&row, declared.clone()), declared) {
+        (Type::Row(all), Type::Row(declared)) if !all.is_empty() => {
+            let declaration = |name: &str| declared.iter().find(|(known, _)| known == name);
+            Ok(all.iter().map(|column| declaration(&column.0).unwrap_or(column).clone()).collect())
+        }
         _ => {
             Err(Error::config("its records are not JSON objects with a few fields")
                 .remedy("declare it with CREATE TABLE"))

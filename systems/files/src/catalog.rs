@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use grete_connector::refusals;
 use grete_connector::system::{Framing, Position, StreamInfo};
+use grete_core::schema::Schema;
 use grete_core::{Error, Result, Split, setting};
 
 use crate::file_system::{Entry, FileSystem, Kind, aside, failed};
@@ -116,6 +117,17 @@ impl Catalog {
         let pieces = (!self.is_watched(&split.stream)).then(|| self.pieces(split))?.ok()?;
         let newest_ns = pieces.iter().map(|piece| piece.file.modified_ns).max()?;
         UNIX_EPOCH.checked_add(Duration::from_nanos(newest_ns as u64))
+    }
+
+    /// The columns of each Parquet file in a partition.
+    pub async fn schemas(&self, split: &Split) -> Result<Vec<Schema>> {
+        let pieces = if self.is_watched(&split.stream) { Vec::new() } else { self.pieces(split)? };
+        let parquet = ParquetInput::new(&self.disk, &self.settings, &split.stream, Framing::JsonLines)?;
+        aside(&self.disk, move |_| {
+            let schema = |piece: &Piece| parquet.schema(piece).map_err(|error| failed("open", &piece.file.path, error));
+            pieces.iter().filter_map(|piece| schema(piece).transpose()).collect()
+        })
+        .await
     }
 
     pub fn only_piece(&self, split: &Split) -> Option<Piece> {

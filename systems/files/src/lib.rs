@@ -30,6 +30,7 @@ use grete_connector::system::{
     SystemProvider, Target, Writer, async_trait,
 };
 use grete_core::config::{Setting, Value};
+use grete_core::schema::Schema;
 use grete_core::settings::STREAM_NAME;
 use grete_core::{Config, Error, Result, Split, inventory, setting};
 
@@ -205,6 +206,10 @@ impl Source for Files {
 
     fn written_at(&self, split: &Split) -> Option<std::time::SystemTime> {
         self.catalog.written_at(split)
+    }
+
+    async fn schemas_of(&self, split: &Split) -> Result<Vec<Schema>> {
+        self.catalog.schemas(split).await
     }
 
     async fn hosts(&self, stream: &str) -> Result<Vec<Vec<String>>> {

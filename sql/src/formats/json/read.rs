@@ -16,7 +16,7 @@ pub struct Reading {
     /// Whether a field that does not fit is null.
     pub ignores_errors: bool,
     pub needs_all_fields: bool,
-    /// Whether a fraction is refused where an integer is expected, and not cut off.
+    /// Whether a number is refused if an integer or a decimal would lose some of its digits.
     pub is_exact: bool,
 }
 
@@ -120,6 +120,9 @@ impl Reading {
                 .decode(text)
                 .ok()
                 .map(|bytes| Value::Bytes(arena.alloc_slice_copy(&bytes))),
+            Type::Decimal(_, scale) if self.is_exact => spelling::parse(text, of, &TimeZone::UTC).filter(|value| {
+                *value != Value::Null && places(text).is_some_and(|places| places <= i64::from(*scale))
+            }),
             _ => spelling::parse(text, of, &TimeZone::UTC),
         };
         self.checked(value, text, of)
@@ -143,4 +146,12 @@ impl Reading {
         }?;
         Ok(Value::List(values.into_bump_slice()))
     }
+}
+
+/// How many digits a number needs after its point.
+fn places(number: &str) -> Option<i64> {
+    let number = number.trim_ascii();
+    let (digits, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
+    let fraction = digits.split_once('.').map_or("", |(_, fraction)| fraction.trim_end_matches('0'));
+    Some(fraction.len() as i64 - i64::from(exponent.parse::<i32>().ok()?))
 }

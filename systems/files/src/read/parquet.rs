@@ -52,8 +52,23 @@ impl ParquetInput {
 
     /// The rows of a piece of a file that is split, if that is Parquet.
     pub fn of_split(&self, piece: &Piece) -> io::Result<Option<Text>> {
+        self.holds(piece)?.then(|| self.rows(piece)).transpose()
+    }
+
+    /// The columns in the footer of a piece's file, if that is Parquet.
+    pub fn schema(&self, piece: &Piece) -> io::Result<Option<Schema>> {
+        #[cfg(feature = "parquet")]
+        if self.holds(piece)? {
+            return self.open(piece, None)?.schema().map(Some);
+        }
+        #[cfg(not(feature = "parquet"))]
+        let _ = piece;
+        Ok(None)
+    }
+
+    fn holds(&self, piece: &Piece) -> io::Result<bool> {
         let (_, head) = self.disk.read(&piece.file.path, &|size| 0..size.min(5))?;
-        is_parquet(&head).then(|| self.rows(piece)).transpose()
+        Ok(is_parquet(&head))
     }
 
     fn rows(&self, piece: &Piece) -> io::Result<Text> {
@@ -74,13 +89,18 @@ impl ParquetInput {
     }
 
     #[cfg(feature = "parquet")]
-    fn decode(&self, Piece { file, bytes }: &Piece) -> io::Result<Text> {
+    fn decode(&self, piece: &Piece) -> io::Result<Text> {
+        Ok(Box::new(self.open(piece, self.columns.clone())?))
+    }
+
+    #[cfg(feature = "parquet")]
+    fn open(&self, Piece { file, bytes }: &Piece, columns: Option<Schema>) -> io::Result<grete_parquet::JsonLines> {
         let constants = crate::hive::columns_of(&file.path);
-        let selection = grete_parquet::Selection { bytes: bytes.clone(), columns: self.columns.clone(), constants };
+        let selection = grete_parquet::Selection { bytes: bytes.clone(), columns, constants };
         let disk = self.disk.clone();
         let path = file.path.clone();
         let fetch = move |bytes: std::ops::Range<u64>| Ok(disk.read(&path, &|_| bytes.clone())?.1);
-        Ok(Box::new(grete_parquet::JsonLines::open(Arc::new(fetch), file.bytes, &selection)?))
+        grete_parquet::JsonLines::open(Arc::new(fetch), file.bytes, &selection)
     }
 }
 

@@ -93,6 +93,13 @@ impl JsonLines {
         })
     }
 
+    /// The stored columns that are read, with the types that the footer gives them.
+    pub fn schema(&self) -> io::Result<Schema> {
+        let stored = self.metadata.file_metadata().schema_descr();
+        let type_of = |leaf: &Leaf| leaf.meaning.data_type(stored.column(leaf.number).self_type());
+        guarded(|| tree::schema(&self.fields, &Vec::from_iter(self.leaves.iter().map(type_of))))
+    }
+
     /// Turns some more rows into text, unless all have been.
     fn fill(&mut self) -> Result<()> {
         while self.rows_left == 0 {

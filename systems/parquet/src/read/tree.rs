@@ -150,6 +150,15 @@ fn element_of(wanted: Option<&DataType>) -> Option<&DataType> {
     if let Some(DataType::Array(element)) = wanted { Some(element) } else { None }
 }
 
+/// The columns of some fields, given the types of the leaves that are read.
+pub fn schema(fields: &[(String, Node)], leaves: &[DataType]) -> Result<Schema> {
+    let column = |(label, node): &(String, Node)| {
+        let name = serde_json::from_str(label.trim_end_matches(':'))?;
+        Ok(Wanted { name, data_type: node.data_type(leaves)?, nullable: true })
+    };
+    Ok(Schema { columns: fields.iter().map(column).collect::<Result<_>>()? })
+}
+
 /// Writes the rest of an object that has been begun.
 pub fn write_fields(fields: &[(String, Node)], columns: &mut [Column], into: &mut Vec<u8>) -> Result<()> {
     for (name, node) in fields {
@@ -167,6 +176,15 @@ fn close(bracket: u8, into: &mut Vec<u8>) {
 }
 
 impl Node {
+    fn data_type(&self, leaves: &[DataType]) -> Result<DataType> {
+        Ok(match &self.shape {
+            Shape::Plain => leaves[self.leaves.start].clone(),
+            Shape::Row(fields) => DataType::Row(schema(fields, leaves)?),
+            Shape::List(_, element) => DataType::Array(element.data_type(leaves)?.into()),
+            Shape::Map(_, pair) => DataType::Map(pair[0].data_type(leaves)?.into(), pair[1].data_type(leaves)?.into()),
+        })
+    }
+
     fn write(&self, columns: &mut [Column], into: &mut Vec<u8>) -> Result<()> {
         let definition = columns[self.leaves.start].definition();
         let mut end_here = |text: &[u8]| {

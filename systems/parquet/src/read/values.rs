@@ -77,6 +77,25 @@ impl Meaning {
             _ => Self::Itself,
         })
     }
+
+    /// The type that holds every value of a column with this meaning.
+    pub fn data_type(self, column: &Type) -> DataType {
+        match (self, column.get_physical_type()) {
+            (Self::Itself, Physical::BOOLEAN) => DataType::Boolean,
+            (Self::Itself, Physical::INT32) => DataType::Integer(32),
+            (Self::Itself, Physical::INT64) | (Self::Unsigned, Physical::INT32) => DataType::Integer(64),
+            (Self::Itself, Physical::FLOAT) => DataType::Float(32),
+            (Self::Itself, Physical::DOUBLE) => DataType::Float(64),
+            (Self::Itself | Self::Numbers, _) => DataType::Bytes,
+            (Self::Unsigned, _) => DataType::Decimal(20, 0),
+            (Self::Decimal(scale), _) => DataType::Decimal(column.get_precision().try_into().unwrap_or(u8::MAX), scale),
+            (Self::Text | Self::Uuid, _) => DataType::Text,
+            (Self::Date(_), _) => DataType::Date,
+            (Self::Time(_), _) => DataType::Time,
+            (Self::Timestamp(..), _) => DataType::Timestamp,
+            (Self::Instant(..), _) => DataType::Instant,
+        }
+    }
 }
 
 pub trait Value {

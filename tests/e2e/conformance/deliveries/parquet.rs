@@ -116,6 +116,56 @@ fn columns_from_the_config_take_decimals_and_times_and_refuse_what_does_not_fit(
 }
 
 #[test]
+#[ignore = "needs DuckDB"]
+fn sql_takes_the_types_of_undeclared_files_from_their_footers() {
+    let sandbox = Sandbox::new(GRETE);
+    let sql = |query: &str| sandbox.command("sql --format json").arg(query).output().unwrap();
+    let answer = |query: &str| {
+        let output = sql(query);
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    duckdb(
+        &sandbox,
+        "CREATE TABLE t AS SELECT 123456789012345678.91::DECIMAL(20, 2) AS price, 2000000000 AS n,
+            18446744073709551615::UBIGINT AS u, '2024-01-01' AS code, DATE '2024-02-29' AS d, TIME '01:02:03.000004' AS t,
+            TIMESTAMP '2024-01-01 00:00:01' AS ts, TIMESTAMPTZ '2024-01-01 02:00:00+02' AS moment, NULL::DOUBLE AS unset,
+            from_hex('00ff') AS b, [{'cost': 0.10::DECIMAL(4, 2)}] AS lines, MAP {7: [true]} AS m, 5 AS shop FROM range(2);
+         COPY t TO 'lake' (FORMAT parquet, PARTITION_BY shop);
+         COPY (SELECT price FROM t LIMIT 0) TO 'empty.parquet';
+         COPY (SELECT 1.5::DECIMAL(2, 1) AS x) TO 'usual'(FORMAT parquet);
+         COPY (SELECT 1.25::DECIMAL(3, 2) AS x) TO 'finer' (FORMAT parquet);
+         COPY (SELECT 100.5::DECIMAL(4, 1) AS x) TO 'larger' (FORMAT parquet)",
+    );
+    let described = answer("DESCRIBE 'lake'");
+    assert_eq!(
+        Vec::from_iter(described.split_whitespace()).join(" "),
+        "shop BIGINT price DECIMAL(20, 2) n BIGINT u DECIMAL(20, 0) code STRING d DATE t TIME(6) ts TIMESTAMP(6) \
+         moment TIMESTAMP_LTZ(6) unset DOUBLE b BYTES lines ARRAY<ROW<`cost` DECIMAL(4, 2)>> m MAP<BIGINT, ARRAY<BOOLEAN>>"
+    );
+    assert_eq!(
+        answer("SELECT * FROM 'lake' LIMIT 1").trim(),
+        r#"{"shop":5,"price":123456789012345678.91,"n":2000000000,"u":18446744073709551615,"code":"2024-01-01","d":"2024-02-29","t":"01:02:03.000004","ts":"2024-01-01 00:00:01","moment":"2024-01-01 00:00:00Z","unset":null,"b":"AP8=","lines":[{"cost":0.10}],"m":{"7":[true]}}"#
+    );
+    let sums = answer("SELECT SUM(price) AS p, SUM(n) AS n FROM 'lake'");
+    assert_eq!(sums.trim(), r#"{"p":246913578024691357.82,"n":4000000000}"#);
+    assert_eq!(answer("DESCRIBE 'empty.parquet'"), "price  DECIMAL(20, 2)\n");
+    assert_eq!(answer("SELECT SUM(x) AS x FROM '{usual,finer,larger}'").trim(), r#"{"x":103.25}"#);
+
+    // The second oldest of many files is not in the sample.
+    for odd in ["finer", "larger"] {
+        for number in 0..40 {
+            let name = format!("many/{number:02}");
+            sandbox.write(&name, std::fs::read(sandbox.path(if number == 1 { odd } else { "usual" })).unwrap());
+            let time = std::time::UNIX_EPOCH + std::time::Duration::from_hours(number + 1);
+            std::fs::File::open(sandbox.path(&name)).unwrap().set_modified(time).unwrap();
+        }
+        let said = String::from_utf8(sql("SELECT SUM(x) FROM 'many'").stderr).unwrap();
+        assert!(said.contains("is no DECIMAL(2, 1)"), "{said}");
+    }
+}
+
+#[test]
 fn what_cannot_become_parquet_is_refused_and_never_becomes_text() {
     let sandbox = Sandbox::new(GRETE);
     sandbox.write("rows.json", "{}\n");
