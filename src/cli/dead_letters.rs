@@ -12,7 +12,6 @@ use grete_core::{Error, Result, Split, StreamName};
 use grete_plan::replay::{Replay, Replayed, Rewind};
 use grete_plan::{JobModel, Plan, envelope};
 use grete_task::engine::DeadLetter;
-use serde::Serialize;
 
 use super::job::{JobArguments, Prepared};
 use super::printer::Printer;
@@ -43,17 +42,6 @@ pub struct DeadLetters {
     json: bool,
 }
 
-#[derive(Serialize)]
-struct Row<'a> {
-    stream: Option<&'a str>,
-    partition: Option<u32>,
-    offset: Option<i64>,
-    timestamp: i64,
-    reason: &'a str,
-    key: Option<String>,
-    value: Option<String>,
-}
-
 impl DeadLetters {
     pub async fn run(self, app: &App) -> Result<()> {
         let mut configured = self.job.configure(app)?;
@@ -65,11 +53,10 @@ impl DeadLetters {
                 .remedy("set streams.ID.on.error=dead-letter")
         })?;
         if systems.source(&stream.system)?.extent(&stream.name) != Extent::Endless {
-            return Err(Error::config(format!(
-                "the dead letters are in files, which keep no reasons: {}",
-                stream.name
-            ))
-            .remedy("pass --output dead-letters=URL with a topic, here and to the job"));
+            return Err(Error::config(format!("the dead letters are in files: {}", stream.name)).remedy(
+                "read them with `grete consume`: each line is JSON with the record, its origin and the reason. \
+                 To replay dead letters, have the job send them to a topic",
+            ));
         }
         let log = systems.log(&plan.log_system)?;
         let has_checkpoints = log.describe(&plan.checkpoint_stream()).await?.is_some();
@@ -92,23 +79,15 @@ impl DeadLetters {
         Ok(out.flush()?)
     }
 
-    fn print(&self, DeadLetter { record, reason, origin, .. }: DeadLetter<'_>, out: &mut impl Write) -> Result<()> {
-        let text = |bytes: Option<&[u8]>| bytes.map(|bytes| String::from_utf8_lossy(bytes).into_owned());
-        let row = Row {
-            stream: origin.map(|origin| &*origin.stream),
-            partition: origin.map(|origin| origin.partition),
-            offset: origin.map(|_| record.offset),
-            timestamp: record.timestamp,
-            reason,
-            key: text(record.key),
-            value: text(record.value),
-        };
+    fn print(&self, letter: DeadLetter<'_>, out: &mut impl Write) -> Result<()> {
         if self.json {
-            return Ok(writeln!(out, "{}", serde_json::to_string(&row)?)?);
+            return Ok(writeln!(out, "{}", letter.to_json()?)?);
         }
+        let DeadLetter { record, reason, origin, .. } = letter;
+        let [key, value] = [record.key, record.value].map(|bytes| String::from_utf8_lossy(bytes.unwrap_or_default()));
         let place =
             origin.map_or("-".into(), |origin| format!("{}/{}@{}", origin.stream, origin.partition, record.offset));
-        let cells = [&place, reason, row.key.as_deref().unwrap_or_default(), row.value.as_deref().unwrap_or_default()];
+        let cells = [&place, reason, &key, &value];
         Ok(writeln!(out, "{}", cells.map(on_one_line).join("\t"))?)
     }
 }

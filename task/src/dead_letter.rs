@@ -2,6 +2,7 @@
 
 use grete_core::batch::{HeaderList, RawRecord};
 use grete_core::{Result, Split};
+use serde::Serialize;
 
 use crate::codec::{self, Codec};
 use crate::{Context, Counter, Outputs};
@@ -21,7 +22,51 @@ pub struct DeadLetter<'a> {
     pub is_late: bool,
 }
 
+/// A dead letter as JSON.
+#[derive(Serialize)]
+struct Line<'a> {
+    stream: Option<&'a str>,
+    partition: Option<u32>,
+    offset: Option<i64>,
+    timestamp: i64,
+    late: bool,
+    reason: &'a str,
+    key: Option<Content<'a>>,
+    value: Option<Content<'a>>,
+    headers: Vec<(Content<'a>, Option<Content<'a>>)>,
+}
+
+/// A string, or an array of numbers for bytes that are not UTF-8.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Text(&'a str),
+    Bytes(&'a [u8]),
+}
+
+impl<'a> Content<'a> {
+    fn of(bytes: &'a [u8]) -> Self {
+        str::from_utf8(bytes).map_or(Self::Bytes(bytes), Self::Text)
+    }
+}
+
 impl DeadLetter<'_> {
+    /// All of it, as a JSON object on one line.
+    pub fn to_json(&self) -> Result<String> {
+        let Self { record, reason, origin, is_late } = *self;
+        Ok(serde_json::to_string(&Line {
+            stream: origin.map(|origin| &*origin.stream),
+            partition: origin.map(|origin| origin.partition),
+            offset: origin.map(|_| record.offset),
+            timestamp: record.timestamp,
+            late: is_late,
+            reason,
+            key: record.key.map(Content::of),
+            value: record.value.map(Content::of),
+            headers: record.headers.map(|(name, value)| (Content::of(name), value.map(Content::of))).collect(),
+        })?)
+    }
+
     /// Reads one back as it was sent.
     pub fn open<T>(sent: &RawRecord<'_>, take: impl FnOnce(DeadLetter<'_>) -> T) -> T {
         // The record may have been another job's dead letter.
@@ -48,9 +93,16 @@ impl DeadLetter<'_> {
     /// Sends it at a time by the wall clock. The record's own time may be long past, and retention goes by it.
     pub fn send(&self, now: i64, out: &mut Outputs) -> Result<()> {
         let Self { record, reason, origin, is_late } = *self;
+        let reason = &reason[..reason.floor_char_boundary(LONGEST_REASON)];
+        // A line in a file has no headers.
+        if out.dead_letters_are_lines() {
+            let line = DeadLetter { reason, ..*self }.to_json()?;
+            let record = RawRecord { value: Some(line.as_bytes()), timestamp: now, ..RawRecord::default() };
+            return out.send_dead_letter(&record);
+        }
         let mut headers = HeaderList::default();
         headers.extend(record.headers);
-        headers.push("grete.error", Some(&reason.as_bytes()[..reason.floor_char_boundary(LONGEST_REASON)]));
+        headers.push("grete.error", Some(reason.as_bytes()));
         if let Some(origin) = origin {
             headers.push("grete.stream", Some(origin.stream.as_bytes()));
             headers.push("grete.partition", Some(origin.partition.to_string().as_bytes()));

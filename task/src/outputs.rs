@@ -302,8 +302,16 @@ pub(crate) fn check_size(record: &RawRecord<'_>, max_batch_bytes: usize, packed:
 
 impl Outputs {
     pub(crate) fn send_dead_letter(&mut self, record: &RawRecord<'_>) -> Result<()> {
+        self.batches.route(self.dead_letter_lane(), record, Placing::ByKey)
+    }
+
+    pub(crate) fn dead_letters_are_lines(&self) -> bool {
+        self.batches.lanes[self.dead_letter_lane()].0.has_lines
+    }
+
+    fn dead_letter_lane(&self) -> usize {
         let lane = self.batches.lanes.iter().rposition(|(lane, _)| lane.id == Plan::DEAD_LETTERS);
-        self.batches.route(lane.expect("the plan gives a lane to whoever writes dead letters"), record, Placing::ByKey)
+        lane.expect("the plan gives a lane to whoever writes dead letters")
     }
 
     /// The lane and number of each partition of a stage's repartition streams.

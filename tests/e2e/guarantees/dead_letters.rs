@@ -50,6 +50,24 @@ fn what_a_rewind_reads_again_is_not_replayed_too() {
 }
 
 #[test]
+fn in_files_they_keep_their_reason_their_origin_and_every_byte() {
+    let job = Obey::embedded();
+    job.order(b"add a\nfail \"a\"\nadd \xff\n");
+    let options = format!("{KEEP} --output dead-letters=letters");
+    job.sandbox.run(&job.line(&format!("run {options} --bounded")));
+    let lines = job.sandbox.run("consume letters");
+    let letters = Vec::<serde_json::Value>::from_iter(lines.lines().map(|line| line.parse().unwrap()));
+    let expected = [(1, "cannot fail", serde_json::json!("fail \"a\"")), (2, "UTF-8", serde_json::json!(b"add \xff"))];
+    assert_eq!(letters.len(), expected.len(), "{lines}");
+    for (letter, (offset, reason, value)) in letters.iter().zip(expected) {
+        assert_eq!(letter["stream"], format!("{}-orders", job.name));
+        assert!(letter["partition"] == 0 && letter["offset"] == offset && letter["value"] == value, "{letter}");
+        assert!(letter["reason"].as_str().unwrap().contains(reason), "{letter}");
+    }
+    job.fails(&format!("dead-letters {options}"), 2, &["grete consume"]);
+}
+
+#[test]
 fn on_the_embedded_log() {
     are_listed_and_replayed_once(&Obey::embedded());
 }

@@ -101,7 +101,9 @@ fn columns_from_the_config_take_decimals_and_times_and_refuse_what_does_not_fit(
     sandbox.fails(&format!("{run} stopped.parquet"), 1, &["small: 100 is no Decimal(4, 2)", "streams.output.on.error"]);
     sandbox
         .run(&format!("{run} out.parquet --config streams.output.on.error=dead-letter --output dead-letters=letters"));
-    assert_eq!(sandbox.run("consume letters").lines().collect::<Vec<_>>(), bad);
+    let letters = values(&sandbox.run("consume letters"));
+    assert_eq!(Vec::from_iter(letters.iter().map(|letter| &letter["value"])), bad);
+    assert!(letters[0]["reason"].as_str().unwrap().contains("100 is no Decimal(4, 2)"), "{letters:?}");
     let columns = "\"a b\", small, wide, tiny, f, t, local, epoch_ms(moment), hex(photo), grid, byday";
     assert_eq!(
         duckdb(&sandbox, &format!("SELECT {columns} FROM 'out.parquet/*/*.parquet' ORDER BY moment DESC")),
