@@ -2,6 +2,7 @@
 
 mod abandoned_state;
 mod heartbeat;
+pub mod last_words;
 mod usage;
 pub mod worker;
 mod workers;

@@ -13,7 +13,7 @@ use crate::App;
 
 pub async fn master(app: &App) -> Result<()> {
     let launch_context = LaunchContext::inherited()?;
-    super::logging::start(&launch_context.config)?;
+    super::logging::start_launched(&launch_context.config)?;
     let _named = tracing::error_span!("container", container = %"application-master").entered();
     grete_am::yarn::run(launch_context, |config| Ok(job_of(app, config)?.1)).await
 }
@@ -21,7 +21,7 @@ pub async fn master(app: &App) -> Result<()> {
 /// It runs a runtime of its own, so it must not be called inside one.
 pub fn container(app: &App) -> Result<()> {
     let launch_context = LaunchContext::inherited()?;
-    super::logging::start(&launch_context.config)?;
+    super::logging::start_launched(&launch_context.config)?;
     let (definition, plan) = job_of(app, &launch_context.config)?;
     let identity = launch_context.identity(&plan)?;
     tracing::info!(container = %identity.allocation, "running for {}", identity.run);

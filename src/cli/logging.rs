@@ -1,13 +1,15 @@
-//! Sets up the log, which goes to stderr. On YARN, it also keeps the files of stdout and stderr within bounds.
+//! Sets up the log, which goes to stderr. On YARN, it also keeps stderr private, and the files within bounds.
 
 use std::fs::{self, File};
 use std::io::IsTerminal;
 use std::num::NonZeroU32;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use grete_container::last_words;
 use grete_core::config::Value;
-use grete_core::{Config, Error, Result, choices, setting};
+use grete_core::{Config, Error, Result, ResultExt, choices, setting};
 use tracing::Level;
 use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::prelude::*;
@@ -25,6 +27,8 @@ choices! {
     }
 }
 
+/// The file that stderr goes to on YARN, named as in MapReduce.
+pub const LOG_FILE: &str = "syslog";
 const ROTATION_INTERVAL: Duration = Duration::from_millis(500);
 
 struct Filter(Targets);
@@ -41,13 +45,12 @@ impl Value for Filter {
 /// A terminal gets warnings only; the AM and containers on YARN also log what they do. `GRETE_LOG`, which
 /// `run-class.sh` takes from the package, overrides both, and the config overrides that.
 pub fn start(config: &Config) -> Result<()> {
-    let folder = std::env::var_os("SAMZA_LOG_DIR").filter(|_| std::env::var_os("CONTAINER_ID").is_some());
     let of_variable = std::env::var("GRETE_LOG").ok().filter(|text| !text.is_empty()).map(|text| {
         Filter::parse(&text).map_err(|expected| {
             Error::config(format!("GRETE_LOG or lib/log.conf is {text:?}")).remedy(format!("set it to {expected}"))
         })
     });
-    let usual = Targets::new().with_default(if folder.is_some() { Level::INFO } else { Level::WARN });
+    let usual = Targets::new().with_default(if folder_on_yarn().is_some() { Level::INFO } else { Level::WARN });
     // It warns of each file that an aborted transaction leaves open.
     let usual = usual.with_target("hdfs_native::file", Level::ERROR).with_target("lsm_tree", Level::WARN);
     let targets = config.optional(&LEVEL)?.or(of_variable.transpose()?).map_or(usual, |filter| filter.0);
@@ -62,25 +65,44 @@ pub fn start(config: &Config) -> Result<()> {
     };
     // A job's own `main` may have set up a log already.
     let _ = tracing_subscriber::registry().with(lines).with(filter).try_init();
-    if let Some(folder) = folder.map(PathBuf::from) {
-        let limit = u64::from(config.get(&FILE_MB)?.get()) << 20;
-        std::thread::Builder::new().name("log-rotation".into()).stack_size(128 << 10).spawn(move || {
-            loop {
-                std::thread::sleep(ROTATION_INTERVAL);
-                // On a full disk there is nowhere to say so.
-                let _ = rotate(&folder.join("stdout"), limit, nix::unistd::dup2_stdout);
-                let _ = rotate(&folder.join("stderr"), limit, nix::unistd::dup2_stderr);
-            }
-        })?;
-    }
     Ok(())
+}
+
+/// Starts the log of an AM or a container.
+pub fn start_launched(config: &Config) -> Result<()> {
+    let Some(folder) = folder_on_yarn() else { return start(config) };
+    // A NodeManager shows all users the end of a failed process's file `stderr`, and the log may quote records.
+    let path = folder.join(LOG_FILE);
+    let log = append_to(&path).context(|| format!("cannot open {}", path.display()))?;
+    last_words::keep_in(std::io::stderr().as_fd().try_clone_to_owned()?.into());
+    last_words::leave(&format!("its log is in the file {LOG_FILE}, which `grete logs` shows"));
+    nix::unistd::dup2_stderr(log)?;
+    start(config)?;
+    let limit = u64::from(config.get(&FILE_MB)?.get()) << 20;
+    std::thread::Builder::new().name("log-rotation".into()).stack_size(128 << 10).spawn(move || {
+        loop {
+            std::thread::sleep(ROTATION_INTERVAL);
+            // On a full disk there is nowhere to say so.
+            let _ = rotate(&folder.join("stdout"), limit, nix::unistd::dup2_stdout);
+            let _ = rotate(&path, limit, nix::unistd::dup2_stderr);
+        }
+    })?;
+    Ok(())
+}
+
+fn folder_on_yarn() -> Option<PathBuf> {
+    std::env::var_os("CONTAINER_ID").and(std::env::var_os("SAMZA_LOG_DIR")).map(PathBuf::from)
+}
+
+fn append_to(path: &Path) -> std::io::Result<File> {
+    File::options().create(true).append(true).open(path)
 }
 
 /// Swapping the file under the descriptor also bounds what the job's code prints by itself.
 fn rotate(path: &Path, limit: u64, redirect: fn(File) -> nix::Result<()>) -> Result<()> {
     if fs::metadata(path)?.len() > limit {
         fs::rename(path, path.with_extension("1"))?;
-        redirect(File::options().create(true).append(true).open(path)?)?;
+        redirect(append_to(path)?)?;
     }
     Ok(())
 }

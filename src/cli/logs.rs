@@ -7,6 +7,8 @@ use std::time::Duration;
 use grete_client::{LogFile, YarnLogs};
 use grete_core::{Error, Result};
 
+use super::logging::LOG_FILE;
+
 const FOLLOW_INTERVAL: Duration = Duration::from_secs(1);
 /// How much of a file's end is fetched at first to find what is new in it.
 const FOLLOW_WINDOW: usize = 64 << 10;
@@ -40,7 +42,7 @@ impl Logs {
                 return Err(Error::permanent(format!("{} has no such logs", status.job)).remedy("see `grete status`"));
             }
             for file in files {
-                for name in ["stdout", "stderr"] {
+                for name in ["stdout", "stderr", LOG_FILE] {
                     match printer.fetch(&file, name).await {
                         Ok(news) => printer.print(&file, name, &news)?,
                         // A container that is being started has no files yet.

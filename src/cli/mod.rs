@@ -162,5 +162,6 @@ pub(crate) fn main(app: &App, arguments: Vec<OsString>) -> ExitCode {
 
 pub(crate) fn fail(error: &grete_core::Error) -> ExitCode {
     eprintln!("error: {error}");
+    grete_container::last_words::leave(&format!("error: {}", error.public()));
     ExitCode::from(if error.kind() == ErrorKind::Config { 2 } else { 1 })
 }

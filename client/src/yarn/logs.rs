@@ -53,7 +53,7 @@ impl YarnLogs {
         Ok(files)
     }
 
-    /// The length of `stdout` or `stderr`, and its contents, or their last so many bytes.
+    /// The length of a file such as `stdout`, and its contents, or their last so many bytes.
     pub async fn read(&self, file: &LogFile, name: &str, tail: Option<usize>) -> Result<(usize, Vec<u8>)> {
         let query = tail.map(|bytes| format!("?size=-{bytes}")).unwrap_or_default();
         let page = self.get(&file.node, &format!("node/containers/{}/logs/{name}{query}", file.allocation)).await?;

@@ -72,6 +72,20 @@ fn the_page_follows_a_failover_and_shows_a_failure_whose_words_only_the_owner_ca
 
 #[test]
 #[ignore = "needs YARN, HDFS and Kafka"]
+fn a_crash_leaves_the_records_place_in_the_diagnostics_and_its_words_only_in_the_log() {
+    let mut job = Job::new("obey", 1);
+    job.submit("--config yarn.container.retry.count=2");
+    job.send("add a\nabort unmentionable\n");
+    let status = job.await_status("it has failed", |status| status["state"] == "failed");
+    let trouble = status["trouble"].as_str().unwrap();
+    // The AM knows of a crash only what the NodeManager has put into the container's diagnostics.
+    assert!(trouble.contains("SIGABRT") && trouble.contains("partition 0, offset 1"), "{trouble}");
+    assert!(!trouble.contains("unmentionable"), "{trouble}");
+    assert!(job.grete("logs @ --container 0").contains("aborting at unmentionable"));
+}
+
+#[test]
+#[ignore = "needs YARN, HDFS and Kafka"]
 fn a_colleague_neither_stops_a_job_by_its_name_nor_sees_a_page_that_is_not_for_them() {
     let mut job = Job::new("probe", 1);
     job.submit("--config yarn.job.view.acl=ann");
@@ -110,9 +124,9 @@ fn logs_are_named_bounded_and_followed_and_samzas_scripts_address_the_job() {
     let size = |name| folder.join(name).metadata().map_or(0, |file| file.len());
     for _ in 0..3 {
         job.probe("log 2");
-        until("the log is rotated", || size("stderr") < 1 << 20 && size("stderr.1") > 1 << 20);
+        until("the log is rotated", || size("syslog") < 1 << 20 && size("syslog.1") > 1 << 20);
     }
-    assert!(size("stderr.1") < 4 << 20 && size("stderr.2") == 0);
+    assert!(size("syslog.1") < 4 << 20 && size("syslog.2") == 0);
     let logs = job.grete("logs @ --container 0");
     let line: Value = serde_json::from_str(logs.lines().rfind(|line| line.contains("as ordered")).unwrap()).unwrap();
     assert_eq!([&line["spans"][0]["container"], &line["spans"][1]["task"]], [&container.id[..], "orders/0"]);

@@ -41,7 +41,10 @@ pub fn job(job: &Job) {
             "count" => cx.count("counted", 1)?,
             "sleep" => std::thread::sleep(Duration::from_millis(number)),
             "panic" => panic!("as ordered"),
-            "abort" => std::process::abort(),
+            "abort" => {
+                eprintln!("aborting at {key}");
+                std::process::abort()
+            }
             _ => return Err(Error::permanent(format!("cannot {verb}"))),
         }
         Ok(())

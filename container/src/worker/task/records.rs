@@ -32,7 +32,9 @@ impl Task<'_> {
             && self.records < 2 * CAREFUL_STRIDE
             && let Some(record) = first_record(input)
         {
-            eprintln!("processing {}, offset {}", self.places[index + 1], record.offset);
+            let line = format!("processing {}, offset {}", self.places[index + 1], record.offset);
+            eprintln!("{line}");
+            crate::last_words::leave(&line);
         }
         if guarded {
             self.hold(out);
