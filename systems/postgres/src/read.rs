@@ -1,6 +1,7 @@
 //! Reads a table as JSON objects, in the order of its primary key.
 //!
-//! A reading sees one snapshot. After a crash or an outage it goes on behind the last key, in a new one.
+//! A reading sees one snapshot. After a crash or an outage it goes on behind the last key, in a new one. If the rows
+//! up to that key are the same there, the job gets just what the new snapshot holds.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
@@ -27,6 +28,8 @@ const MOST_ROWS: usize = 5000;
 struct Bookmark {
     /// The key of the row before it, as text.
     after: Vec<String>,
+    /// The wrapping sum of the hashes of all rows before it.
+    digest: i64,
     is_end: bool,
 }
 
@@ -42,6 +45,7 @@ struct Scan {
     next: i64,
     last: Bookmark,
     rows_per_fetch: usize,
+    mixes_snapshots: bool,
 }
 
 /// A chunk, and the place after each of its rows.
@@ -49,12 +53,12 @@ type Page = (Chunk, Vec<Bookmark>);
 
 impl Scan {
     async fn read(mut self) -> Result<(Self, Page)> {
-        let Self { connection, table, next, last, rows_per_fetch, .. } = &mut self;
+        let Self { connection, table, next, last, rows_per_fetch, mixes_snapshots, .. } = &mut self;
         let fetch = format!("FETCH {rows_per_fetch} FROM grete_rows");
         let fetch = async |client: &Client| -> Result<Vec<Row>> {
             let cursor = client.query_opt("SELECT 1 FROM pg_cursors WHERE name = 'grete_rows'", &[]).await;
             if cursor.map_err(explain)?.is_none() {
-                begin(client, table, *next, &last.after).await?;
+                begin(client, table, *next, last, *mixes_snapshots).await?;
             }
             client.query(&fetch, &[]).await.map_err(explain)
         };
@@ -66,11 +70,13 @@ impl Scan {
 
         let mut batch = BatchBuilder::default();
         let mut places = Vec::new();
+        let mut digest = self.last.digest;
         let timestamp = now_ms();
         for row in &rows {
             let value = Some(row.try_get::<_, &str>(0)?.as_bytes());
             let _never_full = batch.push(&RawRecord { timestamp, value, ..RawRecord::default() }, usize::MAX);
-            places.push(Bookmark { after: row.try_get(1)?, is_end: false });
+            digest = digest.wrapping_add(row.try_get(2)?);
+            places.push(Bookmark { after: row.try_get(1)?, digest, is_end: false });
         }
         let is_end = rows.len() < self.rows_per_fetch;
         if let Some(place) = places.last() {
@@ -85,7 +91,8 @@ impl Scan {
     }
 }
 
-async fn begin(client: &Client, name: &str, offset: i64, after: &[String]) -> Result<()> {
+async fn begin(client: &Client, name: &str, offset: i64, last: &Bookmark, mixes_snapshots: bool) -> Result<()> {
+    let after = &last.after;
     let table = Table::get(client, name).await?;
     let key = || table.primary_key.iter().copied();
     if offset > 0 && (after.is_empty() || after.len() != key().count()) {
@@ -94,18 +101,37 @@ async fn begin(client: &Client, name: &str, offset: i64, after: &[String]) -> Re
     }
     let columns = table.list(key(), |column| format!("t.{}", column.quoted));
     let texts = table.list(key(), |column| format!("t.{}::text", column.quoted));
-    let mut query = format!("SELECT {}, ARRAY[{texts}]::text[] FROM {} t", table.row_as_json(), table.name);
+    let mut numbers = 1..;
+    let last_key = table.list(key(), |it| format!("${}::text::{}", numbers.next().unwrap_or(0), it.bare_type));
+    let values = Vec::from_iter(after.iter().map(|value| value as &(dyn ToSql + Sync)));
+    let json = table.row_as_json();
+    let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0";
+    client.batch_execute(begin).await.map_err(explain)?;
+
+    if !after.is_empty() && !mixes_snapshots {
+        let sum = format!(
+            "SELECT coalesce(sum(hashtextextended({json} COLLATE \"C\", 0)), 0)::text FROM {} t WHERE ({columns}) <= ({last_key})",
+            table.name
+        );
+        let sum: i128 = client.query_one(&sum, &values).await.map_err(explain)?.try_get::<_, &str>(0)?.parse()?;
+        if sum as i64 != last.digest {
+            return Err(Error::permanent("its reading was broken off, and the rows that were read have changed since")
+                .remedy(
+                    "start afresh with `grete reset`; or set systems.postgres.mix.snapshots=true to go on with the \
+                     remaining rows as they are now",
+                ));
+        }
+    }
+
+    let mut rows = format!("SELECT {json} AS line, ARRAY[{texts}]::text[] AS place FROM {} t", table.name);
     if !after.is_empty() {
-        let mut numbers = 1..;
-        let values = table.list(key(), |it| format!("${}::text::{}", numbers.next().unwrap_or(0), it.bare_type));
-        query += &format!(" WHERE ({columns}) > ({values})");
+        rows += &format!(" WHERE ({columns}) > ({last_key})");
     }
     if !columns.is_empty() {
-        query += &format!(" ORDER BY {columns}");
+        rows += &format!(" ORDER BY {columns}");
     }
-    let begin = "BEGIN READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0";
-    client.batch_execute(begin).await.map_err(explain)?;
-    let values = Vec::from_iter(after.iter().map(|value| value as &(dyn ToSql + Sync)));
+    // The offset keeps the server from making each row's JSON twice.
+    let query = format!("SELECT line, place, hashtextextended(line COLLATE \"C\", 0) FROM ({rows} OFFSET 0) r");
     client
         .execute(&format!("DECLARE grete_rows NO SCROLL CURSOR FOR {query}"), &values)
         .await
@@ -144,6 +170,7 @@ impl TableReader {
 impl Reader for TableReader {
     fn subscribe(&mut self, subscription: Subscription, split: Split, from: Position, framing: Framing) {
         let connection = Connection::new(&self.database);
+        let mixes_snapshots = self.database.settings.mixes_snapshots;
         let mut reading = Reading::default();
         reading.first = from.offset;
         reading.page = Some(spawn_local(async move {
@@ -155,7 +182,10 @@ impl Reader for TableReader {
             let last = from.identity.map(|stored| Bookmark::from_stored(stored.as_bytes())).transpose()?;
             let last = last.filter(|_| from.offset > 0).unwrap_or_default();
             let table = split.stream.to_string();
-            Scan { connection, table, subscription, next: from.offset, last, rows_per_fetch: FIRST_ROWS }.read().await
+            let next = from.offset;
+            Scan { connection, table, subscription, next, last, rows_per_fetch: FIRST_ROWS, mixes_snapshots }
+                .read()
+                .await
         }));
         self.readings.insert(subscription, reading);
     }
@@ -174,7 +204,7 @@ impl Reader for TableReader {
         reading.first = position.offset;
         let mut place = reading.places.drain(..passed).next_back();
         if reading.is_at_end && reading.places.is_empty() {
-            place = Some(Bookmark { after: Vec::new(), is_end: true });
+            place = Some(Bookmark { is_end: true, ..Bookmark::default() });
         }
         if let Some(place) = place {
             position.identity = Some(String::from_utf8(place.to_stored()?)?);

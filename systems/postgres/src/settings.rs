@@ -36,6 +36,8 @@ setting! {
     ROOTS_FILE: String = ["systems.*.sslrootcert"];
     /// What that file holds, for other hosts.
     ROOTS: String = ["systems.*.sensitive.sslrootcert"];
+    /// Whether the reading of a table goes on after a crash although the rows that it had read have changed.
+    MIXES_SNAPSHOTS: bool = ["systems.*.mix.snapshots"], default "false";
 }
 
 choices! {
@@ -90,6 +92,7 @@ pub struct Settings {
     pub login: tokio_postgres::Config,
     /// For messages.
     pub place: String,
+    pub mixes_snapshots: bool,
 }
 
 impl Settings {
@@ -122,7 +125,9 @@ impl Settings {
         if let Some(password) = config.optional(&PASSWORD.of(system))? {
             login.password(password);
         }
-        Ok(Self { system: system.to_owned(), place: format!("PostgreSQL at {host}:{port}"), config, login })
+        let place = format!("PostgreSQL at {host}:{port}");
+        let mixes_snapshots = config.get(&MIXES_SNAPSHOTS.of(system))?;
+        Ok(Self { system: system.to_owned(), place, mixes_snapshots, config, login })
     }
 
     fn roots(&self) -> Result<Option<String>> {

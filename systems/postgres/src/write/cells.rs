@@ -12,6 +12,8 @@ const MOST_DIMENSIONS: usize = 6;
 #[derive(Clone, PartialEq)]
 pub enum Cell {
     Plain,
+    /// A time in no zone. The server would drop an offset without applying it.
+    Local,
     Json,
     Bytes,
     Array(Box<Cell>),
@@ -22,6 +24,7 @@ impl Cell {
         let of_family = |family: &str| match family {
             "json_out" | "jsonb_out" => Self::Json,
             "byteaout" => Self::Bytes,
+            "timestamp_out" | "time_out" => Self::Local,
             _ => Self::Plain,
         };
         match column.family.as_str() {
@@ -35,7 +38,7 @@ impl Cell {
         if json::is_null(value) {
             line.extend_from_slice(b"\\N");
             return Ok(());
-        } else if matches!(self, Self::Plain)
+        } else if (matches!(self, Self::Plain) || matches!(self, Self::Local) && !names_a_zone(value.trim_matches('"')))
             && !value.starts_with(['{', '['])
             && memchr::memchr(b'\\', value.as_bytes()).is_none()
         {
@@ -52,7 +55,12 @@ impl Cell {
             Self::Bytes => take(&format!("\\x{}", hex::encode(json::bytes(value)?))),
             Self::Array(_) if depth == MOST_DIMENSIONS => return Err(Error::permanent("it is nested too deeply")),
             Self::Array(element) if value.starts_with('[') => take(&self.array(element, value, depth)?),
-            Self::Array(_) | Self::Plain => take(&json::text(value)?),
+            Self::Local if names_a_zone(&json::text(value)?) => {
+                return Err(Error::permanent("it is a time in a zone other than UTC, and its column keeps no zone")
+                    .remedy("make the column a timestamptz, or send the time in UTC or without a zone")
+                    .plain());
+            }
+            Self::Array(_) | Self::Plain | Self::Local => take(&json::text(value)?),
         }
         Ok(())
     }
@@ -63,7 +71,7 @@ impl Cell {
             if json::is_null(value) {
                 parts.push("NULL".into());
                 return Ok(());
-            } else if *element == Self::Plain && value.starts_with('[') {
+            } else if matches!(element, Self::Plain | Self::Local) && value.starts_with('[') {
                 return self.with_text(value, depth + 1, &mut |inner| parts.push(inner.to_owned()));
             }
             let quoted = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
@@ -71,6 +79,18 @@ impl Cell {
         })?;
         Ok(format!("{{{}}}", parts.join(",")))
     }
+}
+
+/// Whether the time of day in a text is followed by an offset or a zone other than UTC.
+fn names_a_zone(time: &str) -> bool {
+    const HARMLESS: [&str; 7] = ["Z", "UTC", "GMT", "AM", "PM", "AD", "BC"];
+    let Some((_, rest)) = time.split_once(':') else { return false };
+    let rest = rest.trim_start_matches(|letter: char| letter.is_ascii_digit() || ":.".contains(letter));
+    rest.split_ascii_whitespace().any(|word| {
+        let is_year = word.bytes().all(|byte| byte.is_ascii_digit());
+        let is_zero = word.bytes().all(|byte| b"+-0:".contains(&byte));
+        !is_year && !is_zero && !HARMLESS.iter().any(|harmless| harmless.eq_ignore_ascii_case(word))
+    })
 }
 
 #[inline]

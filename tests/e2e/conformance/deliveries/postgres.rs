@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use grete_connector::Systems;
 use grete_connector::system::{Framing, Patience, Position};
+use grete_connector::{Systems, block_on};
 use grete_core::{Config, Split};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -149,7 +149,7 @@ fn a_job_waits_for_its_database_and_says_so_and_a_predecessor_cannot_write() {
     let sleepers = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
     until("it holds its locks", || database.sql(sleepers) == "1");
     let (destination, output, task) = destination(Config::default(), &database.url("fenced"));
-    assert_eq!(grete_connector::block_on(async { Ok(destination.open(&output, &task).await?.1.next) }), Ok(5));
+    assert_eq!(block_on(async { Ok(destination.open(&output, &task).await?.1.next) }), Ok(5));
     assert!(!paused.wait().success());
 
     sandbox.feed("produce embedded:rows", "{\"n\":1}\n");
@@ -169,7 +169,7 @@ fn a_job_waits_for_its_database_and_says_so_and_a_predecessor_cannot_write() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn rows_are_looked_up_and_a_reading_goes_on_behind_its_last_key() {
+fn rows_are_looked_up_and_a_reading_goes_on_behind_its_last_key_in_one_snapshot() {
     let database = Database::start();
     let sandbox = Sandbox::new(example("trials"));
     database.own("CREATE TABLE names (n int PRIMARY KEY, name text); INSERT INTO names SELECT n, 'n' || n FROM generate_series(1, 300) n");
@@ -183,14 +183,14 @@ fn rows_are_looked_up_and_a_reading_goes_on_behind_its_last_key() {
 
     let mut config = Config::default();
     let table = grete_connector::locate(&mut config, &database.url("names")).unwrap();
-    let read = async {
-        let mut reader = Systems::new(&config, Patience::Endless).source(&table.system)?.reader();
+    let read = async |config: &Config, change: &str| {
+        let mut reader = Systems::new(config, Patience::Endless).source(&table.system)?.reader();
         let mut position = Position::default();
         reader.subscribe(0, Split::new("names", 0), position.clone(), Framing::JsonLines);
         reader.next().await?;
         position.offset = 10;
         reader.bookmark(0, &mut position)?;
-        database.sql("DELETE FROM names WHERE n < 5");
+        database.sql(change);
         reader.subscribe(0, Split::new("names", 0), position, Framing::JsonLines);
         let mut rows = Vec::new();
         loop {
@@ -206,8 +206,36 @@ fn rows_are_looked_up_and_a_reading_goes_on_behind_its_last_key() {
             }
         }
     };
-    let rest = Vec::from_iter((11..=300).map(|n| format!(r#"{{"n":{n},"name":"n{n}"}}"#)));
-    assert_eq!(grete_connector::block_on(read).unwrap(), rest);
+    let rest = Vec::from_iter((11..300).map(|n| format!(r#"{{"n":{n},"name":"n{n}"}}"#)));
+    assert_eq!(block_on(read(&config, "DELETE FROM names WHERE n = 300")).unwrap(), rest);
+    for change in
+        ["UPDATE names SET name = '' WHERE n = 10", "INSERT INTO names VALUES (0)", "DELETE FROM names WHERE n = 0"]
+    {
+        let error = block_on(read(&config, change)).unwrap_err().to_string();
+        assert!(error.contains("have changed") && error.contains("systems.postgres.mix.snapshots"), "{error}");
+    }
+    config.insert("systems.postgres.mix.snapshots", "true");
+    assert_eq!(block_on(read(&config, "DELETE FROM names WHERE n < 5")).unwrap(), rest);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_column_without_a_zone_refuses_a_time_whose_offset_it_would_drop() {
+    let database = Database::start();
+    let sandbox = Sandbox::new(GRETE);
+    database.own("CREATE TABLE times (at timestamp, clock time, many timestamp[])");
+    let good =
+        ["2024-01-01T10:00:00.0Z", "2024-01-01 10:00:00+00:00", "2024-01-01 10:00", "Mon Jan 1 10:00:00 AM 2024"];
+    let bad = ["2024-01-01T10:00:00+02:00", "2024-01-01 10:00:00.5 -0030", "2024-01-01 10:00 Europe/Oslo"];
+    let rows = String::from_iter(good.iter().chain(&bad).map(|at| format!("{{\"at\":\"{at}\"}}\n")));
+    let others = r#"{"clock":"10:00-05"}
+{"many":[["2024-01-01T10:00+01"]]}
+{"at":"2024-01-01T10:00:00","clock":"10:00","many":[["2024-01-01T10:00Z"]]}"#;
+    sandbox.write("rows.json", rows + others);
+    let run = format!("run copy --input rows.json --output {}", database.url("times"));
+    sandbox.fails(&run, 1, &["keeps no zone", "streams.output.on.error"]);
+    sandbox.run(&format!("{run} --config streams.output.on.error=skip"));
+    assert_eq!(database.sql("SELECT at, count(*), count(many) FROM times GROUP BY at"), "2024-01-01 10:00:00|5|1");
 }
 
 #[test]
