@@ -86,7 +86,9 @@ fn the_compiler_says_that_a_codec_which_borrows_cannot_be_kept() {
         struct Utf8;
         impl Codec for Utf8 { type View<'a> = &'a str; }
         fn keep<C: owned::Owned>() {}
-        fn main() { keep::<Utf8>() }";
+        fn fold<C: owned::Owned>(_: impl Fn(C::Value)) {}
+        fn main() { keep::<Utf8>() }
+        fn other() { fold::<Utf8>(|_| ()) }";
     std::fs::write(folder.path().join("main.rs"), program).unwrap();
     let mut rustc = std::process::Command::new("rustc");
     rustc
@@ -94,5 +96,5 @@ fn the_compiler_says_that_a_codec_which_borrows_cannot_be_kept() {
         .arg(folder.path())
         .arg(folder.path().join("main.rs"));
     let said = String::from_utf8(rustc.output().unwrap().stderr).unwrap();
-    assert!(said.contains("`Utf8` is not a codec whose values can be kept"), "{said}");
+    assert_eq!(said.matches("`Utf8` is not a codec whose values can be kept").count(), 2, "{said}");
 }
