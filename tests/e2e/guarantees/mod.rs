@@ -9,6 +9,7 @@ mod kills;
 mod memory;
 mod on_yarn;
 mod rewinding;
+mod shortcuts;
 mod state;
 pub mod tally;
 mod topics;

@@ -20,6 +20,7 @@ fn main() -> ExitCode {
             .job("join", small::join)
             .job("merge", small::merge)
             .job("fan-out", small::fan_out)
+            .job("fan-through", small::fan_through)
             .job("minutes", small::minutes)
             .job("depend", depend::job)
             .job("history", deliver::history)

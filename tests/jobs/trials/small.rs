@@ -28,10 +28,23 @@ pub fn merge(job: &Job) {
 
 /// Answers a number with so many kilobytes.
 pub fn fan_out(job: &Job) {
+    fan_out_to(job, Topic::new("results"));
+}
+
+/// The same, through a second stage.
+pub fn fan_through(job: &Job) {
+    let shuffle = Topic::<Unit, Utf8>::repartition_named("lines");
+    fan_out_to(job, shuffle.clone());
     let stage = job.stage();
     let results = stage.output(Topic::<Unit, Utf8>::new("results"));
+    stage.on_record(shuffle, move |record, cx| cx.out.send(results, (), record.value));
+}
+
+fn fan_out_to(job: &Job, topic: Topic<Unit, Utf8>) {
+    let stage = job.stage();
+    let lines = stage.output(topic);
     stage.on_record(Topic::<Unit, Text<u32>>::new("left"), move |record, cx| {
-        (0..record.value).try_for_each(|number| cx.out.send(results, (), &format!("{number:01000}")))
+        (0..record.value).try_for_each(|number| cx.out.send(lines, (), &format!("{number:01000}")))
     });
 }
 

@@ -27,7 +27,7 @@ use grete_task::engine::{OutputsControl, tick};
 
 use self::delivery::Deliveries;
 pub use self::delivery::last_receipt;
-use self::holding::Holding;
+use self::holding::{Holding, Reached};
 use self::maintenance::Maintenance;
 use self::pace::Pace;
 use self::receivers::Receivers;
@@ -173,7 +173,7 @@ impl<'w> Session<'w> {
             };
             task.inputs.iter_mut().filter(stoppable).for_each(|input| input.stop(Over::Drained));
         }
-        if self.holding.hold(task_key, task) {
+        if self.holding.hold(task_key, &task.stage.outputs) {
             self.ready.remove(&task_key);
             return steer_readers(&mut self.readers, task_key, task, share).map(|()| Next::Wait(None));
         }
@@ -192,7 +192,7 @@ impl<'w> Session<'w> {
         };
         self.cache_bytes = self.cache_bytes + task.cache_bytes() - cache_before;
         self.pace.note(task);
-        self.holding.note(task_key, task);
+        self.holding.note(task_key, Reached::by(task));
 
         if let Next::Wait(until) = next {
             self.ready.remove(&task_key);

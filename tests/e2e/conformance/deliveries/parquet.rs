@@ -291,6 +291,23 @@ fn files_go_by_the_roll_settings_and_not_by_tasks_or_commits() {
 
 #[test]
 #[ignore = "needs DuckDB"]
+fn a_busy_folder_that_outgrows_memory_is_one_file_beside_the_others() {
+    let sandbox = Sandbox::new(GRETE);
+    let row = |n: u32| format!("{{\"n\":{n},\"rare\":{},\"text\":\"{n:01000}\"}}\n", n.is_multiple_of(10));
+    sandbox.write("rows.json", String::from_iter((0..20_000).map(row)));
+    sandbox.write("job.properties", "streams.output.schema=n INT, rare BOOLEAN, text STRING");
+    sandbox.run(
+        "run copy --config-path job.properties --input rows.json --output out.parquet \
+         --config streams.output.partition.by=rare",
+    );
+    assert_eq!(files(&sandbox, "out.parquet/*/*").len(), 2);
+    let query = "SELECT count(*), count(DISTINCT n), bool_and(text::INT = n AND rare::BOOL = (n % 10 = 0))
+        FROM 'out.parquet/*/*.parquet'";
+    assert_eq!(duckdb(&sandbox, query).replace(['|', '\t'], ","), "20000,20000,true");
+}
+
+#[test]
+#[ignore = "needs DuckDB"]
 fn a_folder_is_marked_once_event_time_has_passed_it() {
     let sandbox = Sandbox::new(example("trials"));
     let order = |partition: usize, hour: u32| {
