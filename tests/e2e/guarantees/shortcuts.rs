@@ -38,10 +38,11 @@ fn a_job_keeps_its_order_and_state_as_shortcuts_come_and_go() {
     let [first, off, two_workers, again] = shares;
     assert!(first < 0.1 && off >= 1.0 && (0.3..1.0).contains(&two_workers) && again < 0.1, "{shares:?}");
 
+    let read = |topic: String, format| brokers.read(&topic, format).iter().map(|line| line.replace('|', " ")).collect();
     let written = Written {
-        tallies: brokers.read(&format!("{name}-out"), "%k\\t%s"),
-        dead_letters: brokers.read(&format!("grete.{name}.1.dead-letters"), "%s"),
-        totals: brokers.read(&format!("grete.{name}.1.changelog.totals"), "%k\\t%s"),
+        tallies: read(format!("{name}-out"), "%k|%s"),
+        dead_letters: read(format!("grete.{name}.1.dead-letters"), "%s"),
+        totals: read(format!("grete.{name}.1.changelog.totals"), "%k|%s"),
     };
     assert_eq!(written.check(fed), Ok(()));
 }

@@ -303,7 +303,7 @@ fn a_busy_folder_that_outgrows_memory_is_one_file_beside_the_others() {
     assert_eq!(files(&sandbox, "out.parquet/*/*").len(), 2);
     let query = "SELECT count(*), count(DISTINCT n), bool_and(text::INT = n AND rare::BOOL = (n % 10 = 0))
         FROM 'out.parquet/*/*.parquet'";
-    assert_eq!(duckdb(&sandbox, query).replace(['|', '\t'], ","), "20000,20000,true");
+    assert_eq!(duckdb(&sandbox, query), "20000|20000|true");
 }
 
 #[test]
