@@ -181,17 +181,12 @@ fn of_schema(schema: &Schema, depth: usize) -> Type {
     Type::Row(schema.columns.iter().map(|it| (it.name.clone(), of_declared(&it.data_type, depth))).collect())
 }
 
+/// Times get all digits, since rows after the sample may have more than it has.
 fn of_text(text: &str) -> Type {
-    let digits =
-        if text.split_once('.').is_some_and(|(_, rest)| rest.bytes().take_while(u8::is_ascii_digit).count() > 3) {
-            FINEST
-        } else {
-            3
-        };
     match calendar::parse(text).filter(|_| text.find('-') == Some(4) && text.len() >= 10) {
-        Some((_, Some(_))) => Type::Instant(digits),
+        Some((_, Some(_))) => Type::Instant(FINEST),
         Some(_) if text.len() == 10 => Type::Date,
-        Some(_) => Type::Timestamp(digits),
+        Some(_) => Type::Timestamp(FINEST),
         None => Type::Text,
     }
 }

@@ -22,7 +22,7 @@ fn files_need_no_declaration() {
     let grete = Sandbox::new(GRETE);
     grete
         .write("a.csv", "zip,delay,name,at\n01234,NA,\"x, \"\"y\"\"\",2013-01-01T10:00:00Z\n01234,5,NA,\n99999,2,z,\n");
-    let described = "zip    STRING\ndelay  BIGINT\nname   STRING\nat     TIMESTAMP_LTZ(3)\n";
+    let described = "zip    STRING\ndelay  BIGINT\nname   STRING\nat     TIMESTAMP_LTZ(6)\n";
     assert_eq!(sql(&grete, "", "DESCRIBE 'a.csv'"), described);
     let query = "SELECT zip, SUM(delay) AS total, MAX(name) FROM 'a.csv' GROUP BY zip ORDER BY COUNT(*)";
     assert_eq!(sql(&grete, "", query), "zip,total,EXPR$2\n99999,2,z\n01234,5,\"x, \"\"y\"\"\"\n");
@@ -40,6 +40,8 @@ fn files_need_no_declaration() {
     grete.write("c.csv", format!("id,n\n{}x,1.5\n", "some-identifier-that-is-rather-long,1\n".repeat(80_000)));
     let said = String::from_utf8(try_sql(&grete, "", "SELECT SUM(n) FROM 'c.csv'").stderr).unwrap();
     assert!(said.contains("\"1.5\" is no BIGINT") && said.contains("on.error"), "{said}");
+    grete.write("d.csv", format!("ts\n{}2024-01-01 00:00:00.000001\n", "2024-01-01 00:00:00\n".repeat(160_000)));
+    assert_eq!(sql(&grete, "", "SELECT COUNT(DISTINCT ts) AS n FROM 'd.csv'"), "n\n2\n");
     assert_eq!(sql(&grete, "", "SELECT SUM(n) AS n FROM (SELECT 1 AS n) WHERE n > 1"), "n\n");
 }
 
