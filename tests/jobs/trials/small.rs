@@ -33,7 +33,7 @@ pub fn fan_out(job: &Job) {
 
 /// The same, through a second stage.
 pub fn fan_through(job: &Job) {
-    let shuffle = Topic::<Unit, Utf8>::repartition_named("lines");
+    let shuffle = Topic::<Unit, Utf8>::repartition("lines");
     fan_out_to(job, shuffle.clone());
     let stage = job.stage();
     let results = stage.output(Topic::<Unit, Utf8>::new("results"));
