@@ -1,6 +1,6 @@
 //! A SELECT's result, for a program that shows it.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 
 use bumpalo::Bump;
 use grete_core::Result;
@@ -16,8 +16,8 @@ use crate::script::Shape;
 pub struct ResultTable {
     shape: Shape,
     zone: jiff::tz::TimeZone,
-    /// By the bytes of its order and then its own, each row and its count.
-    rows: BTreeMap<(Vec<u8>, Vec<u8>), i64>,
+    /// By the bytes of its order and then its own, where each row's own begin, and its count.
+    rows: BTreeMap<Vec<u8>, (usize, i64)>,
 }
 
 /// A row of a result, as it is stored.
@@ -51,18 +51,25 @@ impl ResultTable {
     /// Takes in a record of the result.
     pub fn apply(&mut self, record: &[u8]) -> Result<()> {
         let (ResultRow(bytes), is_added) = Self::change(record)?;
-        let arena = &Bump::new();
-        let mut order = Vec::new();
-        put_order(&self.shape.order, row::take_all(bytes, arena)?, Env { arena, now: 0 }, &mut order)?;
-        let key = (order, bytes.to_vec());
-        let count = self.rows.remove(&key).unwrap_or(0) + if is_added { 1 } else { -1 };
-        self.rows.extend((count != 0).then_some((key, count)));
+        let mut key = Vec::with_capacity(bytes.len());
+        if !self.shape.order.is_empty() {
+            let arena = &Bump::new();
+            put_order(&self.shape.order, row::take_all(bytes, arena)?, Env { arena, now: 0 }, &mut key)?;
+        }
+        let (start, weight) = (key.len(), if is_added { 1 } else { -1 });
+        key.extend_from_slice(bytes);
+        match self.rows.entry(key) {
+            Entry::Occupied(entry) if entry.get().1 == -weight => drop(entry.remove()),
+            entry => entry.or_insert((start, 0)).1 += weight,
+        }
         Ok(())
     }
 
     /// Its rows, in the query's order and else in that of their values.
     pub fn rows(&self) -> impl Iterator<Item = ResultRow<'_>> {
-        self.rows.iter().flat_map(|((_, bytes), count)| std::iter::repeat_n(ResultRow(bytes), (*count).max(0) as usize))
+        self.rows
+            .iter()
+            .flat_map(|(key, (start, count))| std::iter::repeat_n(ResultRow(&key[*start..]), (*count).max(0) as usize))
     }
 
     /// A row's values as text, with `None` for null.

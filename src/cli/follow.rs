@@ -18,8 +18,17 @@ const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// A job that fails on its first record does so within this time of starting.
 const SETTLING_TIME: Duration = Duration::from_millis(600);
 
+/// When a job's end is followed by its totals.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Summary {
+    Always,
+    /// For a query, whose result speaks for itself unless records are missing from it.
+    #[cfg(feature = "sql")]
+    OfLosses,
+}
+
 /// Waits for a job's end. For one that runs in this process, a first Ctrl-C or SIGTERM stops it and a second kills it.
-pub async fn follow(job: &dyn StreamJob, show_progress: bool) -> Result<Outcome> {
+pub async fn follow(job: &dyn StreamJob, show_progress: bool, summary: Summary) -> Result<Outcome> {
     let mut narrator = Narrator::new(show_progress);
     let bar = narrator.bar.clone();
     let narrate = async {
@@ -44,7 +53,9 @@ pub async fn follow(job: &dyn StreamJob, show_progress: bool) -> Result<Outcome>
         never = narrate => never,
     };
     drop(narrator);
-    if let Ok(JobStatus { totals, counters, .. }) = job.status().await {
+    if let Ok(JobStatus { totals, counters, .. }) = job.status().await
+        && (summary == Summary::Always || totals.is_some_and(|it| it.records_skipped + it.records_late > 0))
+    {
         write_totals(&mut std::io::stderr(), totals)?;
         write_counters(&mut std::io::stderr(), &counters)?;
     }

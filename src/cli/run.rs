@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use grete_core::{Config, ErrorKind, Result};
 
-use super::follow::{follow, is_endless, require_whole};
+use super::follow::{Summary, follow, is_endless, require_whole};
 use super::job::{JobArguments, Prepared};
 use super::partitioners::rules_of;
 use super::printer::{Over, Printer};
@@ -31,7 +31,7 @@ impl Run {
         loop {
             let (prepared, printer) = attempt;
             let rules = rules_of(&prepared.plan, &prepared.config)?;
-            let error = match run(prepared, printer, Printer::print).await {
+            let error = match run(prepared, printer, Summary::Always, Printer::print).await {
                 Err(error) if error.kind() == ErrorKind::Config && !rules.is_empty() => error,
                 ended => return ended,
             };
@@ -55,6 +55,7 @@ impl Run {
 pub async fn run(
     prepared: Prepared,
     printer: Option<Printer>,
+    summary: Summary,
     print: impl AsyncFnOnce(&Printer, &Config, Over) -> Result<()>,
 ) -> Result<()> {
     let runner = prepared.runner().await?;
@@ -67,13 +68,13 @@ pub async fn run(
     if is_endless(&plan) || std::io::stderr().is_terminal() {
         eprintln!("The job's page: {}", job.status().await?.url);
     }
-    let Some(printer) = printer else { return require_whole(follow(&*job, true).await?, &plan) };
+    let Some(printer) = printer else { return require_whole(follow(&*job, true, summary).await?, &plan) };
 
     let (running, over) = tokio::sync::oneshot::channel::<()>();
     let follow = async {
         let _running = running;
         // A progress line would be torn by records on the same terminal.
-        follow(&*job, !std::io::stdout().is_terminal()).await
+        follow(&*job, !std::io::stdout().is_terminal(), summary).await
     };
     let print = async {
         let printed = print(&printer, &config, over).await;

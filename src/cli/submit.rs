@@ -9,7 +9,7 @@ use grete_control::Outcome;
 use grete_core::settings::{JOB_ID, JOB_NAME};
 use grete_core::{JobId, Result};
 
-use super::follow::{follow, require_whole, until_running};
+use super::follow::{Summary, follow, require_whole, until_running};
 use super::job::JobArguments;
 use super::silent::Silent;
 use super::{kill, status};
@@ -75,12 +75,13 @@ impl Submit {
         let plan = runner.plan.clone();
         let job = runner.replacing(self.replace).submit().await?;
         if !job.is_detached() {
-            return require_whole(follow(&*job, true).await?, &plan);
+            return require_whole(follow(&*job, true, Summary::Always).await?, &plan);
         }
         let submitted = job.status().await?;
         println!("{}", submitted.run);
         eprintln!("Submitted {name}: {}", submitted.url);
-        let outcome = if self.follow { Some(follow(&*job, true).await?) } else { until_running(&*job).await? };
+        let outcome =
+            if self.follow { Some(follow(&*job, true, Summary::Always).await?) } else { until_running(&*job).await? };
         outcome.map_or(Ok(()), |outcome| require_whole(outcome, &plan))?;
         match outcome {
             None => eprintln!("{name} is running. See `grete status {name}`."),

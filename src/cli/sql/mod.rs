@@ -9,6 +9,7 @@ use grete_connector::block_on;
 use grete_core::settings::JOB_NAME;
 use grete_core::{Result, ResultExt};
 
+use super::follow::Summary;
 use super::job::JobArguments;
 use super::printer::Printer;
 use super::run::run;
@@ -91,7 +92,9 @@ impl Session<'_> {
         let mut configured = self.command.job.configure_from(self.app, config)?;
         let Some(table) = prepared.result else {
             let printer = Printer::attach(&mut configured)?;
-            return block_on(async { run(configured.prepare(false).await?, printer, Printer::print).await });
+            return block_on(async {
+                run(configured.prepare(false).await?, printer, Summary::Always, Printer::print).await
+            });
         };
         let state = tempfile::TempDir::with_prefix("grete-")?;
         configured.config.insert("job.logged.store.base.dir", state.path().display().to_string());
@@ -102,7 +105,7 @@ impl Session<'_> {
         let print = async |printer: &Printer, config: &grete_core::Config, over| {
             printer.read(config, over, async |batches: &[_]| show.take(batches)).await
         };
-        block_on(async { run(configured.prepare(false).await?, printer, print).await })?;
+        block_on(async { run(configured.prepare(false).await?, printer, Summary::OfLosses, print).await })?;
         show.finish()
     }
 }

@@ -16,8 +16,8 @@ const FORMAT: i32 = 1;
 const BRIEF_WAIT: Duration = Duration::from_secs(10);
 const LONGEST_POLL: Duration = Duration::from_millis(100);
 
-/// Wakes this process's readers at once. Other processes' commits are found by polling.
-static COMMITS: LazyLock<watch::Sender<()>> = LazyLock::new(|| watch::Sender::new(()));
+/// Counts this process's commits, and wakes its readers at once. Other processes' commits are found by polling.
+static COMMITS: LazyLock<watch::Sender<u64>> = LazyLock::new(watch::Sender::default);
 
 /// Why a transaction failed. SQLite's own errors are kept apart, so that a lock can be waited for.
 pub enum Failure {
@@ -49,8 +49,9 @@ pub struct Database {
 }
 
 /// The commits that a reader has seen.
+#[derive(Clone, Copy, PartialEq)]
 pub struct Seen {
-    here: watch::Receiver<()>,
+    here: u64,
     elsewhere: i64,
 }
 
@@ -73,7 +74,7 @@ impl Database {
     /// Writes all or nothing.
     pub async fn write<T>(&self, work: impl FnMut(&Connection) -> Attempt<T>) -> Result<T, Error> {
         let result = self.run(TransactionBehavior::Immediate, work).await?;
-        COMMITS.send_replace(());
+        COMMITS.send_modify(|count| *count += 1);
         Ok(result)
     }
 
@@ -89,13 +90,15 @@ impl Database {
 
     /// To be taken before looking for records.
     pub async fn seen(&self) -> Result<Seen, Error> {
-        Ok(Seen { here: COMMITS.subscribe(), elsewhere: self.data_version().await? })
+        let here = *COMMITS.borrow();
+        Ok(Seen { here, elsewhere: self.data_version().await? })
     }
 
     /// Waits for a commit that has not been seen.
-    pub async fn changed(&self, mut seen: Seen) -> Result<(), Error> {
+    pub async fn changed(&self, seen: Seen) -> Result<(), Error> {
+        let mut commits = COMMITS.subscribe();
         let mut pause = Duration::from_millis(2);
-        while tokio::time::timeout(pause, seen.here.changed()).await.is_err()
+        while tokio::time::timeout(pause, commits.wait_for(|count| *count != seen.here)).await.is_err()
             && self.data_version().await? == seen.elsewhere
         {
             pause = LONGEST_POLL.min(pause + pause / 2);

@@ -1,5 +1,6 @@
 //! Reads partitions in turn, straight from the database. Nothing is prefetched.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -8,7 +9,7 @@ use grete_connector::system::{Chunk, Framing, Position, Reader, Subscription, as
 use grete_core::{Result, Split};
 use rusqlite::Connection;
 
-use crate::database::{Attempt, Database};
+use crate::database::{Attempt, Database, Seen};
 use crate::partition::Partition;
 
 pub struct EmbeddedReader {
@@ -22,6 +23,8 @@ struct Cursor {
     position: Position,
     paused: bool,
     announced: bool,
+    /// It is not looked at again until there has been another commit.
+    at_end_after: Cell<Option<Seen>>,
 }
 
 impl EmbeddedReader {
@@ -30,9 +33,11 @@ impl EmbeddedReader {
     }
 
     /// The next chunk, with the identity of its stream.
-    fn look(&self, sql: &Connection) -> Attempt<Option<(Chunk, String)>> {
+    fn look(&self, sql: &Connection, seen: Seen) -> Attempt<Option<(Chunk, String)>> {
         let in_turn = self.cursors.range(self.served.saturating_add(1)..).chain(self.cursors.range(..=self.served));
-        for (&subscription, cursor) in in_turn.filter(|(_, cursor)| !cursor.paused) {
+        for (&subscription, cursor) in
+            in_turn.filter(|(_, cursor)| !cursor.paused && cursor.at_end_after.get() != Some(seen))
+        {
             let partition = Partition::find(sql, &cursor.split)?;
             let (from, end) = (cursor.position.offset, partition.offsets.end);
             refusals::check_identity(&cursor.split, &cursor.position, Some(&partition.identity))?;
@@ -46,6 +51,7 @@ impl EmbeddedReader {
                     partition.identity,
                 )));
             }
+            cursor.at_end_after.set(Some(seen));
         }
         Ok(None)
     }
@@ -54,7 +60,10 @@ impl EmbeddedReader {
 #[async_trait(?Send)]
 impl Reader for EmbeddedReader {
     fn subscribe(&mut self, subscription: Subscription, split: Split, from: Position, _: Framing) {
-        self.cursors.insert(subscription, Cursor { split, position: from, paused: false, announced: false });
+        self.cursors.insert(
+            subscription,
+            Cursor { split, position: from, paused: false, announced: false, at_end_after: Cell::default() },
+        );
     }
 
     fn unsubscribe(&mut self, subscription: Subscription) {
@@ -70,7 +79,7 @@ impl Reader for EmbeddedReader {
         tokio::task::consume_budget().await;
         loop {
             let seen = self.database.seen().await?;
-            if let Some((chunk, identity)) = self.database.read(|sql| self.look(sql)).await? {
+            if let Some((chunk, identity)) = self.database.read(|sql| self.look(sql, seen)).await? {
                 self.served = chunk.subscription;
                 self.cursors.entry(chunk.subscription).and_modify(|cursor| {
                     cursor.position = Position { offset: chunk.next, epoch: None, identity: Some(identity) };

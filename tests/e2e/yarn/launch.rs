@@ -118,7 +118,7 @@ fn add_up_flights_on_yarn(package_url: &str) {
         assert!(!client.has_ended());
         let said = sandbox.output(&format!("bin/run-class.sh status {name} --json"), "").stdout;
         status = serde_json::from_slice(&said).unwrap_or_default();
-        let has_committed = |it: &Value| it["commits"].as_u64() > Some(1) && it["records_in"].as_u64() > Some(0);
+        let has_committed = |it: &Value| it["commits"].as_u64() > Some(0) && it["records_in"].as_u64() > Some(0);
         status["containers"].as_array().is_some_and(|all| all.len() == 2 && all.iter().all(has_committed))
     });
     assert!(status["total"]["process_seconds"]["p99"].as_f64() > Some(0.0), "{status}");

@@ -21,6 +21,8 @@ pub use self::window::Fetch;
 use self::window::Window;
 
 const BATCH_ROWS: usize = 256;
+/// Narrow rows are read until they make so much text, since each piece is handed to another thread.
+const TEXT_BYTES: usize = 256 << 10;
 
 /// What is to be read of a file.
 pub struct Selection {
@@ -100,10 +102,17 @@ impl JsonLines {
         guarded(|| tree::schema(&self.fields, &Vec::from_iter(self.leaves.iter().map(type_of))))
     }
 
-    /// Turns some more rows into text, unless all have been.
     fn fill(&mut self) -> Result<()> {
+        self.text.set_position(0);
+        self.text.get_mut().clear();
+        while self.text.get_ref().len() < TEXT_BYTES && self.add_rows()? {}
+        Ok(())
+    }
+
+    /// Turns some more rows into text, and says whether there were any.
+    fn add_rows(&mut self) -> Result<bool> {
         while self.rows_left == 0 {
-            let Some(group) = self.groups.next() else { return Ok(()) };
+            let Some(group) = self.groups.next() else { return Ok(false) };
             let group = self.metadata.row_group(group);
             self.rows_left = usize::try_from(group.num_rows())?;
             self.columns =
@@ -112,15 +121,13 @@ impl JsonLines {
         let rows = self.rows_left.min(BATCH_ROWS);
         self.rows_left -= rows;
         self.columns.iter_mut().try_for_each(|column| column.load(rows))?;
-        self.text.set_position(0);
         let text = self.text.get_mut();
-        text.clear();
         for _ in 0..rows {
             text.extend_from_slice(&self.start);
             tree::write_fields(&self.fields, &mut self.columns, text)?;
             text.push(b'\n');
         }
-        Ok(())
+        Ok(true)
     }
 }
 
