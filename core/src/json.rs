@@ -4,6 +4,9 @@
 
 use serde::de::{Deserialize, IgnoredAny};
 use serde_json::de::StrRead;
+use wide::u8x16;
+
+use crate::same;
 
 const ONES: u64 = u64::from_le_bytes([1; 8]);
 const POWERS_OF_TEN: [u64; 8] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000];
@@ -59,6 +62,20 @@ impl<'a> Scan<'a> {
             return false;
         }
         self.at += 4;
+        true
+    }
+
+    /// Takes a member's name and its colon, if it is the expected one and there is no space. That is much quicker
+    /// than finding out which it is, because the processor can go on before the bytes are checked.
+    #[inline(always)]
+    pub fn named(&mut self, name: &str) -> bool {
+        let bytes = self.text.as_bytes();
+        let end = self.at + 1 + name.len();
+        let Some([b'"', found @ .., b'"', b':']) = bytes.get(self.at..end + 2) else { return false };
+        if !same(found, name.as_bytes()) || find_special(bytes, self.at + 1) != end {
+            return false;
+        }
+        self.at = end + 2;
         true
     }
 
@@ -152,20 +169,22 @@ fn digits_at(bytes: &[u8], at: usize) -> (u64, usize) {
 /// Where the first quote, backslash or control character from a place on is, or else the end.
 #[inline(always)]
 pub fn find_special(bytes: &[u8], mut at: usize) -> usize {
-    // Only the lowest bit that is set can be trusted.
-    let specials = |word: u64| {
-        // Flipping one bit makes a quote a space, and leaves control characters what they are.
-        let backslashes = (word ^ (ONES * u64::from(b'\\'))).wrapping_sub(ONES);
-        let others = (word ^ (ONES * 2)).wrapping_sub(ONES * u64::from(b'!'));
-        (backslashes | others) & !word & (ONES << 7)
+    let specials = |block: &[u8; 16]| {
+        let block = u8x16::from_array(*block);
+        let controls = block.min(u8x16::splat(0x1f)).simd_eq(block);
+        (controls | block.simd_eq(u8x16::splat(b'"')) | block.simd_eq(u8x16::splat(b'\\'))).to_bitmask()
     };
-    for word in bytes.get(at..).unwrap_or_default().as_chunks().0 {
-        match specials(u64::from_le_bytes(*word)) {
-            0 => at += 8,
-            found => return at + found.trailing_zeros() as usize / 8,
+    let (blocks, rest) = bytes.get(at..).unwrap_or_default().as_chunks();
+    for block in blocks {
+        match specials(block) {
+            0 => at += block.len(),
+            found => return at + found.trailing_zeros() as usize,
         }
     }
-    at + specials(word_at(bytes, at)).trailing_zeros() as usize / 8
+    match bytes.last_chunk() {
+        Some(last) => at + ((specials(last) | 1 << 16) >> (16 - rest.len())).trailing_zeros() as usize,
+        None => at + rest.iter().take_while(|byte| !matches!(byte, 0..=0x1f | b'"' | b'\\')).count(),
+    }
 }
 
 #[cfg(test)]
@@ -181,6 +200,20 @@ mod tests {
                 bytes.iter_mut().skip(place).step_by(2).for_each(|byte| *byte = special);
                 assert!((0..=place).all(|from| find_special(&bytes, from) == place), "{bytes:?}");
             }
+        }
+    }
+
+    #[test]
+    fn a_name_is_taken_only_where_its_bytes_say_it() {
+        let taken = |text: &str, name: &str| {
+            let mut scan = Scan::new(text);
+            assert_eq!(scan.named(name), scan.at > 0);
+            scan.at
+        };
+        assert_eq!([taken(r#""ab":1"#, "ab"), taken(r#""":"#, "")], [5, 3]);
+        for (text, name) in [(r#""ac":"#, "ab"), (r#""ab""#, "ab"), (r#""a\b":"#, r"a\b"), (r#""a":"b":"#, r#"a":"b"#)]
+        {
+            assert_eq!(taken(text, name), 0, "{text}");
         }
     }
 

@@ -9,14 +9,35 @@ use grete_plan::Plan;
 const PLACEHOLDER: &str = "package-template";
 
 /// What the template's manifest cannot hold, being a member of Grete's own workspace.
-const OUTSIDE_A_WORKSPACE: &str = "
+const OUTSIDE_A_WORKSPACE: &str = r#"
+[profile.dev.package."*"]
+debug = false
+
+[profile.release]
+strip = true
+
+[profile.release.package]
 # Records are decoded in this crate, about a sixth quicker if it is compiled in one piece.
-[profile.release.package.package-template]
-codegen-units = 1
+package-template.codegen-units = 1
+# These do nothing for each record, so they are compiled to be small, which takes half the time.
+grete.opt-level = "s"
+clap_builder.opt-level = "s"
+grete-am.opt-level = "s"
+grete-client.opt-level = "s"
+grete-control.opt-level = "s"
+grete-hadoop.opt-level = "s"
+hadoop-native.opt-level = "s"
+hdfs-native.opt-level = "s"
+libsqlite3-sys.opt-level = "s"
+regex-automata.opt-level = "s"
+regex-syntax.opt-level = "s"
+reqwest.opt-level = "s"
+rustls.opt-level = "s"
+x509-cert.opt-level = "s"
 
 # This keeps the crate out of any workspace above it.
 [workspace]
-";
+"#;
 
 /// Cargo leaves other crates out of a published one, so the template's files are reached through links.
 const FILES: [(&str, &str); 5] = [

@@ -7,7 +7,7 @@ use std::ops::Range;
 use base64::Engine;
 use foldhash::HashMap;
 use grete_core::json::{Scan, find_special};
-use grete_core::{Error, Result, same};
+use grete_core::{Error, Result};
 use serde::de::{self, Deserializer as _, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -45,10 +45,12 @@ impl Fields {
         scan.eat(b'{').then_some(())?;
         let mut expected = 0;
         loop {
-            let name = scan.plain_string()?;
-            let is_expected = self.names.get(expected).is_some_and(|known| same(known.as_bytes(), name.as_bytes()));
-            let place = if is_expected { Some(expected) } else { self.places.get(name).copied() };
-            scan.eat(b':').then(|| scan.peek())?;
+            let mut place = Some(expected);
+            if !self.names.get(expected).is_some_and(|name| scan.named(name)) {
+                place = self.places.get(scan.plain_string()?).copied();
+                scan.eat(b':').then_some(())?;
+            }
+            scan.peek();
             let start = scan.at;
             scan.pass().ok()?;
             let span = start..scan.at;

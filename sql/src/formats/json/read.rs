@@ -34,10 +34,10 @@ impl Reading {
         // Fields mostly come in the table's order.
         let mut next = 0;
         scanner.object(|scanner| {
-            let name = scanner.name(arena)?;
-            let is_it = |at: &usize| same(fields[*at].0.as_bytes(), name.as_bytes());
             let mut at = next;
-            if at >= fields.len() || !is_it(&at) {
+            if !fields.get(at).is_some_and(|(name, _)| scanner.named(name)) {
+                let name = scanner.name(arena)?;
+                let is_it = |at: &usize| same(fields[*at].0.as_bytes(), name.as_bytes());
                 let Some(place) = (next..fields.len()).chain(0..next).find(is_it) else { return scanner.pass() };
                 at = place;
             }

@@ -10,7 +10,7 @@ mod scalar;
 use std::io::Write;
 use std::sync::Arc;
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Buf, BytesMut};
 use grete_core::{Error, Result};
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::column::writer::{ColumnWriter, ColumnWriterImpl};
@@ -88,10 +88,14 @@ impl<W: Write + Send> FileWriter<W> {
         let mut group = self.file.next_row_group()?;
         for (leaf, entries) in &mut self.columns {
             let mut column = group.next_column()?.expect("the schema has a column for each leaf");
-            let entries = entries.split().freeze();
-            let text = |rest: &mut Bytes| {
+            let shared = entries.split().freeze();
+            let entries = &shared[..];
+            let bytes = |rest: &mut &[u8], length: usize| {
+                ByteArray::from(shared.slice_ref(rest.split_off(..length).expect("a tape has whole entries")))
+            };
+            let text = |rest: &mut &[u8]| {
                 let length = rest.get_u32_le() as usize;
-                ByteArray::from(rest.split_to(length))
+                bytes(rest, length)
             };
             match column.untyped() {
                 ColumnWriter::BoolColumnWriter(to) => write_column(to, leaf, entries, |rest| rest.get_u8() != 0),
@@ -101,7 +105,7 @@ impl<W: Write + Send> FileWriter<W> {
                 ColumnWriter::DoubleColumnWriter(to) => write_column(to, leaf, entries, Buf::get_f64_le),
                 ColumnWriter::ByteArrayColumnWriter(to) => write_column(to, leaf, entries, text),
                 ColumnWriter::FixedLenByteArrayColumnWriter(to) => {
-                    write_column(to, leaf, entries, |rest| ByteArray::from(rest.split_to(size_of::<i128>())).into())
+                    write_column(to, leaf, entries, |rest| bytes(rest, size_of::<i128>()).into())
                 }
                 ColumnWriter::Int96ColumnWriter(_) => Err(Error::permanent("no type is written as INT96")),
             }?;
@@ -113,11 +117,11 @@ impl<W: Write + Send> FileWriter<W> {
     }
 }
 
-fn write_column<T: DataType>(
+fn write_column<'a, T: DataType>(
     column: &mut ColumnWriterImpl<'_, T>,
     leaf: &Leaf,
-    mut entries: Bytes,
-    take: impl Fn(&mut Bytes) -> T::T,
+    mut entries: &'a [u8],
+    take: impl Fn(&mut &'a [u8]) -> T::T,
 ) -> Result<()> {
     let mut values = Vec::new();
     let mut definitions = Vec::new();

@@ -49,7 +49,7 @@ impl<'a> Reader<'a> {
     #[inline(always)]
     fn inside<T>(&mut self, closing: u8, read: impl FnOnce(Inside<'_, 'a>) -> Result<T>) -> Result<T> {
         self.depth += 1;
-        let value = read(Inside { reader: self, is_first: true });
+        let value = read(Inside { reader: self, is_first: true, expected: &[] });
         self.depth -= 1;
         self.has_failed |= value.is_err() || !self.scan.eat(closing);
         value
@@ -57,10 +57,9 @@ impl<'a> Reader<'a> {
 
     /// Takes a member's name and its colon.
     #[inline(always)]
-    fn name<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value> {
+    fn name(&mut self) -> Result<&'a str> {
         let Some(name) = self.scan.plain_string() else { return Err(self.give_up()) };
-        self.expect(b':')?;
-        seed.deserialize(BorrowedStrDeserializer::new(name))
+        self.expect(b':').map(|()| name)
     }
 }
 
@@ -133,7 +132,7 @@ impl<'a> Deserializer<'a> for &mut Reader<'a> {
         visitor: V,
     ) -> Result<V::Value> {
         match self.opens(b'{') {
-            true => self.inside(b'}', |members| visitor.visit_map(members)),
+            true => self.inside(b'}', |members| visitor.visit_map(Inside { expected: fields, ..members })),
             false => self.scan.parse(|parser| parser.deserialize_struct(name, fields, visitor)),
         }
     }
@@ -156,6 +155,8 @@ impl<'a> Deserializer<'a> for &mut Reader<'a> {
 struct Inside<'r, 'a> {
     reader: &'r mut Reader<'a>,
     is_first: bool,
+    /// A struct's fields that have not come yet. They mostly come in order.
+    expected: &'static [&'static str],
 }
 
 impl Inside<'_, '_> {
@@ -187,7 +188,17 @@ impl<'a> MapAccess<'a> for Inside<'_, 'a> {
 
     #[inline(always)]
     fn next_key_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        if self.has_next(b'}') { self.reader.name(seed).map(Some) } else { Ok(None) }
+        if !self.has_next(b'}') {
+            return Ok(None);
+        }
+        let name = match self.expected {
+            [name, rest @ ..] if self.reader.scan.named(name) => {
+                self.expected = rest;
+                name
+            }
+            _ => self.reader.name()?,
+        };
+        seed.deserialize(BorrowedStrDeserializer::new(name)).map(Some)
     }
 
     #[inline(always)]
@@ -213,7 +224,7 @@ impl<'a> EnumAccess<'a> for Inside<'_, 'a> {
 
     #[inline(always)]
     fn variant_seed<S: DeserializeSeed<'a>>(self, seed: S) -> Result<(S::Value, Self)> {
-        Ok((self.reader.name(seed)?, self))
+        Ok((seed.deserialize(BorrowedStrDeserializer::<Error>::new(self.reader.name()?))?, self))
     }
 }
 

@@ -1,9 +1,12 @@
 //! Makes calls to HDFS on a runtime of their own, and waits out its outages.
 
+use std::any::Any;
 use std::io;
 use std::sync::{LazyLock, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
+use futures_util::TryFutureExt;
+use futures_util::future::BoxFuture;
 use grete_connector::system::{Holdup, HoldupKind, Patience};
 use hdfs_native::HdfsError;
 use tokio::runtime::{Builder, Runtime};
@@ -41,6 +44,9 @@ pub enum Effect {
     Writes,
 }
 
+type Answer = Box<dyn Any + Send>;
+type Call = BoxFuture<'static, hdfs_native::Result<Answer>>;
+
 /// Waits for calls on behalf of one file system.
 #[derive(Clone)]
 pub struct Caller {
@@ -55,6 +61,12 @@ impl Caller {
         effect: Effect,
         mut call: impl FnMut() -> F,
     ) -> io::Result<T> {
+        let answer = self.persist(effect, &mut || Box::pin(call().map_ok(|value| Box::new(value) as Answer)))?;
+        Ok(*answer.downcast().expect("a call gives what it is declared to"))
+    }
+
+    /// Without type parameters, this and the runtime's task are compiled once instead of for each call.
+    fn persist(&self, effect: Effect, call: &mut dyn FnMut() -> Call) -> io::Result<Answer> {
         let began = Instant::now();
         loop {
             let error = match self.wait(call(), began)? {
@@ -80,7 +92,7 @@ impl Caller {
         self.patience == Patience::Brief && began.elapsed() > BRIEF
     }
 
-    fn wait<T: Send + 'static>(&self, call: impl Future<Output = T> + Send + 'static, began: Instant) -> io::Result<T> {
+    fn wait(&self, call: Call, began: Instant) -> io::Result<hdfs_native::Result<Answer>> {
         let (answer, answered) = mpsc::channel();
         let running = RUNTIME.as_ref().map_err(io::Error::other)?.spawn(async move { drop(answer.send(call.await)) });
         loop {
