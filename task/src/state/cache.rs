@@ -16,6 +16,8 @@ use super::{Disk, Slice};
 
 /// The processor fetches so many changed entries at once, instead of waiting for each in turn.
 const LOG_STRIDE: usize = 32;
+/// The same for timers that are about to fire.
+const TIMER_STRIDE: usize = 32;
 /// Freeing a larger cache, entry by entry, would hold a worker up.
 const QUICKLY_FREED_BYTES: usize = 4 << 20;
 
@@ -155,6 +157,21 @@ impl Cache {
             TimerQueue::new(cached, self.disk.as_ref().map(|_| self.timer_floor.unwrap_or(i64::MIN)))
         });
         (timer_queue, self.disk.as_deref())
+    }
+
+    /// Takes the soonest timer off the queue, and puts its key into `stored`. Says whether there was one.
+    #[inline]
+    pub(super) fn pop_timer(&mut self, stored: &mut Vec<u8>) -> bool {
+        let (hasher, mut hashes, mut count) = (self.hasher.clone(), [0; TIMER_STRIDE], 0);
+        self.timer_queue().0.upcoming(TIMER_STRIDE, stored, |key| {
+            hashes[count] = hash(&hasher, key);
+            count += 1;
+        });
+        let slots = || hashes[..count].iter().filter_map(|hash| self.table.iter_hash(*hash).next());
+        // A slot must have come before what it points to can be asked for.
+        std::hint::black_box(slots().fold(0, |all, slot| all | slot.flags()));
+        std::hint::black_box(slots().fold(0, |all, slot| all | slot.touch()));
+        self.timer_queue().0.pop(stored)
     }
 
     /// The memory that it takes.

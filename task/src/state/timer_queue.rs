@@ -10,7 +10,7 @@ use super::Disk;
 /// How many timers are read from the disk copy at a time.
 const DISK_STRIDE: usize = 4096;
 /// What a distinct time costs beyond its timers' bytes.
-const MOMENT_OVERHEAD: usize = 96;
+const MOMENT_OVERHEAD: usize = 104;
 
 /// A timer's key in its store starts with this. Flipping the sign makes the bytes sort as the times do.
 #[inline]
@@ -22,6 +22,14 @@ pub(super) fn time_prefix(time: i64) -> [u8; 8] {
 #[inline]
 pub(super) fn split(stored: &[u8]) -> (i64, &[u8]) {
     stored.split_first_chunk().map_or((i64::MIN, stored), |(time, key)| (i64::from_be_bytes(*time) ^ i64::MIN, key))
+}
+
+#[inline]
+fn stored_key<'s>(time: i64, key: &[u8], stored: &'s mut Vec<u8>) -> &'s [u8] {
+    stored.clear();
+    stored.extend_from_slice(&time_prefix(time));
+    stored.extend_from_slice(key);
+    stored
 }
 
 /// All of a cache's timers, and the soonest of those on disk.
@@ -38,6 +46,15 @@ pub(super) struct TimerQueue {
 struct Moment {
     keys: Vec<u8>,
     taken: usize,
+    /// How far the keys have been announced as [upcoming](TimerQueue::upcoming).
+    announced: usize,
+}
+
+/// The first key of a moment's bytes, and the bytes after it.
+#[inline]
+fn first_key(keys: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (length, rest) = keys.split_first_chunk()?;
+    rest.split_at_checked(u16::from_ne_bytes(*length).into())
 }
 
 impl TimerQueue {
@@ -99,15 +116,32 @@ impl TimerQueue {
         Ok(self.soonest_listed())
     }
 
+    /// Once those that it last announced are taken, announces up to so many of the next timers, by their keys in the store.
+    #[inline]
+    pub fn upcoming(&mut self, most: usize, stored: &mut Vec<u8>, mut announce: impl FnMut(&[u8])) {
+        if self.moments.first_key_value().is_none_or(|(_, first)| first.taken < first.announced) {
+            return;
+        }
+        let mut left = most;
+        for (time, moment) in self.moments.iter_mut().take(most) {
+            while left > 0
+                && let Some((key, rest)) = first_key(&moment.keys[moment.announced..])
+            {
+                announce(stored_key(*time, key, stored));
+                moment.announced = moment.keys.len() - rest.len();
+                left -= 1;
+            }
+        }
+    }
+
     /// Removes the soonest timer, and puts its key in the store into `stored`. Says whether there was one.
     pub fn pop(&mut self, stored: &mut Vec<u8>) -> bool {
         let Some(mut first) = self.moments.first_entry() else { return false };
-        stored.clear();
-        stored.extend_from_slice(&time_prefix(*first.key()));
-        let Moment { keys, taken } = first.get_mut();
-        let length = usize::from(u16::from_ne_bytes([keys[*taken], keys[*taken + 1]]));
-        stored.extend_from_slice(&keys[*taken + 2..][..length]);
-        *taken += length + 2;
+        let time = *first.key();
+        let Moment { keys, taken, .. } = first.get_mut();
+        let (key, rest) = first_key(&keys[*taken..]).expect("a moment has a timer");
+        stored_key(time, key, stored);
+        *taken = keys.len() - rest.len();
         if *taken == keys.len() {
             self.bytes -= first.remove().keys.capacity() + MOMENT_OVERHEAD;
         }

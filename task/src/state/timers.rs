@@ -108,7 +108,7 @@ impl State {
     /// Moves a timed store's soonest entry into `entry`, and gives it unless it was deleted.
     pub(crate) fn pop_timer<'e>(&mut self, index: usize, entry: &'e mut Vec<u8>) -> Result<Option<(Timer<'e>, Clock)>> {
         let shelf = shelf_at(&mut self.shelves, index)?;
-        let bucket = if shelf.cache.timer_queue().0.pop(entry) { shelf.load(entry, &mut self.effects)? } else { None };
+        let bucket = if shelf.cache.pop_timer(entry) { shelf.load(entry, &mut self.effects)? } else { None };
         let (Some(value), Kind::Timed { clock, delay }) = (shelf.cache.value(bucket), shelf.kind) else {
             return Ok(None);
         };

@@ -166,7 +166,24 @@ fn begin_entry(leaf: u16, definition: u8, repetition: u8, tape: &mut Vec<u8>) {
 }
 
 impl Node {
+    #[inline(always)]
     fn record(&self, value: &str, repetition: u8, spans: &mut Vec<Range<usize>>, tape: &mut Vec<u8>) -> Result<()> {
+        match self.shape {
+            Shape::Scalar(scalar) if !json::is_null(value) => {
+                begin_entry(self.leaves.start, self.defined, repetition, tape);
+                scalar.record(value, tape)
+            }
+            _ => self.record_null_or_nested(value, repetition, spans, tape),
+        }
+    }
+
+    fn record_null_or_nested(
+        &self,
+        value: &str,
+        repetition: u8,
+        spans: &mut Vec<Range<usize>>,
+        tape: &mut Vec<u8>,
+    ) -> Result<()> {
         let end_here = |definition, tape: &mut Vec<u8>| {
             self.leaves.clone().for_each(|leaf| begin_entry(leaf, definition, repetition, tape));
         };
@@ -177,10 +194,7 @@ impl Node {
         let start = tape.len();
         let mut next = repetition;
         match &self.shape {
-            Shape::Scalar(scalar) => {
-                begin_entry(self.leaves.start, self.defined, repetition, tape);
-                scalar.record(value, tape)?;
-            }
+            Shape::Scalar(_) => return self.record(value, repetition, spans, tape),
             Shape::Row(fields, nodes) => {
                 let first = spans.len();
                 fields.find(value, spans)?;
