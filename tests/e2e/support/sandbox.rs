@@ -73,6 +73,14 @@ pub fn free_address() -> String {
 /// The process may have ended already.
 pub fn signal(pid: u32, signal: Signal) {
     let _ = kill(Pid::from_raw(pid.cast_signed()), signal);
+    if signal == Signal::SIGSTOP {
+        // Its threads run on until one of them gets a core and takes the signal.
+        until("the process has stopped", || {
+            let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+            let mut states = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("status")).ok());
+            !states.any(|status| status.contains("State:\tR") || status.contains("State:\tS"))
+        });
+    }
 }
 
 /// A program with a working folder. Command lines are split at whitespace.
