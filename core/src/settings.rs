@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use crate::{choices, setting};
 
+/// The name of the system that needs no config: the embedded log.
+pub const EMBEDDED_SYSTEM: &str = "embedded";
+
 setting! {
     /// The job's name.
     pub JOB_NAME: String = ["job.name", "app.name"];

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::rc::Rc;
 
 use grete_task::codec::{Codec, List, Owned, U64};
+use grete_task::engine::Updating;
 use grete_task::{KeyedBy, Step, Store};
 
 use crate::Stream;
@@ -118,6 +119,7 @@ impl<K: Codec, V: Codec> Aggregate<V> for Stream<K, V> {
         add: impl Fn(Option<A::Value>, &V::View<'_>) -> A::Value + 'static,
         merge: Option<Merge<A::Value>>,
     ) -> Stream<K, A> {
+        self.note_fold(name);
         match merge {
             _ if self.partitioning != Partitioning::Scattered => {
                 self.fold_in_place(name, move |sum, value| Ok(add(sum, value)))
@@ -131,6 +133,18 @@ impl<K: Codec, V: Codec> Aggregate<V> for Stream<K, V> {
 }
 
 impl<K: Codec, V: Codec> Stream<K, V> {
+    /// Lets a later fold take each of a fold's results as a record of its own, although newer ones outdate it.
+    ///
+    /// That suits a maximum of counts, for example. For sums and counts, use [`latest`](Self::latest).
+    pub fn each_change(&self) -> Self {
+        Self { running_fold: None, ..self.clone() }
+    }
+
+    /// Tells the plan if a fold of this stream would take in outdated results.
+    pub(crate) fn note_fold(&self, name: &str) {
+        self.running_fold.iter().for_each(|first| self.stage.job().refold(first, name));
+    }
+
     /// Joins each key's values between two commits, as a MapReduce combiner does, so that fewer are repartitioned.
     pub fn combine(&self, combine: impl Fn(V::Value, V::Value) -> V::Value + 'static) -> Self
     where
@@ -192,6 +206,6 @@ impl<K: Codec, V: Codec> Stream<K, V> {
             true => cx.visit(sums, |key, sum, cx| outlet.emit(&decode::<K>(key)?, &sum, &Frame::at(cx.now()), cx)),
             false => Ok(Step::Done),
         });
-        results
+        Stream { running_fold: Some(name.into()), ..results }
     }
 }

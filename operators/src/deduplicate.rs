@@ -62,7 +62,7 @@ impl<K: Codec> Passed<K> {
 impl<K: Codec, V: Codec> Stream<K, V> {
     /// Passes a key's first record, and drops those that come later and are less than a span of event time from it.
     pub fn deduplicate(&self, name: &str, within: Duration) -> Self {
-        let stream = self.keyed(name);
+        let stream = self.each_change().keyed(name);
         stream.needs_time();
         let stage = &stream.stage;
         let passed = Passed::<K> {

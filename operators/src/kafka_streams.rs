@@ -38,9 +38,9 @@ impl<K: Codec, V: Codec> Stream<K, V> {
         self.clone()
     }
 
-    #[deprecated = "leave it out: `count`, `reduce` and `aggregate` give a stream"]
+    #[deprecated = "leave it out: `count`, `reduce` and `aggregate` give a stream. Before another fold, use `each_change`"]
     pub fn to_stream(&self) -> Self {
-        self.clone()
+        self.each_change()
     }
 
     #[deprecated = "use `write(Topic::new(id))`"]

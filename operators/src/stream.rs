@@ -46,6 +46,8 @@ pub struct Stream<K: Codec, V: Codec> {
     pub(crate) origins: Rc<[String]>,
     /// How much later than a record of those inputs a result that it went into may be, in milliseconds.
     pub(crate) reach: i64,
+    /// The fold whose results its records stand for, if later ones outdate them.
+    pub(crate) running_fold: Option<Rc<str>>,
 }
 
 /// Whether equal keys are in the same task.
@@ -101,6 +103,7 @@ impl<K: Codec, V: Codec> Stream<K, V> {
             merged_by_time: matches!(partitioning, Partitioning::ByProducer(_)),
             origins: Rc::default(),
             reach: 0,
+            running_fold: None,
         };
         let outlet = stream.outlet.clone();
         stream.stage.on_record(input, move |record, cx| {
@@ -121,6 +124,7 @@ impl<K: Codec, V: Codec> Stream<K, V> {
             merged_by_time,
             origins,
             reach,
+            running_fold: self.running_fold.clone(),
         }
     }
 
@@ -134,6 +138,7 @@ impl<K: Codec, V: Codec> Stream<K, V> {
             merged_by_time: self.merged_by_time && other.merged_by_time,
             origins: self.origins.iter().chain(other.origins.iter()).cloned().collect(),
             reach: self.reach.max(other.reach),
+            running_fold: self.running_fold.clone().or(other.running_fold.clone()),
             ..self.follower()
         }
     }

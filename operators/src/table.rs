@@ -20,7 +20,7 @@ pub struct Table<K: Codec, V: Codec> {
 impl<K: Codec, V: Codec> Stream<K, Option<V>> {
     /// Takes each record as its key's new row, and a null value as its deletion.
     pub fn table(&self) -> Table<K, V> {
-        Table { changes: self.clone() }
+        Table { changes: self.each_change() }
     }
 }
 
@@ -28,7 +28,7 @@ impl<K: Codec, V: Codec> Stream<K, V> {
     /// Takes each record as its key's new row, in a table from which nothing is deleted.
     #[doc(alias("to_table"))]
     pub fn latest(&self) -> Table<K, V> {
-        let changes = self.then(|key, value, frame, cx, next: &Outlet<K, Option<V>>| {
+        let changes = self.each_change().then(|key, value, frame, cx, next: &Outlet<K, Option<V>>| {
             // A borrowed view cannot be wrapped in `Some`, so it goes through its bytes.
             let mut scratch = Vec::new();
             let bytes = codec::encode::<V>(value, &mut scratch)?.unwrap_or_default();

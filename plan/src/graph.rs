@@ -11,6 +11,8 @@ pub struct Graph {
     pub stages: Vec<Stage>,
     /// What keeps its outputs up to date.
     pub queries: Queries,
+    /// The names of a fold without a window, and of a later one that takes its results as separate records.
+    pub refold: Option<[String; 2]>,
 }
 
 /// By the id of an output whose rows are replaced or deleted later, the fingerprints of the queries that do so.

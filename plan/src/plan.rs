@@ -81,7 +81,7 @@ impl Plan {
         let home = (chosen.as_deref().map(str::trim))
             .or_else(|| outputs.iter().chain(&inputs).copied().find(|system| systems.frees_space(system).is_ok()))
             .or_else(|| outputs.iter().copied().find(|system| stand_in(system).is_some()))
-            .unwrap_or("embedded")
+            .unwrap_or(settings::EMBEDDED_SYSTEM)
             .to_owned();
         let log_system = stand_in(&home).map_or(home.clone(), str::to_owned);
         if !systems.frees_space(&log_system)? && !bounded {
@@ -129,6 +129,15 @@ impl Plan {
                 stage.name
             ))
             .remedy("read files, or pass --bounded"));
+        }
+        if let Some([first, second]) = plan.graph.refold.as_ref().filter(|_| !plan.bounded) {
+            return Err(Error::config(format!(
+                "on input that never ends, {first} gives a result at each change, and {second} would take in the outdated ones too"
+            ))
+            .remedy(format!(
+                "to have each result replace its key's last one, follow {first} with .latest().group_by(…); \
+                 to take in every change, follow it with .each_change()"
+            )));
         }
         for stream in plan.graph.repartitions() {
             let name = StreamName { system: plan.log_system.clone(), name: plan.repartition_stream(&stream.id) };

@@ -37,6 +37,45 @@ fn windows_that_cannot_work_are_refused() {
 }
 
 #[test]
+fn a_fold_of_outdated_results_is_refused_unless_input_ends_or_it_is_meant() {
+    type Chain = fn(Stream<Utf8, U64>) -> Stream<Utf8, U64>;
+    fn together(counts: &Stream<Utf8, U64>) -> Stream<Utf8, U64> {
+        counts.key_by::<Utf8>(|_, _| "all")
+    }
+    let with = |chain: Chain| TestJob::new(move |job| chain(job.read(IN).count("first")).write(OUT));
+    let mistakes: [Chain; 3] = [
+        |counts| together(&counts).count("second"),
+        |counts| counts.filter(|_, _| true).repartition("moved").reduce("second", |a, b| a + b),
+        |counts| counts.window(Windows::tumbling(SECOND)).count("second").key_by::<Utf8>(|(_, key), _| key),
+    ];
+    for mistake in mistakes {
+        refused(with(mistake), "first gives a result at each change, and second would");
+    }
+
+    let last_result = |mut job: TestJob, ends: bool| {
+        for key in ["a", "b", "a"] {
+            job.send(IN, key, 1);
+            job.commit();
+        }
+        if ends {
+            job.end();
+        }
+        job.output(OUT).pairs().last().map(|(_, result)| *result)
+    };
+    assert_eq!(last_result(with(mistakes[0]).bounded(), true), Some(2));
+    assert_eq!(last_result(with(|counts| together(&counts.each_change()).count("second")), false), Some(3));
+    let replaced: Chain = |counts| {
+        counts
+            .latest()
+            .group_by::<Utf8>("second", |_, _| "all")
+            .count()
+            .changes()
+            .filter_map(|_, it| it.map(i64::cast_unsigned))
+    };
+    assert_eq!(last_result(with(replaced), false), Some(2));
+}
+
+#[test]
 fn a_bad_setting_is_refused_by_its_key() {
     refused(TestJob::new(|job| _ = job.setting("my.limit", 1u32)).config("my.limit", "many"), "my.limit");
 }

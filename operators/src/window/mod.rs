@@ -269,6 +269,7 @@ impl<K: Codec, V: Codec> Aggregate<V> for WindowedStream<K, V> {
         merge: Option<Merge<A::Value>>,
     ) -> Stream<Windowed<K>, A> {
         let Self { stream, windows, on_late } = self;
+        stream.note_fold(name);
         let refuse = |problem: &str, remedy: &str| {
             stream.stage.job().refuse(Error::config(format!("{name}: {problem}")).remedy(remedy));
             stream.follower()

@@ -78,15 +78,22 @@ impl TimeUse for Job {
     }
 }
 
-/// How a job says that it replaces and deletes rows in an output.
+/// How a job says that its later results replace earlier ones.
 pub trait Updating {
     /// The query with this fingerprint keeps its rows in the output up to date. A change that ends it needs consent.
     fn keep_up_to_date(&self, output: &str, query: String);
+
+    /// A fold takes the results of one without a window as separate records, which is right only if they are final.
+    fn refold(&self, first: &str, second: &str);
 }
 
 impl Updating for Job {
     fn keep_up_to_date(&self, output: &str, query: String) {
         self.draft.borrow_mut().queries.entry(output.to_owned()).or_default().insert(query);
+    }
+
+    fn refold(&self, first: &str, second: &str) {
+        self.draft.borrow_mut().refold.get_or_insert_with(|| [first.into(), second.into()]);
     }
 }
 

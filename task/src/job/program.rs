@@ -135,6 +135,7 @@ pub(super) struct Draft {
     /// By the id of an input whose times operators use, whether it only fills tables.
     pub is_table: BTreeMap<String, bool>,
     pub queries: Queries,
+    pub refold: Option<[String; 2]>,
     pub error: Option<Error>,
 }
 
@@ -237,7 +238,7 @@ impl Draft {
         self.spread_event_time();
         let mut left: Vec<StageDraft> =
             self.stages.into_iter().filter(|stage| !stage.graph.inputs.is_empty()).collect();
-        let graph = Graph { stages: Vec::new(), queries: self.queries };
+        let graph = Graph { stages: Vec::new(), queries: self.queries, refold: self.refold };
         let mut program = Program { graph, stages: Vec::new(), lanes: self.lanes, metrics: self.metrics };
         while !left.is_empty() {
             let first = left.iter().position(|stage| !left.iter().any(|other| other.feeds(stage)));

@@ -87,6 +87,16 @@ fn folds_count_reduce_and_aggregate() {
 }
 
 #[test]
+fn a_fold_of_a_fold_goes_through_a_table() {
+    let shops = printed(|orders| {
+        let pairs = orders.key_by::<(Utf8, Utf8)>(|_, order| (&order.shop, &order.item)).count("pairs");
+        let items_per_shop = pairs.latest().group_by::<Utf8>("items", |(shop, _), _| shop).count();
+        items_per_shop.changes()
+    });
+    assert_eq!(shops, ["north\t1", "south\t1"]);
+}
+
+#[test]
 fn a_windows_key_is_printed_or_taken_apart() {
     fn per_minute(orders: Stream<Utf8, Json<Order>>) -> Stream<Windowed<Utf8>, U64> {
         orders.window(Windows::tumbling(MINUTE)).count("per-minute")
