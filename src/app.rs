@@ -74,8 +74,12 @@ impl App {
         };
         found.cloned().ok_or_else(|| {
             let names: Vec<_> = self.jobs.iter().map(Definition::name).collect();
-            let own =
-                if self.builtin { ". For a job of your own, use its program, or run this in its crate" } else { "" };
+            let own = match self.builtin {
+                true => {
+                    ". For a script, give its path. For a job of your own, use its program, or run this in its crate"
+                }
+                false => "",
+            };
             Error::config(name.map_or("no job is named".into(), |name| format!("this program has no job named {name}")))
                 .remedy(format!("name one of these after the command, or in app.class: {}{own}", names.join(", ")))
         })

@@ -1,5 +1,7 @@
 //! Finds the runs that were started earlier: this user's local ones, and those on the configured cluster.
 
+use std::path::Path;
+
 use grete_core::{Error, JobId, Result};
 use grete_hadoop::{Application, ResourceManager, Site};
 
@@ -33,9 +35,16 @@ pub async fn find_job(name: &str) -> Result<Box<dyn StreamJob>> {
     match (site, choose(name, applications, yarn::summary)?.filter(is_better), local) {
         (Some(site), Some(application), _) => Ok(Box::new(YarnJob::attach(site, &application).await?)),
         (.., Some(job)) => Ok(Box::new(job)),
+        _ if let Some(similar) = similar_job(name).await => Err(missing.remedy(format!("did you mean {similar}?"))),
         (None, ..) => Err(missing.remedy("no local run has that name; to look on YARN, set HADOOP_CONF_DIR")),
         (Some(_), ..) => Err(missing.remedy("`grete list --all` shows the jobs that there are")),
     }
+}
+
+/// The latest job whose name goes on from this one, as that of a script's job does from its file's.
+async fn similar_job(name: &str) -> Option<String> {
+    let start = format!("{}-", Path::new(name).file_stem()?.display());
+    list_jobs().await.ok()?.into_iter().map(|run| run.job).rfind(|job| job.starts_with(&start))
 }
 
 /// The applications of that name. While one of the user's own is going, those of others do not count.

@@ -9,7 +9,9 @@ use grete_connector::Systems;
 use grete_connector::system::{At, Framing, Patience, Purpose, StreamSpec};
 use grete_control::discovery;
 use grete_core::batch::Batch;
-use grete_core::settings::{DEFAULT_SYSTEM, JOB_ID, JOB_NAME, STREAM_SYSTEM, STREAM_TEXT, SYSTEM_FACTORY};
+use grete_core::settings::{
+    DEFAULT_SYSTEM, EMBEDDED_SYSTEM, JOB_ID, JOB_NAME, STREAM_SYSTEM, STREAM_TEXT, SYSTEM_FACTORY,
+};
 use grete_core::{Config, Error, Result, ResultExt, Split, StreamName};
 use grete_plan::Plan;
 use tempfile::TempDir;
@@ -17,7 +19,6 @@ use tempfile::TempDir;
 use super::interrupts::Interrupts;
 use super::job::Configured;
 
-const LASTING: &str = "embedded";
 const SCRATCH: &str = "scratch";
 const PIECE_BYTES: usize = 64 << 10;
 /// After Ctrl-C, how long the reader of the standard output may take over one piece.
@@ -64,7 +65,7 @@ impl Printer {
             stream
         };
 
-        print_to(LASTING, config);
+        print_to(EMBEDDED_SYSTEM, config);
         let plan = discovery::bind(graph.clone(), config)?;
         graph.inputs().iter().for_each(|input| config.bind(&input.id, &plan.streams[&input.id]));
         let scratch = (plan.bounded || one_run)
@@ -72,14 +73,14 @@ impl Printer {
             .transpose()
             .context(|| "cannot make a temporary folder")?;
         if let Some(folder) = &scratch {
-            config.set(&SYSTEM_FACTORY.of(SCRATCH), LASTING);
+            config.set(&SYSTEM_FACTORY.of(SCRATCH), EMBEDDED_SYSTEM);
             config.set(&grete_embedded::PATH.of(SCRATCH), folder.path().display());
             config.set(&grete_embedded::DURABLE.of(SCRATCH), false);
         }
         if config.optional(&STREAM_SYSTEM.of(Plan::DEAD_LETTERS))?.is_none() {
-            config.set(&STREAM_SYSTEM.of(Plan::DEAD_LETTERS), LASTING);
+            config.set(&STREAM_SYSTEM.of(Plan::DEAD_LETTERS), EMBEDDED_SYSTEM);
         }
-        let system = if scratch.is_some() { SCRATCH } else { LASTING };
+        let system = if scratch.is_some() { SCRATCH } else { EMBEDDED_SYSTEM };
         config.set(&DEFAULT_SYSTEM, system);
         Ok(Some(Self { stream: print_to(system, config), _scratch: scratch }))
     }

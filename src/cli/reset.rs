@@ -6,6 +6,7 @@ use grete_am::stopped_job::{existing_streams, reset};
 use grete_connector::Systems;
 use grete_connector::system::Patience;
 use grete_control::discovery;
+use grete_core::settings::EMBEDDED_SYSTEM;
 use grete_core::{Error, Result};
 
 use super::job::JobArguments;
@@ -23,6 +24,9 @@ Example:
 pub struct Reset {
     #[command(flatten)]
     pub job: JobArguments,
+    /// Also deletes its outputs in the embedded log, which no other tool can empty
+    #[arg(long)]
+    embedded_outputs: bool,
     /// Does not ask first
     #[arg(long, short)]
     yes: bool,
@@ -35,19 +39,35 @@ impl Reset {
         let (plan, config) = (discovery::bind(configured.graph, &configured.config)?, configured.config);
         let systems = Systems::new(&config, Patience::Brief);
         let streams = existing_streams(&plan, &systems).await?;
+        let outputs = plan.graph.outputs().into_iter().map(|output| &plan.streams[&output.id]);
+        let (deleted, kept): (Vec<_>, Vec<_>) = outputs
+            .filter(|output| printer.as_ref().is_none_or(|printer| printer.stream != **output))
+            .partition(|output| self.embedded_outputs && output.system == EMBEDDED_SYSTEM);
         if streams.is_empty() {
             eprintln!("job {} has nothing stored in system {}", plan.job, plan.log_system);
-            return Ok(());
+            if deleted.is_empty() {
+                return Ok(());
+            }
+        } else {
+            eprintln!(
+                "job {} keeps these streams in system {}:\n  {}",
+                plan.job,
+                plan.log_system,
+                streams.join("\n  ")
+            );
         }
-        eprintln!("job {} keeps these streams in system {}:\n  {}", plan.job, plan.log_system, streams.join("\n  "));
+        deleted.iter().for_each(|output| eprintln!("it writes {output}"));
         if !self.yes && !is_confirmed()? {
             return Err(Error::config("nothing was deleted").remedy("answer yes on a terminal, or pass --yes"));
         }
         reset(&plan, &config, &systems).await?;
-        if let Some(Printer { stream, .. }) = &printer {
+        for stream in deleted.into_iter().chain(printer.as_ref().map(|printer| &printer.stream)) {
             systems.log(&stream.system)?.delete(std::slice::from_ref(&stream.name)).await?;
         }
         eprintln!("deleted them");
+        for output in kept {
+            eprintln!("note: {output} keeps what the job wrote; empty it, or the next run's results are added to that");
+        }
         Ok(())
     }
 }

@@ -101,7 +101,7 @@ impl Binder<'_> {
         at: usize,
     ) -> Checked<Plan> {
         let time = args.first().and_then(|time| input.time_of(time)).filter(|time| time.role.is_time()).ok_or_else(|| {
-            let remedy = "name a column with a WATERMARK, or one that is PROCTIME(); a join, a GROUP BY or a computation ends that";
+            let remedy = "name a column that its CREATE TABLE gives a WATERMARK or makes PROCTIME(); a join, a GROUP BY or a computation ends that";
             problem(at, format!("{function} is not given a time attribute"), remedy)
         })?;
         let millis = |span: &Expr| {

@@ -144,6 +144,27 @@ fn an_edit_that_would_leave_stale_rows_is_refused() {
 }
 
 #[test]
+fn a_reset_names_the_outputs_that_stay_and_deletes_embedded_ones_if_asked() {
+    let grete = Sandbox::new(GRETE);
+    grete.write("job.sql", script(embedded, "SELECT shop, CAST(n AS STRING) FROM sales"));
+    grete.feed("produce embedded:sales", sales(5, 1));
+    let rows_after_a_run = || {
+        grete.run("run job.sql --until-caught-up");
+        grete.run("consume embedded:totals").lines().count()
+    };
+    assert_eq!(rows_after_a_run(), 4);
+    grete.fails("stop job.sql", 1, &["did you mean job-"]);
+    for (flag, words) in [("--yes", "embedded:totals keeps what"), ("--embedded-outputs", "it writes embedded:totals")]
+    {
+        let said = String::from_utf8(grete.output(&format!("reset job.sql {flag}"), "").stderr).unwrap();
+        assert!(said.contains(words), "{said}");
+    }
+    assert_eq!(rows_after_a_run(), 8);
+    grete.run("reset job.sql --embedded-outputs --yes");
+    assert_eq!(rows_after_a_run(), 4);
+}
+
+#[test]
 fn an_edit_that_gives_the_same_rows_needs_no_consent() {
     let grete = Sandbox::new(GRETE);
     let run = |script: String| {
