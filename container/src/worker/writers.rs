@@ -22,6 +22,8 @@ pub(super) struct Writers {
     lanes: Vec<Destination>,
     /// The lanes and partitions that were written since the last commit.
     written: BTreeSet<Place>,
+    /// Those that were written at any time.
+    in_use: BTreeSet<Place>,
     pub shortcuts: Shortcuts,
     /// What tasks send through.
     pub out: Outputs,
@@ -100,6 +102,7 @@ impl Writers {
             writers,
             lanes: destinations,
             written: BTreeSet::new(),
+            in_use: BTreeSet::new(),
             shortcuts: Shortcuts::new(shared.tuning.open_batch_bytes),
             out: Outputs::new(lanes).spilling_to(&shared.scratch),
         })
@@ -172,14 +175,16 @@ impl Writers {
     }
 
     async fn write(&mut self, lane: usize, partition: u32, batch: OutBatch) -> Result<()> {
-        self.written.insert((lane, partition));
+        if self.written.insert((lane, partition)) {
+            self.in_use.insert((lane, partition));
+        }
         let Destination { writer, stream, .. } = &self.lanes[lane];
         self.writers[*writer].1.write(&Split::new(stream.clone(), partition), batch).await
     }
 
-    /// How many partitions of outputs and repartition streams were written since the last commit.
-    pub fn partitions_written(&self) -> usize {
-        self.written.len()
+    /// How many partitions of outputs and repartition streams have been written. At a trickle, one commit has few of them.
+    pub fn partitions_in_use(&self) -> usize {
+        self.in_use.len()
     }
 
     /// After a flush: the id, number and end of each of those that belongs to a repartition stream.

@@ -24,7 +24,7 @@ impl Session<'_> {
         let changed = self.settle_tasks(closing).await?;
         self.writers.out.finish_over(0);
         self.writers.write_full().await?;
-        let mut partitions = self.writers.partitions_written();
+        let mut partitions = self.writers.partitions_in_use();
         for key in &changed {
             let task = self.tasks.get_mut(key).expect("no task leaves during a commit");
             partitions += task.state.caches().filter(|cache| cache.is_dirty()).count();

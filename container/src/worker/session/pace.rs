@@ -9,7 +9,8 @@ use crate::worker::task::{Input, Task, TaskState};
 
 /// A worker that has caught up commits early, but no more often than this.
 const LEAST_SPACING: Duration = Duration::from_millis(25);
-/// Each partition in a transaction costs the broker a marker. So beyond a few, each puts the next early commit off.
+/// Each partition in a transaction costs the broker a marker. So beyond a few, each that the worker writes puts the next
+/// early commit off.
 const SPACING_PER_PARTITION: Duration = Duration::from_millis(5);
 const FREE_PARTITIONS: usize = 5;
 const MOST_SPACING: Duration = Duration::from_millis(400);
@@ -57,7 +58,7 @@ impl Pace {
         self.touched_at.is_none()
     }
 
-    /// After a commit that began at that time, and wrote so many partitions.
+    /// After a commit that began at that time, by a worker that writes so many partitions.
     pub(super) fn committed(&mut self, began: Instant, partitions: usize) {
         let now = Instant::now();
         let took = now - began;
