@@ -1,6 +1,6 @@
 //! The shared HDFS, seen through a client that is not ours.
 
-use hdfs_native::{Client, ClientBuilder, WriteOptions};
+use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
 
 use super::kafka::unique;
 
@@ -39,16 +39,20 @@ impl HdfsFolder {
 
     /// Writes a file in blocks of a mebibyte.
     pub fn write(&self, name: &str, contents: impl Into<Vec<u8>>) {
-        let contents = contents.into().into();
-        self.wait(async {
-            let mut file = self
-                .client
-                .create(&self.whole(name), WriteOptions::default().overwrite(true).block_size(1 << 20))
-                .await?;
-            file.write_bytes(contents).await?;
+        let contents = contents.into();
+        let write = async || {
+            let options = WriteOptions::default().overwrite(true).block_size(1 << 20);
+            let mut file = self.client.create(&self.whole(name), options).await?;
+            file.write_bytes(contents.clone().into()).await?;
             file.close().await
-        })
-        .unwrap();
+        };
+        // Small blocks can outrun a busy DataNode's reports of them, and the library cannot ask for a block again.
+        loop {
+            match self.wait(write()) {
+                Err(HdfsError::RPCError(class, _)) if class.ends_with("NotReplicatedYetException") => {}
+                written => return written.unwrap(),
+            }
+        }
     }
 
     /// Writes a file, and keeps it open during a call.
