@@ -10,7 +10,7 @@ use grete_task::{KeyedBy, Step, Store};
 use crate::Stream;
 use crate::frame::Frame;
 use crate::keys::{Bytes, KeyBytes, Tagged, decode};
-use crate::stream::{Outlet, Partitioning, shuffle_of};
+use crate::stream::{Outlet, shuffle_of};
 
 /// Joins two partial results.
 pub(crate) type Merge<T> = Rc<dyn Fn(T, T) -> T>;
@@ -121,9 +121,7 @@ impl<K: Codec, V: Codec> Aggregate<V> for Stream<K, V> {
     ) -> Stream<K, A> {
         self.note_fold(name);
         match merge {
-            _ if self.partitioning != Partitioning::Scattered => {
-                self.fold_in_place(name, move |sum, value| Ok(add(sum, value)))
-            }
+            _ if !self.partitioning.is_scattered() => self.fold_in_place(name, move |sum, value| Ok(add(sum, value))),
             None => self.keyed(name).fold_in_place(name, move |sum, value| Ok(add(sum, value))),
             // Parts cross as bytes, so that each is decoded once, into a value that the merge can take.
             Some(merge) => (self.fold_between_commits::<A>(add).repartition(&shuffle_of(name)))

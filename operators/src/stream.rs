@@ -1,10 +1,10 @@
 //! A flow of records inside a job, and the ways into and out of a stage.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use grete_task::codec::Codec;
-use grete_task::engine::TimeUse;
+use grete_task::engine::{StageKeying, TimeUse};
 use grete_task::{Context, Error, Input, Job, Result, Stage, Topic};
 
 use crate::frame::Frame;
@@ -48,16 +48,27 @@ pub struct Stream<K: Codec, V: Codec> {
     pub(crate) reach: i64,
     /// The fold whose results its records stand for, if later ones outdate them.
     pub(crate) running_fold: Option<Rc<str>>,
+    /// What [`stage`](Self::stage) lends while the stream is [`Rekeyed`](Partitioning::Rekeyed).
+    pub(crate) rekeyed_stage: OnceCell<Stage>,
 }
 
 /// Whether equal keys are in the same task.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Partitioning {
+    /// No, and its keys may mean nothing.
     Scattered,
+    /// No, because the job has given the records new keys.
+    Rekeyed,
     /// Yes, if the input's producer keeps to its rule.
     ByProducer(Partitioner),
     /// Yes, by murmur2.
     ByKey,
+}
+
+impl Partitioning {
+    pub fn is_scattered(self) -> bool {
+        matches!(self, Self::Scattered | Self::Rekeyed)
+    }
 }
 
 type Consumer<K, V> = Box<dyn Fn(&<K as Codec>::View<'_>, &<V as Codec>::View<'_>, &Frame, &mut Context) -> Result<()>>;
@@ -104,6 +115,7 @@ impl<K: Codec, V: Codec> Stream<K, V> {
             origins: Rc::default(),
             reach: 0,
             running_fold: None,
+            rekeyed_stage: OnceCell::new(),
         };
         let outlet = stream.outlet.clone();
         stream.stage.on_record(input, move |record, cx| {
@@ -125,6 +137,7 @@ impl<K: Codec, V: Codec> Stream<K, V> {
             origins,
             reach,
             running_fold: self.running_fold.clone(),
+            rekeyed_stage: OnceCell::new(),
         }
     }
 
@@ -179,8 +192,14 @@ impl<K: Codec, V: Codec> Stream<K, V> {
     }
 
     /// The stage that its operators run in, where they can declare stores and metrics.
+    ///
+    /// After [`key_by`](Self::key_by) or [`flat_map`](Self::flat_map), stores are refused until a
+    /// [`repartition`](Self::repartition).
     pub fn stage(&self) -> &Stage {
-        &self.stage
+        match self.partitioning {
+            Partitioning::Rekeyed => self.rekeyed_stage.get_or_init(|| self.stage.rekeyed()),
+            _ => &self.stage,
+        }
     }
 
     /// Writes the records to a topic, with their timestamps and headers.
@@ -227,10 +246,10 @@ impl<K: Codec, V: Codec> Stream<K, V> {
             self.stage.job().refuse(error.remedy("repartition the earlier one first"));
         }
         // Two producers may follow different rules.
-        let partitioning = if [self.partitioning, other.partitioning] == [Partitioning::ByKey; 2] {
-            Partitioning::ByKey
-        } else {
-            Partitioning::Scattered
+        let partitioning = match (self.partitioning, other.partitioning) {
+            (Partitioning::ByKey, Partitioning::ByKey) => Partitioning::ByKey,
+            (Partitioning::Rekeyed, _) | (_, Partitioning::Rekeyed) => Partitioning::Rekeyed,
+            _ => Partitioning::Scattered,
         };
         let merged = Self { partitioning, ..self.follower_of_both(other) };
         for part in [self, other] {
@@ -242,7 +261,7 @@ impl<K: Codec, V: Codec> Stream<K, V> {
 
     /// The stream with equal keys in the same task.
     pub(crate) fn keyed(&self, name: &str) -> Self {
-        if self.partitioning == Partitioning::Scattered {
+        if self.partitioning.is_scattered() {
             return self.repartition(&shuffle_of(name));
         }
         let Some(check) = self.key_check(name) else { return self.clone() };

@@ -90,7 +90,7 @@ impl<K: Codec, V: Codec> Stream<K, V> {
         key_of: impl for<'r> Fn(&'r K::View<'_>, &'r V::View<'_>) -> K2::View<'r> + 'static,
     ) -> Stream<K2, V> {
         self.then(move |key, value, frame, cx, next: &Outlet<K2, V>| next.emit(&key_of(key, value), value, frame, cx))
-            .placed(Partitioning::Scattered)
+            .placed(Partitioning::Rekeyed)
     }
 
     /// Turns each record into any number of others, or fails on it.
@@ -100,6 +100,6 @@ impl<K: Codec, V: Codec> Stream<K, V> {
         expand: impl Fn(&K::View<'_>, &V::View<'_>, &mut Emit<K2, V2>) -> Result<()> + 'static,
     ) -> Stream<K2, V2> {
         self.then(move |key, value, frame, cx, outlet| expand(key, value, &mut Emit { cx, outlet, frame: *frame }))
-            .placed(Partitioning::Scattered)
+            .placed(Partitioning::Rekeyed)
     }
 }

@@ -35,7 +35,7 @@ pub mod engine {
     pub use crate::context::{ContextControl, Scope, tick};
     pub use crate::dead_letter::DeadLetter;
     pub use crate::feed::{Admission, Cursor, Halt};
-    pub use crate::job::{Hook, Program, StageProgram, StageTiming, TimeUse, Updating};
+    pub use crate::job::{Hook, Program, StageKeying, StageProgram, StageTiming, TimeUse, Updating};
     pub use crate::outputs::{Lane, OutputsControl, Route};
     pub use crate::state::{
         Cache, Disk, DueTimers, Rewriting, Slice, StateControl, Sweeping, decode_stored, stored_prefix_bytes,

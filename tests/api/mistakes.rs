@@ -137,3 +137,35 @@ fn the_compiler_says_that_a_codec_which_borrows_cannot_be_kept() {
     let said = String::from_utf8(rustc.output().unwrap().stderr).unwrap();
     assert_eq!(said.matches("`Utf8` is not a codec whose values can be kept").count(), 2, "{said}");
 }
+
+#[test]
+fn a_store_after_a_change_of_key_is_refused_until_a_repartition() {
+    type Chain = fn(&Stream<Utf8, U64>) -> Stream<Utf8, U64>;
+    let with = |chain: Chain| {
+        let job = TestJob::new(move |job| {
+            let numbers = chain(&job.read(IN));
+            let totals = numbers.stage().store::<Utf8, U64>("totals");
+            let add = numbers.flat_map::<Utf8, U64>(move |key, number, out| {
+                let total = out.cx.state.update(totals, key, |total| *total += number)?;
+                out.send(key, total)
+            });
+            add.write(OUT);
+        });
+        job.partitions(4)
+    };
+    let mistakes: [Chain; 4] = [
+        |numbers| numbers.key_by::<Utf8>(|_, _| "all"),
+        |numbers| numbers.flat_map::<Utf8, U64>(|_, number, out| out.send("all", *number)).filter(|_, _| true),
+        |numbers| numbers.merge(&numbers.key_by::<Utf8>(|_, _| "all")),
+        |numbers| numbers.key_by::<Utf8>(|_, _| "all").one_to_one("twin"),
+    ];
+    for mistake in mistakes {
+        refused(with(mistake), "store totals follows a change of key");
+    }
+
+    let mut job = with(|numbers| numbers.key_by::<Utf8>(|_, _| "all").repartition("together"));
+    for key in ["a", "b", "c"] {
+        job.send(IN, key, 1);
+    }
+    job.expect(OUT, [("all", 1), ("all", 2), ("all", 3)]);
+}

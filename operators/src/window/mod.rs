@@ -289,7 +289,7 @@ impl<K: Codec, V: Codec> Aggregate<V> for WindowedStream<K, V> {
                 &format!("windows cannot grow to {size} ms in steps of {step} ms"),
                 "use a size that is a multiple of the step",
             ),
-            (Shape::Fixed(grid), Some(merge)) if is_final && stream.partitioning == Partitioning::Scattered => {
+            (Shape::Fixed(grid), Some(merge)) if is_final && stream.partitioning.is_scattered() => {
                 let parts = fixed::combine::<K, V, A>(stream, name, (grid, windows.linger(stream)), add)
                     .repartition(&shuffle_of(name));
                 let (operator, results) = windows.operator(&parts, name, None);

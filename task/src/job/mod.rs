@@ -17,7 +17,7 @@ use crate::codec::Codec;
 use crate::{Input, Task};
 pub use keyed_by::KeyedBy;
 pub use program::{Hook, Program, StageProgram};
-pub use stage::{Stage, StageTiming, TaskStage};
+pub use stage::{Stage, StageKeying, StageTiming, TaskStage};
 
 /// A job under construction: stages, joined by repartition streams.
 #[derive(Clone)]

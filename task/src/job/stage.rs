@@ -22,12 +22,14 @@ use crate::{
 pub struct Stage {
     job: Job,
     index: usize,
+    /// Whether this handle was given out for records whose key has changed since they were partitioned.
+    is_rekeyed: bool,
 }
 
 impl Stage {
     pub(super) fn new(job: Job) -> Self {
         let index = job.draft.borrow_mut().add_stage();
-        Self { job, index }
+        Self { job, index, is_rekeyed: false }
     }
 
     pub(super) fn edit<T>(&self, edit: impl FnOnce(&mut StageDraft) -> T) -> T {
@@ -142,6 +144,14 @@ impl Stage {
 
     fn add_store<K: Codec, V: Codec>(&self, name: &str, kind: Kind, flavour: &str) -> Store<K, V> {
         self.prepare_codecs::<K, V>(None);
+        if self.is_rekeyed && kind != Kind::Buffer {
+            let problem =
+                format!("store {name} follows a change of key, so several tasks could each hold a part of one key");
+            self.job.refuse(Error::config(problem).remedy(
+                "call repartition first, and declare it on the stream that this gives; if each task is to keep its own \
+                 part, declare it on the stream before key_by or flat_map",
+            ));
+        }
         let index = self.job.draft.borrow_mut().next_store();
         let format = format!("{flavour}{} to {}", K::name(), V::name());
         let search = crate::state::query::search::<K, V>;
@@ -261,6 +271,15 @@ pub impl Stage {
         self.add_input(input, |decoding| {
             Box::new(move |_, batch, cursor, cx| decoding.run_self_timed(batch, cursor, cx, &process))
         });
+    }
+}
+
+/// What operators know of where keys are.
+#[easy_ext::ext(StageKeying)]
+pub impl Stage {
+    /// The same stage, as records with new keys see it. It refuses stores, because equal keys are in several tasks.
+    fn rekeyed(&self) -> Stage {
+        Stage { is_rekeyed: true, ..self.clone() }
     }
 }
 
