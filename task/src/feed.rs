@@ -150,6 +150,7 @@ impl<K: Codec, V: Codec> Decoding<K, V> {
                 return Ok(Halt::Yield);
             }
             consume(cursor);
+            cx.state.warm_after(raw.key, &records);
             if cursor.single_step | cx.should_yield() {
                 return Ok(Halt::Yield);
             }

@@ -14,10 +14,10 @@ use super::slot::{ABSENT, DIRTY, NOT_IN_LOG, NOT_ON_DISK, Slot, UNSAVED};
 use super::timer_queue::TimerQueue;
 use super::{Disk, Slice};
 
-/// The processor fetches so many changed entries at once, instead of waiting for each in turn.
-const LOG_STRIDE: usize = 32;
-/// The same for timers that are about to fire.
-const TIMER_STRIDE: usize = 32;
+/// The processor is made to fetch so many entries at once, instead of waiting for each in turn.
+pub(super) const WARM_STRIDE: usize = 32;
+/// A smaller table stays in the processor's own caches.
+const COLD_BUCKETS: usize = 4096;
 /// Freeing a larger cache, entry by entry, would hold a worker up.
 const QUICKLY_FREED_BYTES: usize = 4 << 20;
 
@@ -46,6 +46,21 @@ fn hash(hasher: &foldhash::fast::RandomState, key: &[u8]) -> u64 {
     let mut hasher = hasher.build_hasher();
     hasher.write(key);
     hasher.finish()
+}
+
+/// Those of keys that will soon be looked up.
+#[derive(Default)]
+struct Hashes {
+    all: [u64; WARM_STRIDE],
+    count: usize,
+}
+
+impl Hashes {
+    #[inline]
+    fn push(&mut self, hash: u64) {
+        self.all[self.count] = hash;
+        self.count += 1;
+    }
 }
 
 impl Cache {
@@ -162,16 +177,32 @@ impl Cache {
     /// Takes the soonest timer off the queue, and puts its key into `stored`. Says whether there was one.
     #[inline]
     pub(super) fn pop_timer(&mut self, stored: &mut Vec<u8>) -> bool {
-        let (hasher, mut hashes, mut count) = (self.hasher.clone(), [0; TIMER_STRIDE], 0);
-        self.timer_queue().0.upcoming(TIMER_STRIDE, stored, |key| {
-            hashes[count] = hash(&hasher, key);
-            count += 1;
-        });
-        let slots = || hashes[..count].iter().filter_map(|hash| self.table.iter_hash(*hash).next());
+        let (hasher, mut hashes) = (self.hasher.clone(), Hashes::default());
+        self.timer_queue().0.upcoming(WARM_STRIDE, stored, |key| hashes.push(hash(&hasher, key)));
+        self.fetch(&hashes);
+        self.timer_queue().0.pop(stored)
+    }
+
+    /// Whether it has a key, and is so large that looking up others is likely to wait for memory.
+    pub(super) fn is_cold_with(&self, key: &[u8]) -> bool {
+        self.table.num_buckets() >= COLD_BUCKETS && self.find(key).is_some()
+    }
+
+    /// Has the processor fetch the entries of the first few keys.
+    pub(super) fn warm_entries<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
+        let mut hashes = Hashes::default();
+        keys.take(WARM_STRIDE).for_each(|key| hashes.push(hash(&self.hasher, key)));
+        self.fetch(&hashes);
+    }
+
+    #[inline]
+    fn fetch(&self, Hashes { all, count }: &Hashes) {
+        let slots = || all[..*count].iter().filter_map(|hash| self.table.iter_hash(*hash).next());
         // A slot must have come before what it points to can be asked for.
         std::hint::black_box(slots().fold(0, |all, slot| all | slot.flags()));
-        std::hint::black_box(slots().fold(0, |all, slot| all | slot.touch()));
-        self.timer_queue().0.pop(stored)
+        if self.heap_bytes > 0 {
+            std::hint::black_box(slots().fold(0, |all, slot| all | slot.touch()));
+        }
     }
 
     /// The memory that it takes.
@@ -201,8 +232,9 @@ impl Cache {
     pub fn log_next<T>(&mut self, log: impl FnOnce(&[u8], Option<&[u8]>) -> T) -> Option<T> {
         let mut log = Some(log);
         loop {
-            if self.dirty.len().is_multiple_of(LOG_STRIDE) {
-                let next = self.dirty.iter().rev().take(LOG_STRIDE).filter_map(|bucket| self.table.get_bucket(*bucket));
+            if self.dirty.len().is_multiple_of(WARM_STRIDE) {
+                let next =
+                    self.dirty.iter().rev().take(WARM_STRIDE).filter_map(|bucket| self.table.get_bucket(*bucket));
                 std::hint::black_box(next.fold(0, |all, slot| all | slot.touch()));
             }
             let bucket = self.dirty.pop()?;
@@ -219,8 +251,8 @@ impl Cache {
         }
     }
 
-    /// Has the processor fetch the places of some keys at once, instead of waiting for each in turn later.
-    pub fn warm<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
+    /// Has the processor fetch the places where some keys would go.
+    pub fn warm_places<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
         let mask = self.table.num_buckets() - 1;
         let places = keys.map(|key| hash(&self.hasher, key) as usize & mask);
         std::hint::black_box(

@@ -10,6 +10,7 @@ mod slice;
 mod slot;
 mod timer_queue;
 mod timers;
+mod warming;
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
@@ -76,6 +77,8 @@ pub struct State {
     pub(crate) firing: Vec<u8>,
     pub(crate) now: i64,
     pub(crate) effects: Effects,
+    /// How many more records have had their keys' entries fetched.
+    warm_records: usize,
 }
 
 /// What the container must learn of reads and writes.

@@ -150,7 +150,7 @@ impl Replica {
             if stride.is_empty() {
                 break;
             }
-            cache.warm(stride.iter().map(|(key, _)| *key));
+            cache.warm_places(stride.iter().map(|(key, _)| *key));
             stride.drain(..).for_each(|(key, value)| cache.restore(key, value, false));
             (self.unsaved, self.has_records) = (true, true);
         }
