@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
@@ -13,8 +14,12 @@ use lsm_tree::{AbstractTree, AnyTree, Cache, DescriptorTable, Guard, SeqNo, Sequ
 
 /// Table files that a worker keeps open, over all its stores.
 const OPEN_FILES: usize = 256;
-/// With more uncompacted runs than this, a save waits, or reads would slow without bound.
-const MOST_RUNS: usize = 8;
+/// How many runs are compacted together. A scan seeks in each of them.
+const RUNS_IF_SCANNED: u8 = 4;
+/// A lookup asks only their filters, so that the level below can be rewritten less often.
+const RUNS_OTHERWISE: u8 = 10;
+/// The size that the first level grows to. The library makes it that of so many tables as there are runs.
+const FIRST_LEVEL_BYTES: u64 = 256 << 20;
 
 inventory::submit!(StoreProvider {
     factories: &[
@@ -36,6 +41,8 @@ struct Engine {
 struct Tree {
     tree: AnyTree,
     sequence: SequenceNumberCounter,
+    /// Whether it has been scanned since the last save.
+    is_scanned: AtomicBool,
     compaction: Mutex<Option<JoinHandle<lsm_tree::Result<()>>>>,
 }
 
@@ -54,7 +61,7 @@ impl StoreEngine for Engine {
             .index_block_partitioning_policy(PinningPolicy::all(true))
             .open()?;
         sequence.set(tree.get_highest_seqno().map_or(1, |highest| highest + 1));
-        Ok(Box::new(Tree { tree, sequence, compaction: Mutex::default() }))
+        Ok(Box::new(Tree { tree, sequence, is_scanned: AtomicBool::default(), compaction: Mutex::default() }))
     }
 }
 
@@ -66,16 +73,20 @@ impl Tree {
     fn compact(&self) -> Result<()> {
         /// One compaction at a time bounds a container's memory and leaves its cores to the workers.
         static TURN: Mutex<()> = Mutex::new(());
-        if self.is_busy() && self.tree.l0_run_count() <= MOST_RUNS {
+        let runs = if self.is_scanned.swap(false, Ordering::Relaxed) { RUNS_IF_SCANNED } else { RUNS_OTHERWISE };
+        // With twice as many, a save waits, or reads would slow without bound.
+        if self.is_busy() && self.tree.l0_run_count() <= 2 * usize::from(runs) {
             return Ok(());
         }
         self.close()?;
         let (tree, sequence) = (self.tree.clone(), self.sequence.clone());
+        let table_bytes = FIRST_LEVEL_BYTES / u64::from(runs);
+        let strategy = Arc::new(Leveled::default().with_l0_threshold(runs).with_table_target_size(table_bytes));
         *self.compaction() = Some(std::thread::Builder::new().name("compaction".into()).spawn(move || {
             let _turn = TURN.lock();
             loop {
                 let before = tree.current_version().id();
-                tree.compact(Arc::new(Leveled::default()), sequence.get())?;
+                tree.compact(strategy.clone(), sequence.get())?;
                 if tree.current_version().id() == before {
                     return Ok(());
                 }
@@ -91,6 +102,7 @@ impl SortedMap for Tree {
     }
 
     fn range(&self, range: KeyRange) -> Box<dyn Iterator<Item = Result<DiskEntry>> + '_> {
+        self.is_scanned.store(true, Ordering::Relaxed);
         Box::new(self.tree.range(range, SeqNo::MAX, None).map(|entry| {
             let (key, value) = entry.into_inner()?;
             Ok((key.to_vec(), value.to_vec()))
