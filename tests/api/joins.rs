@@ -77,6 +77,33 @@ fn streams_join_within_a_span() {
 }
 
 #[test]
+fn a_join_holds_many_records_of_any_size_under_one_key() {
+    const MANY: Topic<Utf8, Utf8> = Topic::new("many");
+    const ONE: Topic<Utf8, Utf8> = Topic::new("one");
+    const FOUND: Topic<Utf8, Text<String>> = Topic::new("found");
+    let size = proptest::prop_oneof![12 => 0..20usize, 2 => 100..400usize, 1 => 700..2000usize];
+    check((proptest::collection::vec(size, 1..80), 0..80usize), |(sizes, matched)| {
+        let mut job = TestJob::new(|job| {
+            let join = job.read(MANY).join("join", &job.read(ONE), Duration::from_millis(100), Duration::from_secs(1));
+            join.left(|_, left, right| format!("{left} {}", right.is_some())).write(FOUND);
+        });
+        let texts = Vec::from_iter(sizes.iter().enumerate().map(|(time, size)| format!("{time}{}", "x".repeat(*size))));
+        for (text, time) in texts.iter().zip(1000..) {
+            job.send_at(time, MANY, "key", text);
+            if time % 23 == 0 {
+                job.commit();
+                job.crash_and_restart();
+            }
+        }
+        job.send_at(899 + matched as i64, ONE, "key", "partner");
+        job.end();
+        let expected = texts.iter().enumerate().map(|(time, text)| format!("{text} {}", time < matched));
+        assert_eq!(sorted(job.output(FOUND).pairs().into_iter().map(|(_, text)| text)), sorted(expected));
+        assert_empty(&mut job, &["join-left", "join-left-timers"]);
+    });
+}
+
+#[test]
 fn a_window_behind_a_join_and_a_shuffle_misses_none_of_its_results() {
     const SUMS: Topic<Windowed<U64>, U64> = Topic::new("sums");
     check((scenario(2, Order::Loose), 0..12i64, 0..15i64), |(scenario, within, grace)| {

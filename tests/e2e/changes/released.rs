@@ -1,6 +1,6 @@
 //! Jobs that release 0.1.0 stopped, or lost to a kill, go on.
 //!
-//! The long tests build that release from the repository's history. With `GRETE_WRITE_FIXTURES=1` they write the archive anew.
+//! The long tests build that release from the repository's history. With `GRETE_WRITE_FIXTURES=1` they write the archives anew.
 
 use std::path::Path;
 use std::process::Command;
@@ -11,6 +11,9 @@ use super::parts;
 use crate::support::sandbox::{Running, Sandbox, example, signal, sorted, until};
 
 const ARCHIVE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/formats/killed-with-open-windows.tar.gz");
+const JOIN_ARCHIVE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/formats/stopped-with-open-join.tar.gz");
+const IN_RAIN: &str = "run in-rain --until-caught-up --input flights=embedded:flights --input weather=embedded:weather \
+                       --input airlines=embedded:airlines --output out";
 const ORIGINS: [&str; 6] = ["EWR", "JFK", "LGA", "BOS", "ORD", "SFO"];
 
 /// Four flights from each airport on each of these days of January.
@@ -101,6 +104,22 @@ fn a_killed_job_goes_on_as_it_was_and_with_more_tasks() {
     }
 }
 
+#[test]
+fn a_join_finds_the_records_that_it_held_and_those_that_it_adds() {
+    let sandbox = Sandbox::new(example("flights"));
+    tar(&sandbox, &["-xzf", JOIN_ARCHIVE, "--no-same-owner"]);
+    go_on_with_join(&sandbox);
+}
+
+/// The join holds 20 flights for each airport and hour of the first day.
+fn go_on_with_join(sandbox: &Sandbox) {
+    sandbox.feed("produce embedded:flights", flights(1..2).repeat(30));
+    sandbox.run(IN_RAIN);
+    sandbox.feed("produce embedded:weather", "EWR,2013,1,1,1,1,1,1,1,1,1,0.5,1,1,2013-01-01T02:00:00Z\n");
+    sandbox.run(IN_RAIN);
+    assert_eq!(parts(sandbox).lines().last(), Some("United,50"));
+}
+
 mod long {
     use std::path::PathBuf;
 
@@ -120,6 +139,25 @@ mod long {
         let mut build = Command::new("sh");
         output(build.args(["-c", script, "sh"]).arg(&folder).arg(RELEASE).current_dir(env!("CARGO_MANIFEST_DIR")), b"");
         folder.join("target/debug/examples/flights")
+    }
+
+    #[test]
+    #[ignore = "builds the release"]
+    fn a_join_goes_on_after_a_stop() {
+        let (sandbox, released) = (Sandbox::new(example("flights")), released());
+        let run = |line: &str, input: &str| {
+            let mut command = Command::new(&released);
+            command.args(line.split_whitespace()).current_dir(sandbox.path(""));
+            output(command.env("XDG_STATE_HOME", sandbox.path(".state")), input.as_bytes())
+        };
+        run("produce embedded:flights --partitions 1", &flights(1..2).repeat(20));
+        run("produce embedded:weather --partitions 1", "JFK,2013,1,1,1,1,1,1,1,1,1,0,1,1,2013-01-01T00:00:00Z\n");
+        run("produce embedded:airlines --partitions 1", "UA,United\n");
+        run(IN_RAIN, "");
+        if std::env::var_os("GRETE_WRITE_FIXTURES").is_some() {
+            tar(&sandbox, &["-czf", JOIN_ARCHIVE, "--owner=0", "--group=0", ".grete"]);
+        }
+        go_on_with_join(&sandbox);
     }
 
     #[test]
