@@ -226,6 +226,11 @@ impl<'a> EnumAccess<'a> for Inside<'_, 'a> {
     fn variant_seed<S: DeserializeSeed<'a>>(self, seed: S) -> Result<(S::Value, Self)> {
         Ok((seed.deserialize(BorrowedStrDeserializer::<Error>::new(self.reader.name()?))?, self))
     }
+
+    #[inline(always)]
+    fn variant<V: Deserialize<'a>>(self) -> Result<(V, Self)> {
+        self.variant_seed(PhantomData)
+    }
 }
 
 impl<'a> VariantAccess<'a> for Inside<'_, 'a> {
@@ -238,6 +243,11 @@ impl<'a> VariantAccess<'a> for Inside<'_, 'a> {
     #[inline(always)]
     fn newtype_variant_seed<S: DeserializeSeed<'a>>(self, seed: S) -> Result<S::Value> {
         seed.deserialize(self.reader)
+    }
+
+    #[inline(always)]
+    fn newtype_variant<T: Deserialize<'a>>(self) -> Result<T> {
+        T::deserialize(self.reader)
     }
 
     fn tuple_variant<V: Visitor<'a>>(self, _: usize, visitor: V) -> Result<V::Value> {
