@@ -10,13 +10,11 @@ use grete_connector::system::{Patience, Position, Purpose, StreamSpec};
 use grete_container::worker::{Setup, Stepper};
 use grete_control::{discovery, migration, stored};
 use grete_core::batch::{Batch, OutBatch};
-use grete_core::settings::CONTAINER_MEMORY_MB;
+use grete_core::settings::{CONTAINER_MEMORY_MB, EMBEDDED_SYSTEM};
 use grete_core::{Config, Error, Result, Split};
 use grete_plan::migrate::{Migration, Recorded};
 use grete_plan::{JobModel, Plan};
 use grete_task::Definition;
-
-use super::SYSTEM;
 
 /// A run that has been checked, and has not begun.
 pub(super) struct Deployment {
@@ -41,7 +39,10 @@ impl Deployment {
         let plan = discovery::bind(definition.graph(config)?, config)?;
         let systems = Systems::new(config, Patience::Brief);
         let spec = |id: &String| StreamSpec { name: plan.streams[id].name.clone(), partitions, purpose: Purpose::Data };
-        systems.log(SYSTEM)?.create(&Vec::from_iter(plan.graph.inputs().iter().map(|input| spec(&input.id)))).await?;
+        systems
+            .log(EMBEDDED_SYSTEM)?
+            .create(&Vec::from_iter(plan.graph.inputs().iter().map(|input| spec(&input.id))))
+            .await?;
         let recorded = match grete_am::recorded_model(&plan, &systems).await? {
             Some(model) => Some(stored::recorded(&plan, &systems, model, true).await?),
             None => None,
@@ -58,7 +59,7 @@ impl Deployment {
         let Self { definition, plan, systems, recorded, mut migration } = self;
         // The test says when a bounded job's inputs end.
         migration.after.model.streams.values_mut().for_each(|stream| stream.until = None);
-        let mut writer = systems.log(SYSTEM)?.writer().await?;
+        let mut writer = systems.log(EMBEDDED_SYSTEM)?.writer().await?;
         let supply = |cargo: &_, partition| stored::contents(&plan, &systems, &recorded, cargo, partition);
         let model = migration::carry_out(migration, &plan, &systems, &supply, &mut *writer).await?;
         migration::remove_retired(&model, &plan, &systems).await;
@@ -80,7 +81,7 @@ impl Started {
     /// Appends batches to partitions of inputs, which are named by their ids.
     pub async fn send(&self, batches: Vec<(Split, Vec<OutBatch>)>) -> Result<()> {
         let plan = &self.setup.plan;
-        let mut writer = self.systems.log(SYSTEM)?.writer().await?;
+        let mut writer = self.systems.log(EMBEDDED_SYSTEM)?.writer().await?;
         for (Split { stream: id, partition }, batches) in batches {
             if plan.graph.inputs().iter().all(|input| *input.id != *id) {
                 return Err(Error::config(format!("the job has no input named {id}")));
@@ -94,7 +95,7 @@ impl Started {
 
     /// Reads a stream from the offsets `seen` to its end, and moves them there.
     pub async fn read(&self, name: &str, seen: &mut BTreeMap<Split, i64>) -> Result<Vec<Batch>> {
-        let log = self.systems.log(SYSTEM)?;
+        let log = self.systems.log(EMBEDDED_SYSTEM)?;
         let info = log.describe(name).await?.ok_or_else(|| Error::config(format!("{name} does not exist")))?;
         let mut all = Vec::new();
         for split in Split::all(name, info.partitions) {

@@ -12,7 +12,7 @@ use grete_container::worker::Stepper;
 use grete_control::Load;
 use grete_control::messages::WorkerReport;
 use grete_core::batch::{BATCH_BYTES, Batch, BatchBuilder, OutBatch, RawRecord, partition_for};
-use grete_core::settings::{DEFAULT_SYSTEM, JOB_NAME, READ_UNTIL, ReadUntil};
+use grete_core::settings::{DEFAULT_SYSTEM, EMBEDDED_SYSTEM, JOB_NAME, READ_UNTIL, ReadUntil};
 use grete_core::{Config, Error, Result, Split};
 use grete_plan::Plan;
 use grete_plan::time::Over;
@@ -22,8 +22,6 @@ pub use records::Records;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use tokio::task::LocalSet;
-
-const SYSTEM: &str = "embedded";
 
 /// A job under test, with a manual clock that starts at 0.
 ///
@@ -87,11 +85,11 @@ impl TestJob {
         let folder = or_panic(TempDir::with_prefix("grete-test-").map_err(Error::from));
         let mut config = Config::default();
         config.set(&JOB_NAME, "test");
-        config.set(&DEFAULT_SYSTEM, SYSTEM);
+        config.set(&DEFAULT_SYSTEM, EMBEDDED_SYSTEM);
         #[cfg(feature = "avro")]
         config.insert("schema.registry.url", "mock://");
-        config.set(&grete_embedded::PATH.of(SYSTEM), folder.path().display());
-        config.set(&grete_embedded::DURABLE.of(SYSTEM), false);
+        config.set(&grete_embedded::PATH.of(EMBEDDED_SYSTEM), folder.path().display());
+        config.set(&grete_embedded::DURABLE.of(EMBEDDED_SYSTEM), false);
         Self {
             definition: Definition::new("test", declare),
             config,
