@@ -12,28 +12,45 @@ const PLACEHOLDER: &str = "package-template";
 const OUTSIDE_A_WORKSPACE: &str = r#"
 [profile.dev.package."*"]
 debug = false
+incremental = false
 
 [profile.release]
 strip = true
+# A crate compiled in one piece is smaller and quicker.
+codegen-units = 1
 
-[profile.release.package]
-# Records are decoded in this crate, about a sixth quicker if it is compiled in one piece.
-package-template.codegen-units = 1
 # These do nothing for each record, so they are compiled to be small, which takes half the time.
+[profile.release.package]
 grete.opt-level = "s"
+axum.opt-level = "s"
 clap_builder.opt-level = "s"
+clap_complete.opt-level = "s"
+cms.opt-level = "s"
+der.opt-level = "s"
 grete-am.opt-level = "s"
 grete-client.opt-level = "s"
 grete-control.opt-level = "s"
 grete-hadoop.opt-level = "s"
+grete-plan.opt-level = "s"
 hadoop-native.opt-level = "s"
 hdfs-native.opt-level = "s"
+hyper.opt-level = "s"
+hyper-util.opt-level = "s"
+idna.opt-level = "s"
+indicatif.opt-level = "s"
 libsqlite3-sys.opt-level = "s"
+p12-keystore.opt-level = "s"
+rcgen.opt-level = "s"
 regex-automata.opt-level = "s"
+regex-lite.opt-level = "s"
 regex-syntax.opt-level = "s"
 reqwest.opt-level = "s"
+roxmltree.opt-level = "s"
 rustls.opt-level = "s"
+rustls-webpki.opt-level = "s"
+tracing-subscriber.opt-level = "s"
 x509-cert.opt-level = "s"
+x509-parser.opt-level = "s"
 
 # This keeps the crate out of any workspace above it.
 [workspace]
