@@ -14,6 +14,9 @@ pub struct StateQuery {
     pub key: Option<String>,
     /// Only keys from this one on.
     pub from: Option<String>,
+    /// Unless it is empty, it stands for `from`, as a [`Found::raw_key`].
+    #[serde(with = "hex", skip_serializing_if = "Vec::is_empty")]
+    pub from_raw: Vec<u8>,
     /// Only keys before this one.
     pub to: Option<String>,
     /// Only the task with this partition number.

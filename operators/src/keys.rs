@@ -1,6 +1,7 @@
 //! The bytes under which operators keep their state.
 
 use std::cell::RefCell;
+use std::io::Write;
 use std::marker::PhantomData;
 
 use grete_task::codec::{self, Codec, Field, Raw, Usage};
@@ -10,9 +11,11 @@ use grete_task::{Error, HeaderList, KeyedBy, Result};
 use crate::frame::Frame;
 
 /// Bytes that an operator makes from a `C`. It bears `C`'s name, so that a change of codec is still refused.
-pub struct Bytes<C>(PhantomData<C>);
+///
+/// People are shown a `C` where the bytes are one, unless `MAY_BE_C` says that they never are.
+pub struct Bytes<C, const MAY_BE_C: bool = true>(PhantomData<C>);
 
-impl<C: Codec> Codec for Bytes<C> {
+impl<C: Codec, const MAY_BE_C: bool> Codec for Bytes<C, MAY_BE_C> {
     type View<'a> = &'a [u8];
 
     fn name() -> String {
@@ -31,6 +34,17 @@ impl<C: Codec> Codec for Bytes<C> {
     #[inline]
     fn encode(view: &&[u8], into: &mut Vec<u8>) -> Result<()> {
         Raw::encode(view, into)
+    }
+
+    fn encode_text(view: &&[u8], into: &mut Vec<u8>) -> Result<()> {
+        match MAY_BE_C.then(|| decode::<C>(view)) {
+            Some(Ok(decoded)) => C::encode_text(&decoded, into),
+            _ => Raw::encode(view, into),
+        }
+    }
+
+    fn encode_from_text(text: &str, into: &mut Vec<u8>) -> Result<()> {
+        C::encode_from_text(text, into)
     }
 
     #[inline]
@@ -63,6 +77,11 @@ impl<C: Codec> Codec for Tagged<C> {
     fn encode((tag, rest): &Self::View<'_>, into: &mut Vec<u8>) -> Result<()> {
         into.extend_from_slice(&tag.to_be_bytes());
         C::encode(rest, into)
+    }
+
+    fn encode_text((tag, rest): &Self::View<'_>, into: &mut Vec<u8>) -> Result<()> {
+        write!(into, "{tag}\t")?;
+        C::encode_text(rest, into)
     }
 }
 
@@ -155,5 +174,28 @@ impl<K: Codec, V: Codec> Parked<K, V> {
     pub fn open(&self) -> Result<(K::View<'_>, V::View<'_>, Frame<'_>)> {
         let frame = Frame { timestamp: self.timestamp, headers: self.headers.as_headers() };
         Ok((K::decode(unpack(&self.key))?, V::decode(unpack(&self.value))?, frame))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use grete_task::At;
+    use grete_task::codec::{List, U64, Utf8};
+
+    use super::*;
+    use crate::Windowed;
+    use crate::list_state::Numbered;
+
+    #[test]
+    fn keys_are_typed_as_they_are_shown() {
+        fn check<K: Codec>(typed: &str) {
+            let (mut stored, mut shown) = (Vec::new(), Vec::new());
+            K::encode_from_text(typed, &mut stored).unwrap();
+            K::encode_text(&decode::<K>(&stored).unwrap(), &mut shown).unwrap();
+            assert!(shown == typed.as_bytes() && stored != shown, "{typed}");
+        }
+        check::<At<Bytes<(Utf8, Utf8)>>>("60000\teast\tc1");
+        check::<At<Numbered<(Utf8, U64)>>>("-5\teast\t7\t16");
+        check::<Windowed<List<U64>>>("0\t60000\t1\t2\t3");
     }
 }

@@ -3,6 +3,7 @@
 //! An entry stands under its list and the number of its first item. Small items share entries, because each entry costs
 //! a wait for memory and a record of the changelog.
 
+use std::io::Write;
 use std::marker::PhantomData;
 
 use grete_task::codec::{Codec, Field, Usage};
@@ -43,6 +44,17 @@ impl<K: Codec> Codec for Numbered<K> {
         into.extend_from_slice(key);
         into.extend_from_slice(&number.to_be_bytes());
         Ok(())
+    }
+
+    fn encode_text((key, number): &Self::View<'_>, into: &mut Vec<u8>) -> Result<()> {
+        Bytes::<K>::encode_text(key, into)?;
+        Ok(write!(into, "\t{number}")?)
+    }
+
+    fn encode_from_text(text: &str, into: &mut Vec<u8>) -> Result<()> {
+        let (key, number) = text.rsplit_once('\t').ok_or_else(|| Error::config("write the key, a tab and a number"))?;
+        K::encode_from_text(key, into)?;
+        Self::encode(&(&[], number.parse()?), into)
     }
 }
 
@@ -109,7 +121,7 @@ fn number_in_front(bytes: &[u8]) -> Option<(u32, &[u8])> {
     bytes.split_first_chunk().map(|(number, rest)| (u32::from_be_bytes(*number), rest))
 }
 
-pub(crate) struct ListState<K, V>(pub Store<At<Numbered<K>>, Bytes<Tagged<V>>>);
+pub(crate) struct ListState<K, V>(pub Store<At<Numbered<K>>, Bytes<Tagged<V>, false>>);
 
 impl<K, V> Copy for ListState<K, V> {}
 

@@ -21,7 +21,7 @@ const OPEN_BYTES: usize = 32 << 20;
 /// Writes each line of a file, or of stdin, as a record
 #[derive(clap::Args)]
 #[command(
-    after_help = "Records with a key go to the partition that Java's producer would choose. Others are spread evenly.
+    after_help = "Records with a key go to the partition that Java's producer would choose. Others go to each in turn.
 
 Examples:
   grete produce kafka://broker:9092/flights flights.csv.gz --partitions 4
@@ -70,6 +70,12 @@ impl Produce {
             place::splits(&input.name, lines::existing(&*source, &input.name, &self.file).await?.partitions, None)?;
         let starts = source.locate(&files, At::Oldest).await?;
         let mut out = self.open(&*sink, &output.name).await?;
+        if self.key_separator.is_none() && out.open.len() > 1 {
+            // So that calls with a line or two fill all partitions too. Event time waits for one that stays empty.
+            let splits = Vec::from_iter(out.open.iter().map(|(split, _)| split.clone()));
+            let ends = systems.source(&output.system)?.locate(&splits, At::Newest).await?;
+            out.turn = (0..ends.len()).min_by_key(|partition| ends[*partition].offset).unwrap_or(0);
+        }
 
         let (mut reader, progress) = (source.reader(), lines::progress()?);
         let mut due = None;
@@ -148,7 +154,7 @@ struct Out {
     max_batch_bytes: usize,
     open: Vec<(Split, BatchBuilder)>,
     full: Vec<(usize, OutBatch)>,
-    /// The partition that gets records without keys.
+    /// The partition that gets the next record without a key.
     turn: usize,
     records: u64,
 }
@@ -185,8 +191,8 @@ impl Out {
                 self.full.push((partition, full));
             }
             self.records += 1;
+            self.turn = (self.turn + 1) % self.open.len();
         }
-        self.turn = (self.turn + 1) % self.open.len();
         Ok(())
     }
 

@@ -19,6 +19,11 @@ use super::table::print_json;
 use crate::App;
 use crate::savepoint::Savepoint;
 
+const AS_IT_IS_RUN: &str = "with the arguments that the job is run with, and a script's file in place of its name";
+
+/// Under this name, clap takes it for one value.
+type RawKey = Vec<u8>;
+
 /// Prints committed entries of a store: key, value and task, with tabs between
 #[derive(clap::Args)]
 #[command(mut_arg("job", |job| job.index(1).required(true).help("A job's name, its NAME_ID, or an application id")))]
@@ -36,11 +41,14 @@ pub struct ShowState {
     #[arg(index = 2)]
     store: String,
     /// Only this key; it is an error if no task has it
-    #[arg(index = 3, conflicts_with_all = ["from", "to"], allow_negative_numbers = true)]
+    #[arg(index = 3, conflicts_with_all = ["from", "from_raw", "to"], allow_negative_numbers = true)]
     key: Option<String>,
     /// Only keys from this one on
     #[arg(long, value_name = "KEY", allow_negative_numbers = true)]
     from: Option<String>,
+    /// The same, by the key's stored bytes, as the end of a long listing gives them
+    #[arg(long, value_name = "HEX", conflicts_with = "from", value_parser = |text: &str| hex::decode(text))]
+    from_raw: Option<RawKey>,
     /// Only keys before this one
     #[arg(long, value_name = "KEY", allow_negative_numbers = true)]
     to: Option<String>,
@@ -69,11 +77,19 @@ impl ShowState {
 
     pub async fn run(self, app: &App) -> Result<()> {
         let is_stored = self.stored_job().is_some();
-        let Self { job, store, key, from, to, task, limit, savepoint, json, .. } = self;
-        let query = StateQuery { store, key, from, to, task, limit: limit.map(usize::from) };
+        let Self { job, store, key, from, from_raw, to, task, limit, savepoint, json, .. } = self;
+        let query = StateQuery {
+            store,
+            key,
+            from,
+            from_raw: from_raw.unwrap_or_default(),
+            to,
+            task,
+            limit: limit.map(usize::from),
+        };
         let findings = match is_stored {
             true => search_stored(app, job, savepoint.as_deref(), &query).await?,
-            false => grete_client::find_job(&job.job.unwrap_or_default()).await?.query(query.clone()).await?,
+            false => search_running(&job.job.unwrap_or_default(), &query).await?,
         };
         if let Some(key) = query.key.filter(|_| findings.entries.is_empty()) {
             return Err(Error::permanent(format!("store {} has no key {key:?}", query.store)));
@@ -87,13 +103,30 @@ impl ShowState {
                 writeln!(out, "{}\t{}\t{}", on_one_line(&it.key), on_one_line(&it.value), it.task)
             })?;
         }
-        findings.next.iter().for_each(|next| eprintln!("There is more, from {:?} on.", next.key));
+        if let Some(next) = findings.next {
+            eprintln!(
+                "There is more, from {} on: use --from-raw {}",
+                on_one_line(&next.key),
+                hex::encode(next.raw_key)
+            );
+        }
         Ok(())
     }
 }
 
+async fn search_running(name: &str, query: &StateQuery) -> Result<Findings> {
+    let job = grete_client::find_job(name).await?;
+    match job.query(query.clone()).await {
+        Err(error) if job.status().await.is_ok_and(|status| status.result().is_some()) => {
+            Err(error.remedy(format!("add --stopped, {AS_IT_IS_RUN}")))
+        }
+        findings => findings,
+    }
+}
+
 async fn search_stored(app: &App, job: JobArguments, savepoint: Option<&str>, query: &StateQuery) -> Result<Findings> {
-    let mut configured = job.named_in(app).configure(app)?;
+    let unclear = |error: Error| error.context(format!("a job that is not running is found {AS_IT_IS_RUN}"));
+    let mut configured = job.named_in(app).configure(app).map_err(unclear)?;
     let (program, config) = (configured.definition.program(&configured.config)?, configured.config.clone());
     let cargo = Cargo::State(query.store.clone());
     let search = async |model: &JobModel, changelog: Supply<'_>| {
@@ -114,7 +147,7 @@ async fn search_stored(app: &App, job: JobArguments, savepoint: Option<&str>, qu
         return search(&savepoint.recorded.model, &|cargo, task| savepoint.contents(cargo, task)).await;
     }
     let _printer = Printer::attach(&mut configured)?;
-    let plan = discovery::bind(configured.graph, &configured.config)?;
+    let plan = discovery::bind(configured.graph, &configured.config).map_err(unclear)?;
     let systems = Systems::new(&configured.config, Patience::Brief);
     let model = grete_am::recorded_model(&plan, &systems).await?.ok_or_else(|| {
         Error::config(format!("job {} has nothing stored", plan.job)).remedy("add the arguments that it is run with")

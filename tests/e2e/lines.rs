@@ -24,6 +24,16 @@ fn lines_go_in_and_come_out() {
 }
 
 #[test]
+fn lines_without_keys_fill_all_partitions_however_few_come_at_once() {
+    let grete = Sandbox::new(GRETE);
+    for lines in ["1\n2\n3\n4\n", "5\n", "6\n"] {
+        grete.feed("produce embedded:t --partitions 3", lines);
+    }
+    let partitions = [0, 1, 2].map(|partition| grete.run(&format!("consume embedded:t --partition {partition}")));
+    assert_eq!(partitions, ["1\n4\n", "2\n5\n", "3\n6\n"]);
+}
+
+#[test]
 fn mistakes_are_named() {
     let grete = Sandbox::new(GRETE);
     grete.write("lines", "a:1\nno key\nb:2\n");

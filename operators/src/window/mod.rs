@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 use std::time::Duration;
 
-use grete_task::codec::{Codec, Field, Owned, Usage};
+use grete_task::codec::{Codec, Field, I64, Owned, Usage};
 use grete_task::{At, Clock, Context, Counter, Error, KeyedBy, Result, Store};
 
 use self::fixed::Grid;
@@ -60,6 +60,15 @@ impl<K: Codec> Codec for Windowed<K> {
     fn encode_text((window, key): &Self::View<'_>, into: &mut Vec<u8>) -> Result<()> {
         into.extend_from_slice(format!("{}\t{}\t", window.start, window.end).as_bytes());
         K::encode_text(key, into)
+    }
+
+    fn encode_from_text(text: &str, into: &mut Vec<u8>) -> Result<()> {
+        let parts = text.split_once('\t').and_then(|(start, rest)| Some((start, rest.split_once('\t')?)));
+        let (start, (end, key)) =
+            parts.ok_or_else(|| Error::config("write a start, an end and the key, with tabs between"))?;
+        I64::encode_from_text(start, into)?;
+        I64::encode_from_text(end, into)?;
+        K::encode_from_text(key, into)
     }
 }
 

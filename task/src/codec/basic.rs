@@ -247,10 +247,8 @@ impl<A: Codec, B: Codec> Codec for (A, B) {
     fn encode_from_text(text: &str, into: &mut Vec<u8>) -> Result<()> {
         let parts =
             text.split_once('\t').ok_or_else(|| Error::config("a pair is written with a tab between its parts"))?;
-        let (mut first, mut second) = (Vec::new(), Vec::new());
-        A::encode_from_text(parts.0, &mut first)?;
-        B::encode_from_text(parts.1, &mut second)?;
-        Self::encode(&(A::decode(Field::of(&first))?, B::decode(Field::of(&second))?), into)
+        put_typed_part::<A>(parts.0, into)?;
+        put_typed_part::<B>(parts.1, into)
     }
 }
 
@@ -288,6 +286,16 @@ impl<C: Codec> Codec for List<C> {
             C::encode_text(item, into)
         })
     }
+
+    fn encode_from_text(text: &str, into: &mut Vec<u8>) -> Result<()> {
+        text.split_terminator('\t').try_for_each(|item| put_typed_part::<C>(item, into))
+    }
+}
+
+fn put_typed_part<C: Codec>(text: &str, into: &mut Vec<u8>) -> Result<()> {
+    let mut bytes = Vec::new();
+    C::encode_from_text(text, &mut bytes)?;
+    put_part::<C>(&C::decode(Field::of(&bytes))?, into)
 }
 
 #[inline]

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::Bound;
 
 use grete_core::query::{Findings, Found, StateQuery};
-use grete_core::{Error, ErrorKind, Result};
+use grete_core::{ErrorKind, Result};
 
 use super::{Entry, State, Store};
 use crate::codec::Codec;
@@ -18,15 +18,9 @@ pub(crate) fn search<K: Codec, V: Codec>(
     task: u32,
     query: &StateQuery,
 ) -> Result<Findings> {
-    let encode = |text: &Option<String>| -> Result<Option<Vec<u8>>> {
-        let (Some(text), mut bytes) = (text, Vec::new()) else { return Ok(None) };
-        let wrong = |error: Error| {
-            error.with_kind(ErrorKind::Config).context(format!("{text:?} is not a key of {}", K::name()))
-        };
-        K::encode_from_text(text, &mut bytes).map_err(wrong)?;
-        Ok(Some(bytes))
-    };
-    let range = match (encode(&query.key)?, encode(&query.from)?, encode(&query.to)?) {
+    let encode = |text: &Option<String>| text.as_deref().map(stored_key::<K>).transpose();
+    let from = if query.from_raw.is_empty() { encode(&query.from)? } else { Some(query.from_raw.clone()) };
+    let range = match (encode(&query.key)?, from, encode(&query.to)?) {
         (Some(key), ..) => (Bound::Included(key.clone()), Bound::Included(key)),
         (None, Some(from), Some(to)) if from >= to => return Ok(Findings::default()),
         (None, from, to) => {
@@ -40,6 +34,17 @@ pub(crate) fn search<K: Codec, V: Codec>(
         Ok(Found { raw_key: entry.raw_key().into(), task, key: readable(key), value: readable(value) })
     };
     Findings::first_of(state.scan(Store::<K, V> { index, codecs: PhantomData }, range)?.map(show), query)
+}
+
+/// A tab between a key's parts may be typed as `grete state` shows it.
+fn stored_key<K: Codec>(text: &str) -> Result<Vec<u8>> {
+    let encode = |text: &str| {
+        let mut bytes = Vec::new();
+        K::encode_from_text(text, &mut bytes).map(|()| bytes)
+    };
+    encode(text)
+        .or_else(|_| encode(&text.replace(r"\t", "\t")))
+        .map_err(|error| error.with_kind(ErrorKind::Config).context(format!("{text:?} is not a key of {}", K::name())))
 }
 
 fn readable(bytes: Vec<u8>) -> String {

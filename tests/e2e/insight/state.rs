@@ -2,13 +2,34 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use super::Local;
-use crate::support::sandbox::{Sandbox, until};
+use crate::support::sandbox::{Sandbox, example, until};
 
 fn tally() -> Local {
     let job = Local::start("tally", 4, "job.container.count=2");
     job.send(&(0..250).map(|number| format!("{number}\n")).collect::<String>());
     until("all are committed", || job.sandbox.run("consume embedded:out").lines().count() == 250);
     job
+}
+
+#[test]
+fn an_operators_store_is_read_page_by_page_and_by_the_keys_that_are_shown() {
+    let sandbox = Sandbox::new(example("guide"));
+    let order = |id| format!(r#"{{"id": "o{id}", "shop": "north", "time": 1700000000000}}"#) + "\n";
+    sandbox.feed("produce embedded:orders", String::from_iter((0..5).map(order)));
+    sandbox.run("produce embedded:payments");
+    let job = "--name shop --input orders=embedded:orders --input payments=embedded:payments";
+    sandbox.run(&format!("run {job} --until-caught-up"));
+    sandbox.fails("state shop paid-left", 1, &["add --stopped"]);
+    sandbox.fails("state shop paid-left --stopped", 2, &["the arguments that the job is run with", "not bound"]);
+
+    let state = format!("state shop paid-left --stopped {job}");
+    let (all, first) = (sandbox.run(&state), sandbox.output(&format!("{state} --limit 2"), ""));
+    let hint = String::from_utf8(first.stderr).unwrap();
+    let rest = sandbox.run(&format!("{state} {}", hint.split_once("use ").unwrap().1));
+    assert_eq!((String::from_utf8(first.stdout).unwrap() + &rest, all.lines().count()), (all.clone(), 5));
+    for line in all.lines() {
+        assert_eq!(sandbox.run(&format!("{state} {}", line.split_once('\t').unwrap().0)), format!("{line}\n"));
+    }
 }
 
 #[test]
