@@ -146,7 +146,7 @@ async fn search_stored(app: &App, job: JobArguments, savepoint: Option<&str>, qu
         let savepoint = Savepoint::open(url, &config)?;
         return search(&savepoint.recorded.model, &|cargo, task| savepoint.contents(cargo, task)).await;
     }
-    let _printer = Printer::attach(&mut configured)?;
+    let _printer = Printer::attach(&mut configured).map_err(unclear)?;
     let plan = discovery::bind(configured.graph, &configured.config).map_err(unclear)?;
     let systems = Systems::new(&configured.config, Patience::Brief);
     let model = grete_am::recorded_model(&plan, &systems).await?.ok_or_else(|| {
