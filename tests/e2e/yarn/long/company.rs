@@ -94,7 +94,7 @@ fn a_job_with_a_keytab_outlives_its_tickets_and_tokens() {
         ["a", "d"].iter().all(|key| job.grete(&format!("state @ counts {key}")).contains("\t3\t"))
     });
     job.grete("stop @");
-    let counts = grid("hdfs dfs -cat /counts/*");
+    let counts = grid("hdfs dfs -cat /counts/part-*");
     let mut counts: Vec<_> = counts.lines().collect();
     counts.sort_unstable();
     assert_eq!(counts, ["a=1", "a=2", "a=3", "d=1", "d=2", "d=3"]);
