@@ -10,7 +10,12 @@ use super::shop::{order, payment};
 use crate::support::kafka::{Brokers, unique};
 use crate::support::sandbox::{Sandbox, example, until};
 
-/// The size of the job's own topics, by the broker's log segments. Trimming deletes none within minutes.
+/// It neither compacts nor removes what is trimmed, so its files grow by all that is written.
+fn broker_that_keeps_all() -> Brokers {
+    Brokers::start(1, &[("KAFKA_SETTINGS", "log.cleaner.enable=false log.initial.task.delay.ms=3600000")])
+}
+
+/// The size of the job's own topics, by the broker's log segments.
 fn own_bytes(brokers: &Brokers, name: &str) -> u64 {
     let grid = std::env::var_os("GRID_DIR").map_or(std::env::temp_dir().join("grete-grid"), Into::into);
     let partitions = std::fs::read_dir(grid.join(format!("kafka-{}/data", brokers.ports[0]))).unwrap().flatten();
@@ -73,7 +78,7 @@ fn bytes_per_record(brokers: &Brokers, partitions: usize, records: usize) -> u64
 #[test]
 #[ignore = "needs Kafka"]
 fn a_trickle_costs_a_few_kilobytes_for_each_record() {
-    assert!(bytes_per_record(&Brokers::shared(), 16, 300) <= 5000);
+    assert!(bytes_per_record(&broker_that_keeps_all(), 16, 300) <= 5000);
 }
 
 mod long {
@@ -82,7 +87,7 @@ mod long {
     #[test]
     #[ignore = "needs Kafka"]
     fn a_thousand_partitions_cost_at_most_twice_as_much_as_sixteen() {
-        let brokers = Brokers::start(1, &[]);
+        let brokers = broker_that_keeps_all();
         let [few, many] = [16, 1000].map(|partitions| bytes_per_record(&brokers, partitions, 1500));
         assert!(few <= 5000 && many <= 2 * few);
     }
