@@ -7,7 +7,7 @@ use grete_connector::{Compacted, Systems};
 use grete_core::{Result, Split};
 
 use crate::support::kafka::{Brokers, unique};
-use crate::support::proxy::{END_TXN, Fate, Proxy, WRITE_TXN_MARKERS};
+use crate::support::proxy::{END_TXN, Fate, INIT_PRODUCER_ID, Proxy, WRITE_TXN_MARKERS};
 use crate::support::sandbox::until;
 use crate::support::streams::{Owned, create, kafka_config, kafka_log, read_texts, run, write, write_texts};
 
@@ -77,8 +77,12 @@ fn markers_that_were_skipped_are_made_up_for() {
         brokers.grid(&format!("kill {victim}"));
         until("the partition has no leader", || is_led(&topic, -1));
 
-        let has_ended = |case: &Case, state: &str| {
+        let is_in = |case: &Case, state: &str| {
             transactions(&brokers, &format!("describe --transactional-id {}", case.id)).contains(state)
+        };
+        let count_open = || {
+            let producers = transactions(&brokers, &format!("describe-producers --topic {topic} --partition 0"));
+            producers.lines().skip(1).filter(|line| !line.trim_end().ends_with("None")).count()
         };
         let (living, dying) = writers.split_at_mut(3);
         let commits = futures_util::future::try_join_all(living.iter_mut().map(|writer| writer.commit()));
@@ -86,19 +90,17 @@ fn markers_that_were_skipped_are_made_up_for() {
             for (case, writer) in orphaned.iter().zip(dying) {
                 // Its holder dies before it has made sure of its markers.
                 commit_until_decided(case, &mut **writer).await;
-                until("it is committed", || has_ended(case, "CompleteCommit"));
+                until("it is committed", || is_in(case, "CompleteCommit"));
             }
             for case in &aborted {
-                // So does the first who takes this id, while it waits for the leader.
-                take_until_asked(case).await;
-                until("it is aborted", || has_ended(case, "CompleteAbort"));
+                // This has the coordinator abort it, as its timeout would.
+                die_on_asking_for_id(case, case.log().take(&case.id, TIMEOUT)).await;
+                until("it is aborted", || is_in(case, "CompleteAbort"));
             }
-            until("all are committed", || committed.iter().all(|case| has_ended(case, "CompleteCommit")));
+            until("all are committed", || committed.iter().all(|case| is_in(case, "CompleteCommit")));
             brokers.grid("up");
-            let producers = || transactions(&brokers, &format!("describe-producers --topic {topic} --partition 0"));
             until("the leader is back", || is_led(&topic, victim));
-            let open = producers().lines().skip(1).filter(|line| !line.trim_end().ends_with("None")).count();
-            assert_eq!(open, 9, "this broker skips no markers, so nothing was tested");
+            assert_eq!(count_open(), 9, "this broker skips no markers, so nothing was tested");
             Ok(())
         };
         tokio::try_join!(commits, outage)?;
@@ -107,6 +109,12 @@ fn markers_that_were_skipped_are_made_up_for() {
         let mut table = Compacted::new(aborted[2].log(), &table);
         table.look().await?;
         assert_eq!(Vec::from_iter(table.keys("")), ["orphaned"]);
+
+        // The coordinator forgets each outcome here, and those who were told it are gone.
+        let takers = orphaned.iter().chain(&aborted).map(|case| die_on_asking_for_id(case, case.take_over()));
+        futures_util::future::join_all(takers).await;
+        until("the ids are handed over", || orphaned.iter().chain(&aborted).all(|case| is_in(case, "Empty")));
+        assert_eq!(count_open(), 0);
 
         for (case, writer) in committed.iter().zip(&mut writers) {
             case.write(&mut **writer, "abandoned").await?;
@@ -145,22 +153,18 @@ async fn commit_until_decided(case: &Case, writer: &mut dyn Writer) {
     }
 }
 
-/// Drops a take-over a moment after it has asked for the id, however long it takes to get that far.
-async fn take_until_asked(case: &Case) {
-    const INIT_PRODUCER_ID: i16 = 22;
+/// Drops a call once it has asked for the id. The broker carries that request out.
+async fn die_on_asking_for_id(case: &Case, taking: impl Future<Output = Result<Box<dyn Writer>>>) {
     let (sender, mut asked) = tokio::sync::mpsc::unbounded_channel();
-    case.proxy.set_rule(move |api, _| {
-        if api == INIT_PRODUCER_ID {
-            let _ = sender.send(());
-        }
-        Fate::Pass
+    case.proxy.set_rule(move |api, _| match api == INIT_PRODUCER_ID && sender.send(()).is_ok() {
+        true => Fate::LoseAnswer,
+        false => Fate::Pass,
     });
-    let mut taking = std::pin::pin!(case.take_over());
     tokio::select! {
-        _ = &mut taking => panic!("the take-over ended before it asked for the id"),
+        biased;
         _ = asked.recv() => {}
+        taken = taking => panic!("it ended before it asked for the id: {:?}", taken.err()),
     }
-    assert!(tokio::time::timeout(Duration::from_secs(1), taking).await.is_err(), "it did not wait for the leader");
 }
 
 async fn unmet_replicas_are_named(brokers: &Brokers, victim: i32) -> Result<()> {

@@ -32,7 +32,7 @@ pub struct Ended {
 }
 
 #[derive(Default)]
-pub struct Findings {
+struct Findings {
     /// The partitions in which a transaction is open.
     open: Vec<(Split, ProducerState)>,
     /// Those that we may not ask about, because that takes the right to read.
@@ -41,10 +41,16 @@ pub struct Findings {
 
 impl Ended {
     /// Asks the partitions' leaders, and so waits until each has one.
-    pub async fn inspect(&self, cluster: &Cluster, splits: &[Split]) -> Result<Findings> {
+    async fn inspect(&self, cluster: &Cluster, splits: &[Split]) -> Result<Findings> {
         let mut findings = open_transactions(cluster, splits).await?;
         findings.open.retain(|(_, state)| state.producer_id.0 == self.producer_id);
         Ok(findings)
+    }
+
+    /// Waits for the partitions' leaders, and ends what hangs there, without taking the id.
+    pub async fn mend(&self, cluster: &Cluster, id: &str, splits: &[Split]) -> Result<()> {
+        let suspects = self.inspect(cluster, splits).await?.open;
+        if suspects.is_empty() { Ok(()) } else { mend_suspects(cluster, id, suspects).await }
     }
 
     /// Returns once it hangs in none of the partitions. `successor` holds its id, and has written nothing since.
@@ -57,12 +63,11 @@ impl Ended {
         }
         let mut retry = Retry::of(HoldupKind::HangingTransaction);
         while let Some((split, state)) = open.first() {
-            if let Some(outcome) = self.outcome {
-                tracing::warn!("Kafka has skipped the marker of a transaction in {split}; writing it now: {outcome:?}");
-                if !write_markers(cluster, &open, outcome).await? && successor.id == self.producer_id {
-                    let splits = Vec::from_iter(open.iter().map(|(split, _)| split.clone()));
-                    successor.end_empty_transaction(cluster, &splits, outcome).await?;
-                }
+            if let Some(outcome) = self.outcome
+                && !write_markers(cluster, &open, outcome).await?
+                && successor.id == self.producer_id
+            {
+                successor.end_empty_transaction(cluster, &splits_of(&open), outcome).await?;
             }
             tokio::time::sleep(retry.after(self.explain(split, state), &cluster.outages)?).await;
             open = self.inspect(cluster, splits).await?.open;
@@ -93,6 +98,7 @@ impl Ended {
 /// Writes markers as a coordinator does, which no crash can turn into the other outcome. Gives whether we may.
 async fn write_markers(cluster: &Cluster, open: &[(Split, ProducerState)], outcome: Outcome) -> Result<bool> {
     for (split, state) in open {
+        tracing::warn!("Kafka has skipped the marker of a transaction in {split}; writing it now: {outcome:?}");
         let topic = WritableTxnMarkerTopic::default().with_name(text(&split.stream));
         let marker = WritableTxnMarker::default()
             .with_producer_id(state.producer_id)
@@ -157,19 +163,33 @@ async fn open_transactions(cluster: &Cluster, splits: &[Split]) -> Result<Findin
 
 /// Ends what hangs in one partition, and takes no id. So the coordinator keeps the outcome for whoever does that later.
 pub async fn mend(cluster: &Cluster, split: &Split) -> Result<()> {
-    let splits = std::slice::from_ref(split);
-    for suspect in open_transactions(cluster, splits).await?.open {
-        let Some(id) = transactional_id_of(cluster, suspect.1.producer_id.0).await? else { continue };
-        let Some((mut producer, outcome)) = Producer::stand_in(cluster, &id).await? else { continue };
-        tokio::time::sleep(LEFT_TO_ITS_PRODUCER).await;
-        if open_transactions(cluster, splits).await?.open.contains(&suspect) {
-            tracing::warn!("Kafka has skipped the marker of a transaction in {split}; writing it now: {outcome:?}");
-            if !write_markers(cluster, &[suspect], outcome).await? {
-                producer.end_empty_transaction(cluster, splits, outcome).await?;
-            }
+    for suspect in open_transactions(cluster, std::slice::from_ref(split)).await?.open {
+        if let Some(id) = transactional_id_of(cluster, suspect.1.producer_id.0).await? {
+            mend_suspects(cluster, &id, vec![suspect]).await?;
         }
     }
     Ok(())
+}
+
+/// Ends a transaction that has been seen open in some partitions, if it still is though its coordinator is done with it.
+async fn mend_suspects(cluster: &Cluster, id: &str, mut suspects: Vec<(Split, ProducerState)>) -> Result<()> {
+    let Some((mut producer, outcome)) = Producer::stand_in(cluster, id).await? else { return Ok(()) };
+    for pause in [Duration::ZERO, LEFT_TO_ITS_PRODUCER] {
+        tokio::time::sleep(pause).await;
+        let open = open_transactions(cluster, &splits_of(&suspects)).await?.open;
+        suspects.retain(|suspect| open.contains(suspect));
+        if suspects.is_empty() {
+            return Ok(());
+        }
+    }
+    if !write_markers(cluster, &suspects, outcome).await? {
+        producer.end_empty_transaction(cluster, &splits_of(&suspects), outcome).await?;
+    }
+    Ok(())
+}
+
+fn splits_of(open: &[(Split, ProducerState)]) -> Vec<Split> {
+    open.iter().map(|(split, _)| split.clone()).collect()
 }
 
 async fn transactional_id_of(cluster: &Cluster, producer_id: i64) -> Result<Option<String>> {

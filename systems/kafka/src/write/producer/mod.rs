@@ -80,14 +80,20 @@ impl Producer {
             .with_transaction_timeout_ms(timeout.as_millis().clamp(1, i32::MAX as u128) as i32);
         let began = Instant::now();
         let mut last = None::<Ended>;
+        // Whoever overtook one attempt is overtaken by the next.
+        let overtaken = |error: Error| {
+            if error.kind() == ErrorKind::Fenced { error.with_kind(ErrorKind::Transient) } else { error }
+        };
         let exchange = async |connection: &mut Connection| {
-            // The coordinator forgets the outcome when it hands the id over.
-            if let Some(described) = describe(connection, id).await? {
+            let mut described = describe(connection, id).await?;
+            // The coordinator forgets the outcome when it hands the id over, and we may die at that moment. So what
+            // hangs is ended first. With all leaders there, the abort that the request may cause skips no marker either.
+            if let Some(Described { ended, .. }) = described.take_if(|it| !it.is_ending && !written.is_empty()) {
+                ended.mend(cluster, id, &cluster.partitions_of(written).await?).await.map_err(overtaken)?;
+                described = describe(connection, id).await?;
+            }
+            if let Some(described) = described {
                 explain_delay(cluster, &described, began).await?;
-                if !described.is_open && !described.is_ending && !written.is_empty() {
-                    // So any wait for leaders must come first.
-                    described.ended.inspect(cluster, &cluster.partitions_of(written).await?).await?;
-                }
                 let known = last.and_then(|last| last.outcome).filter(|_| !described.is_open);
                 last = Some(Ended { outcome: described.ended.outcome.or(known), ..described.ended });
                 if described.is_ending && !written.is_empty() {
@@ -96,12 +102,8 @@ impl Producer {
                 }
             }
             let response = connection.call(&request).await?;
-            // Whoever overtook this request is overtaken by the next.
-            check(response.error_code, None, "Write", format_args!("hand over the transactional id {id}")).map_err(
-                |error| {
-                    if error.kind() == ErrorKind::Fenced { error.with_kind(ErrorKind::Transient) } else { error }
-                },
-            )?;
+            check(response.error_code, None, "Write", format_args!("hand over the transactional id {id}"))
+                .map_err(overtaken)?;
             Ok((response, connection.feature("transaction.version") >= 2))
         };
         let coordinator = Coordinator::of_transactions(id);
