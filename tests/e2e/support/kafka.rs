@@ -85,7 +85,8 @@ impl Brokers {
         };
         let began = Instant::now();
         while let Some(line) = self.kcat("-L -m 30", b"").lines().find(|line| !in_sync(line)) {
-            assert!(began.elapsed() < Duration::from_secs(120), "the replicas do not catch up: {line}");
+            let is_in_time = began.elapsed() < Duration::from_secs(120);
+            assert!(is_in_time, "the replicas do not catch up: {line}\n{}", self.grid("errors"));
             std::thread::sleep(Duration::from_millis(200));
         }
     }
