@@ -183,7 +183,10 @@ impl<'a> Work<'a> {
         let front = front.filter(|_| store.event_delay.is_some());
         self.set_missed(stage, store, front);
         let detail = front.map_or("it starts empty".into(), |front| {
-            format!("it starts empty, without the records up to the time {front} ms. A window or join gives no result that needs them")
+            let front = jiff::Timestamp::from_millisecond(front).map_or(format!("{front} ms"), |time| time.to_string());
+            format!(
+                "it starts empty, without the records up to {front}. A window or join gives no result that needs them"
+            )
         });
         self.note(format!("store {}", store.name), Fate::New, detail);
     }
