@@ -31,6 +31,9 @@
 //! }
 //! ```
 
+// Those macros panic when their reader has gone away.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 mod app;
 mod builtin;
 mod cli;

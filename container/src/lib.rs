@@ -1,5 +1,8 @@
 //! Grete's container: workers, the task loop, commits and local state.
 
+// Those macros panic when their reader has gone away.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 mod abandoned_state;
 mod heartbeat;
 pub mod last_words;

@@ -18,6 +18,7 @@ pub mod query;
 pub mod schema;
 pub mod settings;
 mod short;
+pub mod stderr;
 pub mod stored;
 pub mod stream;
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use grete_core::{Error, Result, ResultExt};
+use grete_core::{Error, Result, ResultExt, tell};
 use serde::Deserialize;
 
 /// A crate that depends on Grete.
@@ -72,7 +72,7 @@ impl JobCrate {
         let (folder, arguments) =
             if is_release { ("release", vec!["--release".into()]) } else { ("debug", Vec::new()) };
         if !is_built(folder) {
-            eprintln!("Building {} ({folder}), which takes some minutes the first time.", self.name);
+            tell!("Building {} ({folder}), which takes some minutes the first time.", self.name);
         }
         self.build(&arguments)
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use grete_am::stopped_job::{Checkpoints, read_checkpoints, rewrite_checkpoints};
 use grete_connector::Systems;
 use grete_connector::system::{At, Extent, Patience, Position, Purpose};
-use grete_core::{Error, Result, Split, StreamName};
+use grete_core::{Error, Result, Split, StreamName, tell};
 use grete_plan::checkpoint::{Checkpoint, InputMark};
 use grete_plan::replay::Rewind;
 use grete_plan::{JobModel, Plan};
@@ -97,7 +97,7 @@ impl ShowCheckpoint {
             return print_json(&rows);
         }
         if rows.is_empty() {
-            eprintln!("job {} has no checkpoint", plan.job);
+            tell!("job {} has no checkpoint", plan.job);
             return Ok(());
         }
         let cells = |Row { task, stream, partition, offset, newest }| {

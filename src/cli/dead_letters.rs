@@ -8,7 +8,7 @@ use grete_connector::system::{At, Extent, Framing, Patience, Position};
 use grete_connector::{Compacted, Systems};
 use grete_core::batch::{HeaderList, RawRecord};
 use grete_core::stored::Stored;
-use grete_core::{Error, Result, Split, StreamName};
+use grete_core::{Error, Result, Split, StreamName, tell};
 use grete_plan::replay::{Replay, Replayed, Rewind};
 use grete_plan::{JobModel, Plan, envelope};
 use grete_task::engine::DeadLetter;
@@ -134,21 +134,21 @@ async fn replay(
     table.put(&mut *writer, Replayed::KEY, &replayed).await?;
     writer.commit().await?;
 
-    eprintln!("job {} processes {} dead letters when it next starts", plan.job, entries.len());
+    tell!("job {} processes {} dead letters when it next starts", plan.job, entries.len());
     if left_out > 0 {
-        eprintln!(
+        tell!(
             "{left_out} were left out: rows that an output has refused, which could overwrite newer ones; records of a \
              broadcast input; or ones that are too large. --all lists them"
         );
     }
     if late > 0 {
-        eprintln!(
+        tell!(
             "{late} were only late, and would count twice. --all lists them; to have them in their windows, allow that much \
              lateness and rewind with `grete checkpoint --to oldest --reset-state`"
         );
     }
     if !is_all {
-        eprintln!("more may be left; replay again after that");
+        tell!("more may be left; replay again after that");
     }
     Ok(())
 }

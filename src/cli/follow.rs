@@ -6,7 +6,7 @@ use std::time::Duration;
 use grete_client::{JobStatus, StreamJob};
 use grete_control::{Diagnosis, Outcome, State};
 use grete_core::settings::ReadUntil;
-use grete_core::{Error, ErrorKind, Result};
+use grete_core::{Error, ErrorKind, Result, stderr, tell};
 use grete_plan::Plan;
 use indicatif::{HumanCount, ProgressBar};
 use tokio::time::{Instant, sleep};
@@ -56,8 +56,10 @@ pub async fn follow(job: &dyn StreamJob, show_progress: bool, summary: Summary) 
     if let Ok(JobStatus { totals, counters, .. }) = job.status().await
         && (summary == Summary::Always || totals.is_some_and(|it| it.records_skipped + it.records_late > 0))
     {
-        write_totals(&mut std::io::stderr(), totals)?;
-        write_counters(&mut std::io::stderr(), &counters)?;
+        let mut summary = Vec::new();
+        write_totals(&mut summary, totals)?;
+        write_counters(&mut summary, &counters)?;
+        stderr::write(String::from_utf8_lossy(&summary));
     }
     outcome
 }
@@ -153,7 +155,7 @@ impl Narrator {
     /// Numbers in a message, such as the length of an outage, do not make it a new one.
     fn say_once(&mut self, topic: &str, line: std::fmt::Arguments<'_>) {
         if self.said.insert(topic.replace(|character: char| character.is_ascii_digit(), "")) {
-            self.bar.suspend(|| eprintln!("{line}"));
+            self.bar.suspend(|| tell!("{line}"));
         }
     }
 }

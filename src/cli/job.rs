@@ -10,7 +10,7 @@ use grete_connector::Systems;
 use grete_connector::system::{Framing, Patience};
 use grete_control::discovery;
 use grete_core::settings::{CONTAINER_COUNT, JOB_CLASS, JOB_NAME, READ_UNTIL, ReadUntil};
-use grete_core::{Config, Error, Result, batch};
+use grete_core::{Config, Error, Result, batch, stderr};
 use grete_plan::graph::{Graph, Stream};
 use grete_plan::migrate::{DROP, Migration};
 use grete_plan::{JobModel, Plan};
@@ -41,7 +41,7 @@ pub struct JobArguments {
     containers: Option<NonZeroU32>,
     /// Stops at the offsets that are newest now; the job can resume later
     #[arg(long, conflicts_with = "bounded")]
-    until_caught_up: bool,
+    pub until_caught_up: bool,
     /// Takes the offsets that are newest now as the end of the input, in a one-off with its own state
     #[arg(long)]
     bounded: bool,
@@ -271,7 +271,7 @@ impl Prepared {
     }
 
     pub async fn runner(self) -> Result<JobRunner> {
-        eprint!("{}", self.changes());
+        stderr::write(self.changes());
         let Self { definition, config, plan, migration, restore } = self;
         match restore {
             Some(restore) => restore.run(migration, &plan, &config).await?,

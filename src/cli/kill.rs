@@ -1,6 +1,6 @@
 //! `kill`: ends a job at once.
 
-use grete_core::Result;
+use grete_core::{Result, tell};
 
 /// Ends a job at once; its next run resumes from its last commit
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ impl Kill {
         job.require_meant(&self.job).await?;
         job.kill().await?;
         let ended = job.wait_for_status(&|_| false).await?;
-        eprintln!("{} has ended.", ended.job);
+        tell!("{} has ended.", ended.job);
         Ok(())
     }
 }

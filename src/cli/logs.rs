@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use grete_client::{LogFile, YarnLogs};
-use grete_core::{Error, Result};
+use grete_core::{Error, Result, tell};
 
 use super::logging::LOG_FILE;
 
@@ -46,7 +46,7 @@ impl Logs {
                     match printer.fetch(&file, name).await {
                         Ok(news) => printer.print(&file, name, &news)?,
                         // A container that is being started has no files yet.
-                        Err(error) if is_last => eprintln!("warning: {}: {}", file.allocation, error.message()),
+                        Err(error) if is_last => tell!("warning: {}: {}", file.allocation, error.message()),
                         Err(_) => {}
                     }
                 }

@@ -46,7 +46,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use grete_connector::block_on;
-use grete_core::{ErrorKind, Result};
+use grete_core::{ErrorKind, Result, tell};
 
 use self::cargo::Profile;
 use crate::App;
@@ -161,7 +161,7 @@ pub(crate) fn main(app: &App, arguments: Vec<OsString>) -> ExitCode {
 }
 
 pub(crate) fn fail(error: &grete_core::Error) -> ExitCode {
-    eprintln!("error: {error}");
+    tell!("error: {error}");
     grete_container::last_words::leave(&format!("error: {}", error.public()));
     ExitCode::from(if error.kind() == ErrorKind::Config { 2 } else { 1 })
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use grete_core::{Error, Result, ResultExt};
+use grete_core::{Error, Result, ResultExt, tell};
 use grete_plan::Plan;
 
 /// The name that the template has as a member of Grete's workspace.
@@ -102,7 +102,7 @@ impl New {
             let written = std::fs::create_dir_all(path.with_file_name("")).and_then(|()| std::fs::write(&path, text));
             written.context(|| format!("cannot write {}", path.display()))?;
         }
-        eprintln!("Made {0}. Next: cd {0} && cargo test", self.folder.display());
+        tell!("Made {0}. Next: cd {0} && cargo test", self.folder.display());
         Ok(())
     }
 }

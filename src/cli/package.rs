@@ -1,12 +1,14 @@
 //! `package`: builds the archive that YARN runs.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use grete_client::Platform;
 use grete_client::package::Package;
-use grete_core::{Error, Result, ResultExt};
+use grete_core::{Error, Result, ResultExt, tell};
 
 use super::cargo::JobCrate;
+use super::stdout::Stdout;
 
 macro_rules! scripts {
     ($($name:literal),+) => { [$((concat!("bin/", $name), include_str!(concat!("../../bin/", $name)))),+] };
@@ -81,9 +83,8 @@ impl MakePackage {
         let platform = add_program(&mut package, &program, &name)?;
         let path = self.output.unwrap_or(usual_path);
         package.save(&path)?;
-        eprintln!("The package runs on {platform}.");
-        println!("{}", path.display());
-        Ok(())
+        tell!("The package runs on {platform}.");
+        Ok(writeln!(Stdout, "{}", path.display())?)
     }
 }
 

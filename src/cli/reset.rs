@@ -7,7 +7,7 @@ use grete_connector::Systems;
 use grete_connector::system::Patience;
 use grete_control::discovery;
 use grete_core::settings::EMBEDDED_SYSTEM;
-use grete_core::{Error, Result};
+use grete_core::{Error, Result, stderr, tell};
 
 use super::job::JobArguments;
 use super::printer::Printer;
@@ -44,19 +44,14 @@ impl Reset {
             .filter(|output| printer.as_ref().is_none_or(|printer| printer.stream != **output))
             .partition(|output| self.embedded_outputs && output.system == EMBEDDED_SYSTEM);
         if streams.is_empty() {
-            eprintln!("job {} has nothing stored in system {}", plan.job, plan.log_system);
+            tell!("job {} has nothing stored in system {}", plan.job, plan.log_system);
             if deleted.is_empty() {
                 return Ok(());
             }
         } else {
-            eprintln!(
-                "job {} keeps these streams in system {}:\n  {}",
-                plan.job,
-                plan.log_system,
-                streams.join("\n  ")
-            );
+            tell!("job {} keeps these streams in system {}:\n  {}", plan.job, plan.log_system, streams.join("\n  "));
         }
-        deleted.iter().for_each(|output| eprintln!("it writes {output}"));
+        deleted.iter().for_each(|output| tell!("it writes {output}"));
         if !self.yes && !is_confirmed()? {
             return Err(Error::config("nothing was deleted").remedy("answer yes on a terminal, or pass --yes"));
         }
@@ -64,9 +59,9 @@ impl Reset {
         for stream in deleted.into_iter().chain(printer.as_ref().map(|printer| &printer.stream)) {
             systems.log(&stream.system)?.delete(std::slice::from_ref(&stream.name)).await?;
         }
-        eprintln!("deleted them");
+        tell!("deleted them");
         for output in kept {
-            eprintln!("note: {output} keeps what the job wrote; empty it, or the next run's results are added to that");
+            tell!("note: {output} keeps what the job wrote; empty it, or the next run's results are added to that");
         }
         Ok(())
     }
@@ -75,7 +70,7 @@ impl Reset {
 fn is_confirmed() -> Result<bool> {
     let mut answer = String::new();
     if io::stdin().is_terminal() {
-        eprint!("Delete them for good? [y/N] ");
+        stderr::write("Delete them for good? [y/N] ");
         io::stdin().read_line(&mut answer)?;
     }
     Ok(matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes"))

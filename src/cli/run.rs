@@ -2,12 +2,13 @@
 
 use std::io::IsTerminal;
 
-use grete_core::{Config, ErrorKind, Result};
+use grete_core::{Config, ErrorKind, Result, tell};
 
 use super::follow::{Summary, follow, is_endless, require_whole};
 use super::job::{JobArguments, Prepared};
 use super::partitioners::rules_of;
 use super::printer::{Over, Printer};
+use super::silent;
 use crate::App;
 
 /// Runs a job here, in the foreground; Ctrl-C commits and stops
@@ -28,6 +29,10 @@ pub struct Run {
 impl Run {
     pub async fn run(self, app: &App) -> Result<()> {
         let mut attempt = self.prepare(app).await?;
+        // Such a run is over before its status would name them.
+        if self.job.until_caught_up {
+            silent::warn(&attempt.0).await?;
+        }
         loop {
             let (prepared, printer) = attempt;
             let rules = rules_of(&prepared.plan, &prepared.config)?;
@@ -40,7 +45,7 @@ impl Run {
                 Ok((next, printer)) if rules_of(&next.plan, &next.config)? != rules => (next, printer),
                 _ => return Err(error),
             };
-            eprintln!("An input's first keys have shown how its producer places them. Going on from the last commit.");
+            tell!("An input's first keys have shown how its producer places them. Going on from the last commit.");
         }
     }
 
@@ -66,7 +71,7 @@ pub async fn run(
     let plan = runner.plan.clone();
     let job = runner.run_here().await?;
     if is_endless(&plan) || std::io::stderr().is_terminal() {
-        eprintln!("The job's page: {}", job.status().await?.url);
+        tell!("The job's page: {}", job.status().await?.url);
     }
     let Some(printer) = printer else { return require_whole(follow(&*job, true, summary).await?, &plan) };
 

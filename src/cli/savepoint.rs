@@ -1,6 +1,6 @@
 //! `savepoint`: a copy of a job's offsets and state, in a folder.
 
-use grete_core::Result;
+use grete_core::{Result, tell};
 use indicatif::HumanBytes;
 
 use super::job::JobArguments;
@@ -28,7 +28,7 @@ impl TakeSavepoint {
         let _printer = Printer::attach(&mut configured)?;
         let plan = configured.plan().await?;
         let bytes = crate::savepoint::take(&plan, &configured.config, &self.to).await?;
-        eprintln!("Saved job {} with {} of state to {}.", plan.job, HumanBytes(bytes), self.to);
+        tell!("Saved job {} with {} of state to {}.", plan.job, HumanBytes(bytes), self.to);
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! `scale`: changes a running job's container count.
 
 use grete_control::Command;
-use grete_core::Result;
+use grete_core::{Result, tell};
 
 use super::follow::until_running;
 
@@ -23,7 +23,7 @@ impl Scale {
         let job = grete_client::find_job(&self.job).await?;
         job.command(Command::Scale(self.containers)).await?;
         if !self.no_wait && until_running(&*job).await?.is_none() {
-            eprintln!("{} is running on {} containers.", self.job, self.containers);
+            tell!("{} is running on {} containers.", self.job, self.containers);
         }
         Ok(())
     }

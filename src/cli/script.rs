@@ -1,13 +1,12 @@
 //! A script as the job of `run`, `plan` or `submit`.
 
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::path::Path;
 
 use grete_connector::Systems;
 use grete_core::batch::partition_for;
 use grete_core::settings::{JOB_CLASS, JOB_NAME};
-use grete_core::{Config, Error, Result, StreamName};
+use grete_core::{Config, Error, Result, StreamName, stderr, tell};
 use grete_plan::Plan;
 use grete_sql::Prepared;
 
@@ -38,7 +37,7 @@ pub fn load(app: &App, config: &mut Config, outputs: &[String]) -> Result<()> {
         _ => return Ok(()),
     };
     let prepared = prepare(app, config, &name, "", &text)?;
-    prepared.answers.iter().try_for_each(|answer| std::io::stderr().write_all(answer.as_bytes()))?;
+    prepared.answers.iter().for_each(stderr::write);
     if !prepared.has_job {
         return Err(Error::config(format!("{name} has nothing to run")).remedy("add an INSERT INTO or a SELECT"));
     } else if config.optional(&JOB_NAME)?.is_none() {
@@ -47,7 +46,7 @@ pub fn load(app: &App, config: &mut Config, outputs: &[String]) -> Result<()> {
             .set(&JOB_NAME, if held.is_some() { name.clone() } else { name_after_outputs(&stem, &prepared, outputs) });
     }
     if !config.get(&grete_plan::migrate::DROP)?.is_empty() {
-        eprintln!(
+        tell!(
             "note: an operator that an edit has changed starts empty, and counts only the rows from now on. For results over \
              all of the input, stop the job, empty its tables, and rewind it: grete checkpoint {name} --to oldest --reset-state"
         );
@@ -63,7 +62,7 @@ pub fn prepare(app: &App, config: &mut Config, name: &str, earlier: &str, text: 
     config.origins().append(references.origins());
     let prepared = grete_sql::prepare(config, &app.library.functions)?;
     if prepared.has_job && !prepared.idle.is_empty() {
-        eprintln!("note: these tune Flink, and have no effect here: {}", prepared.idle.join(", "));
+        tell!("note: these tune Flink, and have no effect here: {}", prepared.idle.join(", "));
     }
     Ok(prepared)
 }

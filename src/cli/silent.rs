@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
 use grete_connector::Systems;
-use grete_connector::system::{At, Extent};
+use grete_connector::system::{At, Extent, Patience};
 use grete_core::stream::Capabilities;
-use grete_core::{ErrorKind, Result, now_ms};
+use grete_core::{ErrorKind, Result, now_ms, stderr};
 use grete_plan::time::IDLE_AFTER;
 use grete_plan::{JobModel, Plan};
 use serde::Serialize;
 
+use super::job::Prepared;
 use super::place;
 
 /// A partition is silent if it has had no record for so many minutes, while another has.
@@ -63,6 +64,12 @@ impl Silent {
         groups.retain(|group| !group.partitions.is_empty() && (group.empty || is_any_active));
         Ok(Self(groups))
     }
+}
+
+/// Names them on the standard error.
+pub async fn warn(prepared: &Prepared) -> Result<()> {
+    let systems = Systems::new(&prepared.config, Patience::Brief);
+    Silent::find(&prepared.plan, prepared.model(), &systems).await.map(stderr::write)
 }
 
 /// Nothing, or a paragraph after an empty line.

@@ -8,7 +8,7 @@ use grete_container::worker::search_changelog;
 use grete_control::migration::Supply;
 use grete_control::{discovery, stored};
 use grete_core::query::{Findings, StateQuery};
-use grete_core::{Error, Result};
+use grete_core::{Error, Result, tell};
 use grete_plan::JobModel;
 use grete_plan::migrate::Cargo;
 use serde_json::json;
@@ -104,11 +104,7 @@ impl ShowState {
             })?;
         }
         if let Some(next) = findings.next {
-            eprintln!(
-                "There is more, from {} on: use --from-raw {}",
-                on_one_line(&next.key),
-                hex::encode(next.raw_key)
-            );
+            tell!("There is more, from {} on: use --from-raw {}", on_one_line(&next.key), hex::encode(next.raw_key));
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! `stop`: ends a job gracefully.
 
 use grete_client::Standing;
-use grete_core::{ErrorKind, Result};
+use grete_core::{ErrorKind, Result, tell};
 
 /// Commits and ends a job, and waits for that; its next run resumes there
 #[derive(clap::Args)]
@@ -19,13 +19,13 @@ impl Stop {
         let job = grete_client::find_job(&self.job).await?;
         let before = job.status().await?;
         if before.result().is_some() {
-            eprintln!("{} had ended already: {}.", before.job, before.standing);
+            tell!("{} had ended already: {}.", before.job, before.standing);
             return Ok(());
         }
         job.require_meant(&self.job).await?;
         match job.stop(self.drain).await {
             Err(error) if error.kind() == ErrorKind::Transient && !self.drain => {
-                eprintln!(
+                tell!(
                     "warning: {}. Killing the job instead; its next run resumes from its last commit.",
                     error.message()
                 );
@@ -39,7 +39,7 @@ impl Stop {
         progress.finish_and_clear();
         match after?.standing {
             Standing::Failed(error) => return Err(error),
-            _ => eprintln!("{} has stopped.", before.job),
+            _ => tell!("{} has stopped.", before.job),
         }
         Ok(())
     }

@@ -1,18 +1,17 @@
 //! `submit`: hands a job to its factory.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use grete_client::{FACTORY_CLASS, PACKAGE_PATH, is_for_yarn};
-use grete_connector::Systems;
-use grete_connector::system::Patience;
 use grete_control::Outcome;
 use grete_core::settings::{JOB_ID, JOB_NAME};
-use grete_core::{JobId, Result};
+use grete_core::{JobId, Result, tell};
 
 use super::follow::{Summary, follow, require_whole, until_running};
 use super::job::JobArguments;
-use super::silent::Silent;
-use super::{kill, status};
+use super::stdout::Stdout;
+use super::{kill, silent, status};
 use crate::App;
 
 /// Starts a job with the factory in job.factory.class; on YARN, returns once it runs
@@ -69,8 +68,7 @@ impl Submit {
         let _package = super::script::ship(config)?;
         let is_remote = is_for_yarn(config)?;
         let prepared = configured.prepare(is_remote).await?;
-        let systems = Systems::new(&prepared.config, Patience::Brief);
-        eprint!("{}", Silent::find(&prepared.plan, prepared.model(), &systems).await?);
+        silent::warn(&prepared).await?;
         let runner = prepared.runner().await?;
         let plan = runner.plan.clone();
         let job = runner.replacing(self.replace).submit().await?;
@@ -78,15 +76,16 @@ impl Submit {
             return require_whole(follow(&*job, true, Summary::Always).await?, &plan);
         }
         let submitted = job.status().await?;
-        println!("{}", submitted.run);
-        eprintln!("Submitted {name}: {}", submitted.url);
+        // The job is under way, so how it fares decides the exit status, whoever reads this.
+        let _ = writeln!(Stdout, "{}", submitted.run);
+        tell!("Submitted {name}: {}", submitted.url);
         let outcome =
             if self.follow { Some(follow(&*job, true, Summary::Always).await?) } else { until_running(&*job).await? };
         outcome.map_or(Ok(()), |outcome| require_whole(outcome, &plan))?;
         match outcome {
-            None => eprintln!("{name} is running. See `grete status {name}`."),
-            Some(Outcome::Finished) => eprintln!("{name} has finished."),
-            Some(Outcome::Stopped) => eprintln!("{name} was stopped."),
+            None => tell!("{name} is running. See `grete status {name}`."),
+            Some(Outcome::Finished) => tell!("{name} has finished."),
+            Some(Outcome::Stopped) => tell!("{name} was stopped."),
         }
         Ok(())
     }

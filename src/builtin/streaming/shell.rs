@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{ChildStdin, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use grete_core::{Error, ErrorKind, Result, ResultExt};
+use grete_core::{Error, ErrorKind, Result, ResultExt, tell};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tempfile::TempDir;
@@ -123,7 +123,7 @@ impl Shell {
                 let sum = counts.entry(name.replacen(',', "/", 1)).or_default();
                 *sum = sum.saturating_add(amount);
             } else if !report.starts_with("status:") {
-                eprintln!("{text}");
+                tell!("{text}");
                 last.push_back(text);
                 last.drain(..last.len().saturating_sub(STDERR_LINES_SHOWN));
             }

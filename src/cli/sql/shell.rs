@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use grete_core::Result;
+use grete_core::{Result, tell};
 use rustyline::completion::{Completer, FilenameCompleter};
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
@@ -74,7 +74,7 @@ pub fn run(mut session: Session) -> Result<()> {
     let history = history_file();
     // A shell works without its history.
     history.iter().for_each(|file| _ = editor.load_history(file));
-    eprintln!("End each statement with a semicolon. Tab completes, Ctrl-C stops a query, and Ctrl-D leaves.");
+    tell!("End each statement with a semicolon. Tab completes, Ctrl-C stops a query, and Ctrl-D leaves.");
     loop {
         let text = match editor.readline("sql> ") {
             Err(ReadlineError::Interrupted) => continue,
@@ -89,7 +89,7 @@ pub fn run(mut session: Session) -> Result<()> {
         if let Err(error) =
             grete_sql::split_statements(&text).0.into_iter().try_for_each(|statement| session.run(statement))
         {
-            eprintln!("error: {error}");
+            tell!("error: {error}");
         }
         editor.helper_mut().into_iter().for_each(|words| words.declared.clone_from(&session.names));
     }

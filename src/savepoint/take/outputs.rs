@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use grete_connector::Systems;
 use grete_connector::delivery::{self, Receipt};
 use grete_control::stored;
-use grete_core::{Error, Result, ResultExt, Split};
+use grete_core::{Error, Result, ResultExt, Split, tell};
 use grete_plan::Plan;
 use grete_plan::migrate::Recorded;
 
@@ -65,7 +65,7 @@ pub async fn settle(plan: &Plan, systems: &Systems, recorded: &Recorded) -> Resu
             let publish = async { systems.sink(&output.system)?.writer().await?.resume(&split, Some(promise)).await };
             // The state is worth saving even if an output is gone.
             if let Err(error) = publish.await {
-                eprintln!("warning: output {id} may lack its last records: {}", error.message());
+                tell!("warning: output {id} may lack its last records: {}", error.message());
             }
         }
     }

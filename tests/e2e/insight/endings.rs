@@ -91,6 +91,25 @@ fn a_closed_pipe_ends_a_command_quietly() {
 }
 
 #[test]
+fn a_closed_or_full_stderr_changes_no_outcome() {
+    let closed = || Stdio::from(std::io::pipe().unwrap().1);
+    let full = || Stdio::from(std::fs::File::create("/dev/full").unwrap());
+    for stderr in [closed, full] {
+        let sandbox = Sandbox::new(GRETE).with("GRETE_LOG", "info");
+        sandbox.write("in", "a line\n");
+        for (line, code, printed) in [
+            ("run copy --name copy --input in", 0, "a line\n"),
+            ("stop copy", 0, ""),
+            ("status absent", 1, ""),
+            ("sql SELEC", 2, ""),
+        ] {
+            let output = sandbox.command(line).stderr(stderr()).output().unwrap();
+            assert_eq!((output.status.code(), &output.stdout[..]), (Some(code), printed.as_bytes()), "{line}");
+        }
+    }
+}
+
+#[test]
 fn ctrl_c_ends_a_run_whose_output_nobody_reads_and_the_next_prints_the_rest() {
     let sandbox = Sandbox::new(GRETE);
     sandbox.feed("produce embedded:in", (0..100_000).map(|number| format!("{number}\n")).collect::<String>());

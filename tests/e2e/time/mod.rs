@@ -79,6 +79,20 @@ fn a_job_whose_time_has_run_away_stops_and_is_cured_with_its_state() {
 }
 
 #[test]
+fn a_run_that_only_catches_up_says_why_no_window_closes() {
+    let sandbox = Sandbox::new(example("guide"));
+    sandbox.feed("produce embedded:orders", order("1", "s", START) + &order("2", "s", START + 30 * MINUTE));
+    sandbox.run("produce embedded:payments");
+    let said =
+        || String::from_utf8(sandbox.output(&format!("run {ON_EMBEDDED} --until-caught-up"), "").stderr).unwrap();
+    assert!(said().contains("embedded:payments, partition 0: empty"));
+    assert_eq!(sandbox.run("consume embedded:unpaid"), "");
+    sandbox.feed("produce embedded:payments", tick(START + 30 * MINUTE));
+    assert!(!said().contains("will wait"));
+    assert_eq!(sandbox.run("consume embedded:unpaid").trim(), unpaid(START, "s", 1));
+}
+
+#[test]
 fn plan_names_the_partitions_that_time_would_wait_for_and_settings_let_it_go_on() {
     let sandbox = Sandbox::new(example("guide"));
     sandbox.feed("produce embedded:orders", order("1", "s", START + MINUTE - 1));

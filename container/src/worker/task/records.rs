@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use grete_core::batch::RawRecord;
 use grete_core::settings::{OnError, STREAM_ON_ERROR};
-use grete_core::{Culprit, Error, ErrorKind, Result};
+use grete_core::{Culprit, Error, ErrorKind, Result, tell};
 use grete_plan::envelope::{self, Contents};
 use grete_plan::time::{Role, Screen};
 use grete_task::Outputs;
@@ -33,7 +33,7 @@ impl Task<'_> {
             && let Some(record) = first_record(input)
         {
             let line = format!("processing {}, offset {}", self.places[index + 1], record.offset);
-            eprintln!("{line}");
+            tell!("{line}");
             crate::last_words::leave(&line);
         }
         if guarded {
