@@ -69,7 +69,7 @@ fn a_change_that_abandons_state_is_refused_until_it_is_named() {
         "input events: embedded:main goes on from 2",
         "kept       store totals",
         "abandoned  store sums-a",
-        "up to the time 12",
+        "up to 1970-01-01T00:00:00.012Z",
     ] {
         assert!(changes.iter().any(|change| change.contains(words)), "{changes:#?}");
     }
