@@ -56,10 +56,10 @@ pub async fn follow(job: &dyn StreamJob, show_progress: bool, summary: Summary) 
     if let Ok(JobStatus { totals, counters, .. }) = job.status().await
         && (summary == Summary::Always || totals.is_some_and(|it| it.records_skipped + it.records_late > 0))
     {
-        let mut summary = Vec::new();
-        write_totals(&mut summary, totals)?;
-        write_counters(&mut summary, &counters)?;
-        stderr::write(String::from_utf8_lossy(&summary));
+        let mut lines = Vec::new();
+        write_totals(&mut lines, totals)?;
+        write_counters(&mut lines, &counters)?;
+        stderr::write(String::from_utf8_lossy(&lines));
     }
     outcome
 }

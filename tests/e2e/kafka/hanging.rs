@@ -93,6 +93,8 @@ fn markers_that_were_skipped_are_made_up_for() {
                 until("it is committed", || is_in(case, "CompleteCommit"));
             }
             for case in &aborted {
+                let is_waiting = tokio::time::timeout(Duration::from_secs(1), case.take_over()).await.is_err();
+                assert!(is_waiting && is_in(case, "Ongoing"), "it did not wait for the leader");
                 // This has the coordinator abort it, as its timeout would.
                 die_on_asking_for_id(case, case.log().take(&case.id, TIMEOUT)).await;
                 until("it is aborted", || is_in(case, "CompleteAbort"));
